@@ -14,19 +14,25 @@ setup(
         f"histoline.{package}"
         for package in find_packages(include=[f"{folder}*" for folder in FOLDERS])
     ],
-    package_data={"": ["py.typed", "templates/*", "presets/*.yaml", "files/*.yaml"]},
+    package_data={"": ["py.typed", "templates/*", "static/*", "presets/*.yaml", "files/*.yaml"]},
     entry_points={"console_scripts": ["histoline = histoline.pipeline.cli:main"]},
     install_requires=[
+        "fastapi",
         "grpcio",
         "matplotlib",
         "numpy",
+        "openslide-bin",
+        "openslide-python",
         "pillow",
         "pydantic>=2",
         "pyyaml",
         "rich",
+        "scikit-image",
+        "scipy",
         "tensorflow-serving-api",
         "tifffile[codecs]",
         "typer",
+        "uvicorn",
     ],
     extras_require={
         "pipeline": [
@@ -40,7 +46,6 @@ setup(
             "requests",
             "safetensors",
             "scikit-learn",
-            "scipy",
             "tensorboard",
             "tfx==1.21.*",
             "urllib3",
@@ -52,6 +57,7 @@ setup(
             "mypy",
             "playwright",
             "pytest",
+            "pytest-xdist",
             "ruff",
             "setuptools",
             "types-pyyaml",
