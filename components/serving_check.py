@@ -52,5 +52,7 @@ def check_serving(saved_model: Path, image: bytes, evaluated: list[float]) -> No
             if len(values) != 1 or (values.dtype.kind == "f" and not np.isfinite(values).all()):
                 raise RuntimeError(f"{signature} returned an unusable {name}")
         # Rounding differs between batches, and can send a tree down another branch.
-        if not np.allclose(outputs["probabilities"][0], evaluated, atol=0.02):
+        if signature != "model_info" and not np.allclose(
+            outputs["probabilities"][0], evaluated, atol=0.02
+        ):
             raise RuntimeError(f"{signature} does not give the probabilities that were evaluated")

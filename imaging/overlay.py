@@ -1,29 +1,76 @@
 """Paints a heatmap over the image that it explains."""
 
-import numpy as np
-from matplotlib import colormaps
-from numpy.typing import NDArray
-from PIL import Image, ImageChops
+import base64
+import io
+from typing import Literal
 
-# Turbo, lightened and without its nearly black ends, which would hide nuclei.
-PALETTE = (64 + 191 * colormaps["turbo"](np.linspace(0.1, 0.9, 256))[:, :3]).astype(np.uint8)
+import numpy as np
+from matplotlib import colormaps, get_data_path
+from numpy.typing import NDArray
+from PIL import Image, ImageChops, ImageDraw, ImageFont
+
+type Heatmap = NDArray[np.float32]
+type Palette = Literal["rainbow", "viridis"]
+
+# Lightened, and turbo without its nearly black ends, because dark colours would hide nuclei.
+PALETTES: dict[Palette, NDArray[np.uint8]] = {
+    "rainbow": (64 + 191 * colormaps["turbo"](np.linspace(0.1, 0.9, 256))[:, :3]).astype(np.uint8),
+    "viridis": (48 + 207 * colormaps["viridis"](np.linspace(0, 1, 256))[:, :3]).astype(np.uint8),
+}
 # How much of the colour survives over the darkest tissue.
 DARKEST_SHADE = 0.2
+# Matplotlib's, since Pillow's own has no accented or Greek letters.
+FONT = f"{get_data_path()}/fonts/ttf/DejaVuSans.ttf"
 
 
-def overlay(image: Image.Image, heatmap: NDArray[np.float32]) -> Image.Image:
-    """Stretch `heatmap` (0 to 1) over `image`: red is the strongest evidence, blue is none.
+def overlay(image: Image.Image, heatmap: Heatmap, palette: Palette = "rainbow") -> Image.Image:
+    """Stretch `heatmap` (0 to 1) over `image`."""
+    levels = np.clip(spread_over(heatmap, image.size), 0, 1)
+    colours = Image.fromarray((levels * 255).round().astype(np.uint8))
+    colours.putpalette(PALETTES[palette].tobytes())
+    return tinted(image, colours.convert("RGB"))
 
-    The tissue is shown in grey, because eosin's own red would read as evidence.
-    """
-    stretched = Image.fromarray(heatmap.astype(np.float32)).resize(
-        image.size, Image.Resampling.BICUBIC
-    )
-    colours = Image.fromarray((np.clip(np.asarray(stretched), 0, 1) * 255).round().astype(np.uint8))
-    colours.putpalette(PALETTE.tobytes())
+
+def tinted(image: Image.Image, colours: Image.Image, darkest: float = DARKEST_SHADE) -> Image.Image:
+    """The tissue is shown in grey, because eosin's own red would read as evidence."""
     grey = image.convert("L")
     brightest = max(1, int(np.percentile(np.asarray(grey), 99)))
-    shade = grey.point(
-        lambda level: 255 * (DARKEST_SHADE + (1 - DARKEST_SHADE) * min(1, level / brightest))
-    )
-    return ImageChops.multiply(colours.convert("RGB"), shade.convert("RGB"))
+    shade = grey.point(lambda level: 255 * (darkest + (1 - darkest) * min(1, level / brightest)))
+    return ImageChops.multiply(colours, shade.convert("RGB"))
+
+
+def spread_over(heatmap: Heatmap, size: tuple[int, int]) -> Heatmap:
+    small = Image.fromarray(heatmap.astype(np.float32))
+    return np.asarray(small.resize(size, Image.Resampling.BICUBIC))
+
+
+def peak_of(heatmap: Heatmap, size: tuple[int, int]) -> tuple[float, float]:
+    """The x and y of the strongest cell's centre, in an image of this size."""
+    rows, columns = heatmap.shape
+    row, column = divmod(int(np.argmax(heatmap)), columns)
+    return (column + 0.5) * size[0] / columns, (row + 0.5) * size[1] / rows
+
+
+def captioned(image: Image.Image, lines: list[str]) -> Image.Image:
+    """With the lines on a band along the bottom, so that the image keeps its size."""
+    if not lines:
+        return image
+    widest = max(map(ImageFont.truetype(FONT, 100).getlength, lines)) / 100
+    size = max(6, int(min(0.96 * image.width / widest, max(image.size) / 40 + 7)))
+    font, step = ImageFont.truetype(FONT, size), round(size * 1.4)
+    top, result = image.height - step * len(lines), image.copy()
+    pen = ImageDraw.Draw(result, "RGBA")
+    pen.rectangle((0, top - 1, *image.size), fill=(20, 16, 32, 205))
+    for number, line in enumerate(lines):
+        pen.text((image.width / 2, top + (number + 0.5) * step), line, "white", font, "mm")
+    return result
+
+
+def css_colours(palette: Palette) -> str:
+    return ", ".join(f"#{colour.tobytes().hex()}" for colour in PALETTES[palette][::17])
+
+
+def base64_jpeg(image: Image.Image) -> str:
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=90, subsampling=0)
+    return base64.b64encode(buffer.getvalue()).decode()

@@ -11,14 +11,14 @@ THREADS = min(8, CORES)
 
 
 def map_in_threads[Item, Result](
-    function: Callable[[Item], Result], items: Iterable[Item]
+    function: Callable[[Item], Result], items: Iterable[Item], count: int = THREADS
 ) -> Iterator[Result]:
     """Like `map`, in order. Unlike `Executor.map`, it runs only a few items ahead."""
-    with ThreadPoolExecutor(THREADS) as threads:
+    with ThreadPoolExecutor(count) as threads:
         running: deque[Future[Result]] = deque()
         for item in items:
             running.append(threads.submit(function, item))
-            if len(running) > 2 * THREADS:
+            if len(running) > 2 * count:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

@@ -3,21 +3,22 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import grpc
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 from PIL import Image
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
 from histoline.imaging.decode import Picture, decode_picture, read_picture
 from histoline.imaging.errors import InputError
-from histoline.imaging.overlay import overlay
 from histoline.imaging.parallel import map_in_threads
+from histoline.serving.answers import Explanation as Explanation
+from histoline.serving.answers import Prediction as Prediction
+from histoline.serving.answers import Row
+from histoline.serving.model_info import ModelInfo
 from histoline.serving.session import ModelSession, cause_of
 from histoline.serving.tensors import MESSAGE_LIMITS, Arrays, predict_request, strings, to_arrays
 from histoline.serving.versions import DEFAULT_MODEL_NAME, find_saved_model
@@ -26,51 +27,64 @@ type ImageSource = str | os.PathLike[str] | bytes | Picture
 
 IMAGES_PER_REQUEST = 16
 PIXELS_PER_REQUEST = 16_000_000
+# The second keeps the model busy while the first one's answer travels.
+REQUESTS_AT_ONCE = 2
 
 
 class ServingError(InputError):
     """The server could not be reached, or the model refused the request."""
 
 
-@dataclass(frozen=True)
-class Prediction:
-    label: str
-    class_index: int
-    probabilities: dict[str, float]  # By class name, in the model's order.
-    version: int | None
-
-
-@dataclass(frozen=True)
-class Explanation:
-    prediction: Prediction
-    heatmap: NDArray[np.float32]  # In 0..1, spanning the whole image.
-    image: Image.Image
-
-    def overlay(self) -> Image.Image:
-        return overlay(self.image, self.heatmap)
+class MissingSignature(ServingError):
+    def __init__(self, signature: str) -> None:
+        super().__init__(f"This model has no {signature}. `histoline run` exports one that has.")
 
 
 class Predictor(ABC):
     def predict(self, images: Iterable[ImageSource]) -> list[Prediction]:
         """Classify files, or their bytes, in any supported format."""
-        return [
-            _prediction(outputs, row, version)
-            for batch in batches(map_in_threads(_as_picture, images))
-            for outputs, version in [self._call("serving_default", _inputs(batch))]
-            for row in range(len(batch))
-        ]
+        return list(self.iter_predict(images))
 
-    def explain(self, images: Iterable[ImageSource], class_index: int = -1) -> list[Explanation]:
+    def explain(
+        self, images: Iterable[ImageSource], class_index: int = -1, *, guided: bool = False
+    ) -> list[Explanation]:
         """Classify, and map the evidence for `class_index` (-1: each image's predicted class)."""
-        explanations = []
-        for batch in batches(map_in_threads(_as_picture, images)):
-            inputs = _inputs(batch) | {"class_index": np.full(len(batch), class_index, np.int64)}
-            outputs, version = self._call("gradcam", inputs)
-            explanations += [
-                Explanation(_prediction(outputs, row, version), outputs["heatmap"][row], each.rgb)
-                for row, each in enumerate(batch)
-            ]
-        return explanations
+        return list(self.iter_explain(images, class_index, guided=guided))
+
+    def iter_predict(self, images: Iterable[ImageSource]) -> Iterator[Prediction]:
+        """As `predict`, for any number of images: it reads only a few ahead of the model."""
+        for _, row, version in self._answers("serving_default", images, None):
+            yield Prediction.of(row, version)
+
+    def iter_explain(
+        self, images: Iterable[ImageSource], class_index: int = -1, *, guided: bool = False
+    ) -> Iterator[Explanation]:
+        signature = "guided_gradcam" if guided else "gradcam"
+        for picture, row, version in self._answers(signature, images, class_index):
+            yield Explanation.of(row, version, picture.rgb, class_index)
+
+    def probe(self) -> Explanation:
+        """The answer for a blank image, which tells any model's classes, version and outputs."""
+        return self.explain([Picture(Image.new("RGB", (32, 32), "white"))])[0]
+
+    def info(self) -> ModelInfo:
+        outputs, _ = self._call("model_info", {"anything": strings([b""])})
+        return ModelInfo.model_validate_json(outputs["json"][0])
+
+    def _answers(
+        self, signature: str, images: Iterable[ImageSource], class_index: int | None
+    ) -> Iterator[tuple[Picture, Row, int | None]]:
+        def ask(batch: list[Picture]) -> tuple[list[Picture], Arrays, int | None]:
+            inputs = {"image_bytes": strings(list(map_in_threads(Picture.encoded, batch)))}
+            if class_index is None:
+                return batch, *self._call(signature, inputs)
+            asked = np.full(len(batch), class_index, np.int64)
+            return batch, *self._call(signature, {**inputs, "class_index": asked})
+
+        requests = batches(map_in_threads(_as_picture, images))
+        for batch, outputs, version in map_in_threads(ask, requests, REQUESTS_AT_ONCE):
+            for number, picture in enumerate(batch):
+                yield picture, {name: each[number] for name, each in outputs.items()}, version
 
     @abstractmethod
     def _call(self, signature: str, inputs: Arrays) -> tuple[Arrays, int | None]:
@@ -101,6 +115,9 @@ class Client(Predictor):
         try:
             response = self._stub.Predict(request, timeout=self._timeout)
         except grpc.RpcError as error:
+            is_unmet = error.code() == grpc.StatusCode.FAILED_PRECONDITION
+            if is_unmet and "not found" in error.details():
+                raise MissingSignature(signature) from error
             if error.code() == grpc.StatusCode.UNAVAILABLE:
                 message = f"No server answers at {self._address} ({error.details()})"
             else:
@@ -117,7 +134,12 @@ class LocalModel(Predictor):
         self._session = ModelSession(path)
         self._version = int(path.name) if path.name.isdecimal() else None
 
+    def info(self) -> ModelInfo:
+        return ModelInfo.read(self._session.path)
+
     def _call(self, signature: str, inputs: Arrays) -> tuple[Arrays, int | None]:
+        if signature not in self._session.signatures:
+            raise MissingSignature(signature)
         try:
             return self._session.call(signature, inputs), self._version
         except tf.errors.InvalidArgumentError as error:
@@ -141,17 +163,3 @@ def _as_picture(image: ImageSource) -> Picture:
     if isinstance(image, Picture):
         return image
     return decode_picture(image) if isinstance(image, bytes) else read_picture(Path(image))
-
-
-def _inputs(batch: list[Picture]) -> Arrays:
-    return {"image_bytes": strings(list(map_in_threads(Picture.encoded, batch)))}
-
-
-def _prediction(outputs: Arrays, row: int, version: int | None) -> Prediction:
-    names = [name.decode() for name in outputs["class_names"][row]]
-    return Prediction(
-        label=outputs["label"][row].decode(),
-        class_index=int(outputs["class_index"][row]),
-        probabilities=dict(zip(names, outputs["probabilities"][row].tolist(), strict=True)),
-        version=version,
-    )

@@ -5,19 +5,20 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from histoline.serving.forward import Forward
 from histoline.serving.model_info import INFO_FILE, SEEN_FILE, ModelInfo
-from histoline.serving.network import Head, Members
+from histoline.serving.norms import Norms
 from histoline.serving.signatures import build_signatures
 from histoline.serving.warmup import write_warmup
 
 
 def export(
-    members: Members, head: Head, info: ModelInfo, seen: Iterable[str], folder: Path
+    forward: Forward, norms: Norms, info: ModelInfo, seen: Iterable[str], folder: Path
 ) -> None:
     tf.saved_model.save(
         tf.Module(),
         str(folder),
-        signatures=build_signatures(members, head, info),
+        signatures=build_signatures(forward, norms, info),
         options=tf.saved_model.SaveOptions(experimental_custom_gradients=False),
     )
     (folder / INFO_FILE).parent.mkdir()

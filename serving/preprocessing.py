@@ -1,4 +1,4 @@
-"""Decodes and resizes images in the graph. Training and serving both call `map_images`."""
+"""Decodes and resizes images in the graph. Training and serving both call `read_batch`."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -21,9 +21,13 @@ type Images = dict[Size, tf.Tensor]
 
 @dataclass(frozen=True)
 class Batch:
-    rows: tf.Tensor  # These images' positions in the request.
     images: Images
     transposed: tf.Tensor
+    sides: tf.Tensor  # [n, 2]: each image's own height and width.
+
+    @property
+    def largest(self) -> Size:
+        return max(self.images, key=lambda size: size.pixels)
 
 
 def map_images(
@@ -31,26 +35,24 @@ def map_images(
 ) -> Tensors:
     """Decode PNG or JPEG strings [N] a few at a time, and join what `compute` makes of them."""
     distinct = list(dict.fromkeys(sizes))
+    size = batch_size(distinct)
+    return in_batches(lambda few: compute(read_batch(few, distinct)), [image_bytes], size)
 
-    @tf.function(input_signature=[tf.TensorSpec([None], tf.int32)], autograph=False)
-    def run(rows: tf.Tensor) -> Tensors:
-        images, transposed = tf.map_fn(
-            lambda encoded: fit(decode(encoded), distinct),
-            tf.gather(image_bytes, rows),
-            fn_output_signature=(
-                [tf.TensorSpec((each.height, each.width, 3), tf.float32) for each in distinct],
-                tf.TensorSpec((), tf.bool),
-            ),
-        )
-        return compute(Batch(rows, dict(zip(distinct, images, strict=True)), transposed))
 
-    count = tf.size(image_bytes)
-    size = max(1, PIXELS_PER_BATCH // max(each.pixels for each in distinct))
+def batch_size(sizes: list[Size]) -> int:
+    return max(1, PIXELS_PER_BATCH // max(each.pixels for each in sizes))
+
+
+def in_batches(compute: Callable[..., Tensors], inputs: list[tf.Tensor], size: int) -> Tensors:
+    """Call `compute` on `size` rows of `inputs` at a time."""
+    specs = [tf.TensorSpec([None], each.dtype) for each in inputs]
+    run = tf.function(compute, input_signature=specs, autograph=False)
+    count = tf.size(inputs[0])
     with _requiring(count > 0, "image_bytes holds no image"):
         batch_count = (count + size - 1) // size
 
     def step(index: tf.Tensor, arrays: Tensors) -> tuple[tf.Tensor, Tensors]:
-        results = run(tf.range(index * size, tf.minimum((index + 1) * size, count)))
+        results = run(*(each[index * size : (index + 1) * size] for each in inputs))
         return index + 1, {name: arrays[name].write(index, results[name]) for name in arrays}
 
     empty = {
@@ -61,6 +63,23 @@ def map_images(
         lambda index, _: index < batch_count, step, (0, empty), parallel_iterations=BATCHES_AT_ONCE
     )
     return {name: array.concat() for name, array in arrays.items()}
+
+
+def read_batch(image_bytes: tf.Tensor, sizes: list[Size]) -> Batch:
+    def read(encoded: tf.Tensor) -> tuple[list[tf.Tensor], tf.Tensor, tf.Tensor]:
+        image = decode(encoded)
+        return *fit(image, sizes), tf.shape(image)[:2]
+
+    images, transposed, sides = tf.map_fn(
+        read,
+        image_bytes,
+        fn_output_signature=(
+            [tf.TensorSpec((each.height, each.width, 3), tf.float32) for each in sizes],
+            tf.TensorSpec((), tf.bool),
+            tf.TensorSpec([2], tf.int32),
+        ),
+    )
+    return Batch(dict(zip(sizes, images, strict=True)), transposed, sides)
 
 
 def fit(image: tf.Tensor, sizes: list[Size]) -> tuple[list[tf.Tensor], tf.Tensor]:

@@ -2,33 +2,29 @@
 
 import tensorflow as tf
 
-from histoline.serving.gradcam import explain
+from histoline.serving.forward import CLASS_INDEX, IMAGE_BYTES, Forward
 from histoline.serving.model_info import ModelInfo
-from histoline.serving.network import Head, Members, pool
-from histoline.serving.preprocessing import Batch, Tensors, map_images
+from histoline.serving.norms import Norms
+from histoline.serving.preprocessing import Tensors
 
-IMAGE_BYTES = tf.TensorSpec([None], tf.string, name="image_bytes")
-CLASS_INDEX = tf.TensorSpec([None], tf.int64, name="class_index")
 EXAMPLES = tf.TensorSpec([None], tf.string, name="examples")
+ANYTHING = tf.TensorSpec([None], tf.string, name="anything")
+INTERNAL = "pooled", "cells", "peak_cell", "sides"
 
 
 def build_signatures(
-    members: Members, head: Head, info: ModelInfo
+    forward: Forward, norms: Norms, info: ModelInfo
 ) -> dict[str, tf.types.experimental.PolymorphicFunction]:
-    @tf.function(input_signature=[IMAGE_BYTES, CLASS_INDEX], autograph=False)
-    def network(image_bytes: tf.Tensor, class_index: tf.Tensor) -> Tensors:
-        def compute(batch: Batch) -> Tensors:
-            stages = members.stages(batch.images)
-            logits = head.logits(pool(stages))
-            asked = tf.gather(class_index, batch.rows)
-            target = tf.where(asked < 0, tf.argmax(logits, axis=1), asked)
-            return {"logits": logits} | explain(batch, stages, head, target)
-
-        return map_images(compute, image_bytes, members.sizes)
-
     def classify(image_bytes: tf.Tensor) -> Tensors:
-        predicted_class = tf.fill(tf.shape(image_bytes), tf.constant(-1, tf.int64))
-        return _prediction(network(image_bytes, predicted_class)["logits"], info.classes)
+        raw = forward.classify(image_bytes)
+        return _prediction(raw["logits"], info.classes) | norms.screen(raw)
+
+    def explain(image_bytes: tf.Tensor, class_index: tf.Tensor, *, guided: bool) -> Tensors:
+        asked = _checked(class_index, image_bytes, len(info.classes))
+        raw = forward.explain(image_bytes, asked, guided=guided)
+        outputs = {name: raw[name] for name in raw if name not in INTERNAL} | norms.judge_map(raw)
+        outputs["member_names"] = _for_each(image_bytes, info.members)
+        return outputs | _prediction(raw["logits"], info.classes) | norms.screen(raw)
 
     @tf.function(input_signature=[IMAGE_BYTES], autograph=False)
     def serving_default(image_bytes: tf.Tensor) -> Tensors:
@@ -36,15 +32,24 @@ def build_signatures(
 
     @tf.function(input_signature=[IMAGE_BYTES, CLASS_INDEX], autograph=False)
     def gradcam(image_bytes: tf.Tensor, class_index: tf.Tensor) -> Tensors:
-        outputs = network(image_bytes, _checked(class_index, image_bytes, len(info.classes)))
-        return outputs | _prediction(outputs["logits"], info.classes)
+        return explain(image_bytes, class_index, guided=False)
+
+    @tf.function(input_signature=[IMAGE_BYTES, CLASS_INDEX], autograph=False)
+    def guided_gradcam(image_bytes: tf.Tensor, class_index: tf.Tensor) -> Tensors:
+        return explain(image_bytes, class_index, guided=True)
 
     @tf.function(input_signature=[EXAMPLES], autograph=False)
     def examples(examples: tf.Tensor) -> Tensors:
         features = {"image_bytes": tf.io.FixedLenFeature((), tf.string)}
         return classify(tf.io.parse_example(examples, features)["image_bytes"])
 
-    return {"serving_default": serving_default, "gradcam": gradcam, "examples": examples}
+    # A server's clients cannot read assets.extra.
+    @tf.function(input_signature=[ANYTHING], autograph=False)
+    def model_info(anything: tf.Tensor) -> Tensors:
+        return {"json": _for_each(anything, [info.model_dump_json()])[:, 0]}
+
+    signatures = serving_default, gradcam, guided_gradcam, examples, model_info
+    return {each.__name__: each for each in signatures}
 
 
 def _prediction(logits: tf.Tensor, classes: list[str]) -> Tensors:
@@ -53,9 +58,13 @@ def _prediction(logits: tf.Tensor, classes: list[str]) -> Tensors:
         "probabilities": tf.nn.softmax(logits),
         "class_index": predicted,
         "label": tf.gather(classes, predicted),
-        # Repeated for each image, because TF Serving's batching splits every output by row.
-        "class_names": tf.tile([classes], (tf.shape(logits)[0], 1)),
+        "class_names": _for_each(logits, classes),
     }
+
+
+def _for_each(rows: tf.Tensor, names: list[str]) -> tf.Tensor:
+    """Repeated for each image, because TF Serving's batching splits every output by row."""
+    return tf.tile(tf.constant([names], tf.string), (tf.shape(rows)[0], 1))
 
 
 def _checked(class_index: tf.Tensor, image_bytes: tf.Tensor, class_count: int) -> tf.Tensor:

@@ -1,22 +1,34 @@
 """Writes CSV files in which users' text stays text when a spreadsheet opens them."""
 
 import csv
+import itertools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TextIO
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# The column in which a review's manifest keeps each label that it replaced.
+FORMER_LABEL = "label_before_review"
+NO_FORMER_LABEL = "(unlabelled)"
 
 type Cell = str | float | None
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+def write_csv(path: Path, header: Sequence[Cell], rows: Iterable[Sequence[Cell]]) -> None:
     with path.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(_inert, header))
-        writer.writerows(map(_inert, row) for row in rows)
+        write_rows(file, itertools.chain([header], rows))
+
+
+def write_rows(file: TextIO, rows: Iterable[Sequence[Cell]]) -> None:
+    csv.writer(file).writerows(map(_inert, row) for row in rows)
+
+
+def as_typed(cell: str) -> str:
+    """Takes off the apostrophe that keeps a cell from being a formula."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
 
 
 def _inert(cell: Cell) -> Cell:
     if isinstance(cell, float):
         return f"{cell:.9g}"  # Enough digits to restore a float32 exactly.
-    return f"'{cell}" if cell and cell.startswith(FORMULA_STARTS) else cell
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell

@@ -17,10 +17,13 @@ WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 def inputs_by_signature(image: bytes) -> dict[str, Arrays]:
     example = tf.train.Example()
     example.features.feature["image_bytes"].bytes_list.value.append(image)
+    explained = {"image_bytes": strings([image]), "class_index": np.array([-1])}
     return {
         "serving_default": {"image_bytes": strings([image])},
-        "gradcam": {"image_bytes": strings([image]), "class_index": np.array([-1])},
+        "gradcam": explained,
+        "guided_gradcam": explained,
         "examples": {"examples": strings([example.SerializeToString()])},
+        "model_info": {"anything": strings([b""])},
     }
 
 

@@ -5,11 +5,12 @@ os.environ.update(KERAS_BACKEND="tensorflow", TF_USE_LEGACY_KERAS="1", TF_CPP_MI
 import shutil
 
 import hypothesis
+import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
 from histoline.imaging.synthetic import write_data_set
-from support import SHARED, Run, histoline
+from support import SHARED, Run, histoline, run_pipeline, serving
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -19,7 +20,11 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the long tests")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:  # Tests that share a costly fixture go to one worker.
+        shared = [name for name in ("demo", "noisy_breakhis") if name in item.fixturenames]
+        item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.stem))
     if not config.getoption("--slow"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
@@ -32,6 +37,34 @@ def demo(tmp_path_factory):
     run = Run(out, histoline("demo", "--out", out))
     assert run.status == 0, run.output
     return run
+
+
+@pytest.fixture(scope="session")
+def demo_model(demo):
+    from histoline.serving.client import LocalModel
+
+    return LocalModel(demo.workspace)
+
+
+@pytest.fixture(scope="session")
+def address(demo):
+    """Of a server of the demo's model."""
+    with serving(demo.workspace) as address:
+        yield address
+
+
+@pytest.fixture(scope="session")
+def noisy_breakhis(tmp_path_factory, small_data):
+    """Synthetic images in the BreakHis tree, a fifth of them filed under the wrong class."""
+    root, random = tmp_path_factory.mktemp("breakhis"), np.random.default_rng(0)
+    for number, file in enumerate(sorted(small_data.rglob("*.png"))):
+        _, case, magnification, label = file.stem.split("_")
+        kinds = ["benign/SOB/adenosis/SOB_B_A", "malignant/SOB/ductal_carcinoma/SOB_M_DC"]
+        kind = kinds[(label == "lesion") ^ (random.random() < 0.2)]
+        folder = root / "data" / f"{kind}_14-{case[4:]}" / magnification
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, folder / f"{number}.png")
+    return run_pipeline(root / "data", root / "out", "gate.min_balanced_accuracy=0.99")
 
 
 @pytest.fixture(scope="session")
@@ -49,7 +82,7 @@ def shared():
     return SHARED
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser():
     chromium = shutil.which("chromium") or shutil.which("google-chrome")
     if chromium is None:

@@ -8,8 +8,11 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from histoline.imaging.synthetic import Lesion, draw_field
 from histoline.pipeline.config import load_config
+from histoline.serving.defects import DefectLimits
 from histoline.serving.export import export
+from histoline.serving.forward import Forward
 from histoline.serving.model_info import ModelInfo, Size
+from histoline.serving.norms import Familiarity, Norms
 from histoline.serving.session import ModelSession
 from histoline.trainer.cache import Cache
 from histoline.trainer.features import LabelledFeatures, Standard
@@ -39,6 +42,8 @@ STOCK_OPS = set(
     StridedSlice StringJoin StringLength Sub Substr Sum Tanh TensorListConcatV2 TensorListFromTensor
     TensorListGetItem TensorListReserve TensorListSetItem TensorListStack Tile TopKV2 Transpose
     Unpack UnsortedSegmentSum Where While
+    AvgPoolGrad ConcatOffset Conv2DBackpropInput DepthwiseConv2dNativeBackpropInput LogSoftmax
+    LogicalNot MaxPoolGrad MirrorPad ShapeN Slice StringStrip TanhGrad ZerosLike
     """.split()  # noqa: SIM905
 )
 
@@ -100,8 +105,17 @@ def train(folder, *settings):
     return train_model(recipe, ensemble, Material(2, *splits, cache), folder / "logs")
 
 
-def exported(trained, folder):
+def export_plainly(ensemble, head, folder, classes=("normal", "lesion")):
+    """With limits that are not fitted to anything."""
+    ones, count = np.ones(ensemble.width, "f"), len(classes)
+    sides = np.zeros(2, "f"), np.full(2, 1e4, "f")
+    norms = Norms(Familiarity(ones, ones), DefectLimits(0, 1, 9, 9), *sides, np.zeros(count, "f"))
     facts = {"input_size": SIZE, "image_size": SIZE, "microns_per_pixel": None, "synthetic": True}
-    info = ModelInfo(model_id="", classes=["normal", "lesion"], members=[], stages=[], **facts)
-    export(trained.ensemble, trained.head, info, [], folder)
+    names = [member.name for member in ensemble.members]
+    info = ModelInfo(model_id="", classes=classes, members=names, stages=[], **facts)
+    export(Forward(ensemble, head), norms, info, [], folder)
     return ModelSession(folder)
+
+
+def exported(trained, folder):
+    return export_plainly(trained.ensemble, trained.head, folder)

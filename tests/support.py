@@ -19,6 +19,7 @@ from PIL import Image
 from histoline.components.data.inventory import ImageRecord
 from histoline.components.data.sources import list_images
 from histoline.components.settings import SourceSettings
+from histoline.imaging.synthetic import SIZE, draw_field
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
@@ -63,16 +64,24 @@ def run_pipeline(data, workspace, *settings, model=SMALL_MODEL):
 
 
 @contextlib.contextmanager
-def serving(folder, *words, **options):
-    """`histoline serve` on a free loopback port. Yields its address."""
-    command = [*HISTOLINE, "serve", str(folder), "--port", "0", *words]
+def running(announcement, *words, **options):
+    """A command that listens on a free loopback port. Yields the address that it announces."""
+    command = [*HISTOLINE, *map(str, words), "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as server:
         try:
-            found = (re.search(r"gRPC at (\S+)", line) for line in server.stdout)
+            found = (re.search(rf"{announcement} (\S+)", line) for line in server.stdout)
             yield next(match[1] for match in found if match)
         finally:
             server.send_signal(signal.SIGTERM)
         assert server.wait(60) == 0
+
+
+def serving(folder, *words, **options):
+    return running("gRPC at", "serve", folder, *words, **options)
+
+
+def reviewing(*words, **options):
+    return running("Review page:", "review", *words, **options)
 
 
 def wait_until(condition, seconds=120):
@@ -83,13 +92,18 @@ def wait_until(condition, seconds=120):
 
 
 def read_csv(path):
-    with path.open(newline="", encoding="utf-8") as file:
+    with path.open(newline="", encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
 
 
 def noise(seed=0, size=(48, 40)):
     pixels = np.random.default_rng(seed).integers(256, size=(size[1], size[0], 3), dtype=np.uint8)
     return Image.fromarray(pixels)
+
+
+def field(lesion=None, seed=100):
+    """A synthetic image like the demo's."""
+    return draw_field(SIZE, 100, np.ones(2), lesion, np.random.default_rng(seed))
 
 
 def encode(image, kind="PNG", **options):

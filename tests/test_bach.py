@@ -5,10 +5,8 @@ import pytest
 
 from histoline.imaging.errors import InputError
 from histoline.pipeline.bach import case_numbers, class_codes
-from histoline.serving.export import export
 from histoline.serving.heads.dense import DenseHead
-from histoline.serving.model_info import ModelInfo
-from modelling import SIZE, ensemble_of
+from modelling import ensemble_of, export_plainly
 from support import histoline, noise, read_csv
 
 CLASSES = ["Benign", "InSitu", "Invasive", "Normal"]
@@ -17,9 +15,7 @@ CLASSES = ["Benign", "InSitu", "Invasive", "Normal"]
 def test_the_submission_has_the_challenges_codes_in_the_order_of_the_cases(tmp_path):
     ensemble = ensemble_of("lenet5", weights="random", stages="last")
     head = DenseHead(np.zeros(120, "f"), [(np.zeros((120, 4), "f"), np.float32([0, 1, 0, 0]))])
-    facts = {"input_size": SIZE, "image_size": SIZE, "microns_per_pixel": None, "synthetic": True}
-    info = ModelInfo(model_id="", classes=CLASSES, members=[], stages=[], **facts)
-    export(ensemble, head, info, [], tmp_path / "model")
+    export_plainly(ensemble, head, tmp_path / "model", CLASSES)
     (photos := tmp_path / "Photos").mkdir()
     for case in 0, 2, 10:
         noise(case).save(photos / f"test{case}.tif")

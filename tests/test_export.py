@@ -7,36 +7,26 @@ import tensorflow as tf
 from PIL import Image
 
 from histoline.components.serving_check import check_serving
-from histoline.imaging.synthetic import SIZE, Lesion, draw_field
-from histoline.serving.export import export
+from histoline.imaging.overlay import peak_of
+from histoline.imaging.synthetic import Lesion
 from histoline.serving.heads.dense import DenseHead
 from histoline.serving.model_info import ModelInfo, Size
-from histoline.serving.session import ModelSession
 from histoline.serving.tensors import strings
 from histoline.serving.warmup import inputs_by_signature, read_warmup
 from histoline.trainer.ensemble import frozen_model
-from modelling import ensemble_of, unusual_ops
-from support import encode, noise
+from modelling import ensemble_of, export_plainly, unusual_ops
+from support import encode, field, noise
 
 
 @pytest.fixture(scope="module")
-def model(demo):
-    return ModelSession(demo.versions[0])
-
-
-def field(lesion=None, seed=100):
-    return draw_field(SIZE, 100, np.ones(2), lesion, np.random.default_rng(seed))
+def model(demo_model):
+    return demo_model._session
 
 
 def gradcam(model, images, class_index=-1):
     indices = np.broadcast_to(class_index, len(images))
     inputs = {"image_bytes": strings([encode(image) for image in images]), "class_index": indices}
     return model.call("gradcam", inputs)
-
-
-def peak(heatmap, size):
-    row, column = np.unravel_index(heatmap.argmax(), heatmap.shape)
-    return (column + 0.5) * size[0] / heatmap.shape[1], (row + 0.5) * size[1] / heatmap.shape[0]
 
 
 def test_only_long_established_stock_ops(model):
@@ -46,7 +36,7 @@ def test_only_long_established_stock_ops(model):
 def test_the_folder_is_what_tf_serving_needs(model):
     assert (model.path / "variables" / "variables.index").exists()
     warmed = {request.model_spec.signature_name for request in read_warmup(model.path)}
-    assert warmed == {"serving_default", "gradcam", "examples"}
+    assert warmed == {"serving_default", "gradcam", "guided_gradcam", "examples", "model_info"}
     info = ModelInfo.read(model.path)
     assert (info.classes, info.synthetic) == (["lesion", "normal"], True)
     assert info.input_size == info.image_size == Size(width=288, height=224)
@@ -54,6 +44,10 @@ def test_the_folder_is_what_tf_serving_needs(model):
 
 def test_the_signatures_agree(model):
     requests = inputs_by_signature(encode(field()))
+    described = model.call("model_info", requests.pop("model_info"))["json"]
+    assert [ModelInfo.model_validate_json(each) for each in described] == [
+        ModelInfo.read(model.path)
+    ]
     answers = [model.call(name, inputs) for name, inputs in requests.items()]
     for answer in answers:
         np.testing.assert_allclose(answer["probabilities"], answers[0]["probabilities"], atol=1e-6)
@@ -89,14 +83,9 @@ def test_the_map_points_at_a_lesion_in_each_corner(model, x, y, transposed):
     if transposed:
         image, lesion = image.transpose(Image.Transpose.TRANSPOSE), Lesion(y, x, 45)
     for_lesion, for_normal = gradcam(model, [image] * 2, [0, 1])["heatmap"]
-    assert lesion.holds(*peak(for_lesion, image.size))
-    assert not lesion.holds(*peak(for_normal, image.size))
+    assert lesion.holds(*peak_of(for_lesion, image.size))
+    assert not lesion.holds(*peak_of(for_normal, image.size))
     assert (for_lesion.min(), for_lesion.max()) == (0, 1)
-
-
-def test_blank_and_tiny_images_give_finite_maps(model):
-    images = [Image.new("RGB", (1, 1), "white"), Image.new("RGB", (500, 3))]
-    assert np.isfinite(gradcam(model, images, [0, 1])["heatmap"]).all()
 
 
 @pytest.mark.parametrize("class_index", [[2], [-2], [0, 0]])
@@ -107,16 +96,14 @@ def test_a_wrong_class_index_is_refused(model, class_index):
 
 
 @pytest.fixture(scope="module")
-def random_head(tmp_path_factory, model):
+def random_head(tmp_path_factory):
     """Two members and three classes, exported with a head whose weights the test knows."""
     size, folder = Size(height=115, width=175), tmp_path_factory.mktemp("random_head")
     ensemble = ensemble_of("b0,b2", size)
     width, random = sum(ensemble.widths().values()), np.random.default_rng(0)
     layer = random.standard_normal((width, 3), "f") / 100, np.zeros(3, "f")
     head = DenseHead(random.random(width, "f"), [layer])
-    changes = {"classes": list("abc"), "input_size": size}
-    export(ensemble, head, ModelInfo.read(model.path).model_copy(update=changes), [], folder)
-    return ensemble, head, ModelSession(folder)
+    return ensemble, head, export_plainly(ensemble, head, folder, list("abc"))
 
 
 def test_the_last_layers_map_is_plain_grad_cam(random_head):

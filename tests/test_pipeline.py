@@ -3,7 +3,6 @@
 import shutil
 import sqlite3
 
-import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_model_analysis as tfma
@@ -56,20 +55,6 @@ def test_tfma_can_read_the_evaluation_and_ml_metadata_has_the_lineage(demo):
     database = sqlite3.connect(demo.workspace / "pipeline" / "metadata.sqlite")
     types = {name for (name,) in database.execute("SELECT name FROM Type")}
     assert {"Examples", "ExampleAnomalies", "Model", "ModelBlessing", "PushedModel"} < types
-
-
-@pytest.fixture(scope="module")
-def noisy_breakhis(tmp_path_factory, small_data):
-    """Synthetic images in the BreakHis tree, a fifth of them filed under the wrong class."""
-    root, random = tmp_path_factory.mktemp("breakhis"), np.random.default_rng(0)
-    for number, file in enumerate(sorted(small_data.rglob("*.png"))):
-        _, case, magnification, label = file.stem.split("_")
-        kinds = ["benign/SOB/adenosis/SOB_B_A", "malignant/SOB/ductal_carcinoma/SOB_M_DC"]
-        kind = kinds[(label == "lesion") ^ (random.random() < 0.2)]
-        folder = root / "data" / f"{kind}_14-{case[4:]}" / magnification
-        folder.mkdir(parents=True, exist_ok=True)
-        shutil.copy(file, folder / f"{number}.png")
-    return run_pipeline(root / "data", root / "out", "gate.min_balanced_accuracy=0.99")
 
 
 def test_an_unblessed_model_exits_3_and_is_not_pushed(noisy_breakhis):

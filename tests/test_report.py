@@ -13,10 +13,22 @@ HOSTILE = "<img src=x onerror=alert(1)> $a^$"
 def test_the_verdict_comes_first_and_the_page_fits(browser, demo, width):
     page = open_page(browser, demo.folder / "report.html", width)
     sections = [section.get_attribute("id") for section in page.locator("section").all()]
-    assert sections == ["verdict", "data", "slices", "plots", "mistakes", "training", "model"]
+    assert sections == [
+        "verdict",
+        "data",
+        "slices",
+        "plots",
+        "mistakes",
+        "explanations",
+        "training",
+        "model",
+    ]
     assert page.inner_text("h1") == "Blessed"
     assert "Synthetic images" in page.inner_text("#verdict")
     assert "By magnification and class" in page.inner_text("#slices")
+    faithfulness = demo.metrics["faithfulness"]
+    assert faithfulness["score"] > 2 * faithfulness["standard_error"] > 0
+    assert f"{faithfulness['score']:+.2f}" in page.inner_text("#explanations")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 

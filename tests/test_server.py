@@ -24,12 +24,6 @@ from support import ROOT, encode, histoline, noise, read_csv, serving, wait_unti
 IMAGE = tf.make_tensor_proto([encode(noise())])
 
 
-@pytest.fixture(scope="module")
-def address(demo):
-    with serving(demo.workspace) as address:
-        yield address
-
-
 @pytest.fixture
 def stub(address):
     with grpc.insecure_channel(address) as channel:
@@ -118,7 +112,7 @@ def test_predict_gives_the_evaluated_probabilities(demo, address, tmp_path, sour
     done = histoline("predict", *files, source, where, "--csv", tmp_path / "out.csv")
     assert (done.returncode, done.stderr) == (0, "")
     rows = read_csv(tmp_path / "out.csv")
-    assert list(rows[0]) == ["path", "predicted", "p_lesion", "p_normal"]
+    assert list(rows[0]) == ["path", "predicted", "p_lesion", "p_normal", "uncertainty", "flags"]
     assert [row["predicted"] for row in rows] == [row["predicted"] for row in evaluated]
     got, expected = ([float(row["p_lesion"]) for row in each] for each in (rows, evaluated))
     np.testing.assert_allclose(got, expected, atol=1e-4)
@@ -130,11 +124,14 @@ def test_predict_keeps_every_good_files_result_and_overlay(address, tmp_path):
         noise().save(tmp_path / path)
     (tmp_path / "a" / "broken.png").write_bytes(b"junk")
     options = ["--server", address, "--csv", "out.csv", "--explain", "maps"]
+    options += ["--method", "guided", "--palette", "viridis", "--class", "Lesion"]
     done = histoline("predict", ".", *options, cwd=tmp_path)
     assert done.returncode == 2
     assert "a/broken.png: not a readable" in done.stderr
     paths = [row["path"] for row in read_csv(tmp_path / "out.csv")]
     assert paths == ["'=1+1.png", "a/same.png", "b/same.png", "b/same.tif"]
+    assert all("unfamiliar" in row["flags"].split() for row in read_csv(tmp_path / "out.csv"))
+    assert "[unfamiliar" in done.stdout
     overlays = list((tmp_path / "maps").rglob("*.png"))
     assert [Image.open(file).size for file in overlays] == [(48, 40)] * 4
 

@@ -84,11 +84,11 @@ class Ensemble(BaseModel, frozen=True):
         tuned = [member.tuned and member.tuned.name for member in self.members]
         return hashlib.sha256(f"{self.model_dump_json(exclude=paths)}{tuned}".encode()).hexdigest()
 
-    def stages(self, images: Images) -> list[Stage]:
-        views = {
-            size: with_views(normalise_stain(images[size], self.stain), self.views)
-            for size in self.sizes
-        }
+    def normalised(self, images: Images) -> Images:
+        return {size: normalise_stain(images[size], self.stain) for size in self.sizes}
+
+    def stages(self, normalised: Images) -> list[Stage]:
+        views = {size: with_views(normalised[size], self.views) for size in self.sizes}
         stages = []
         for member in self.members:
             chosen = member.chosen_maps(run_folded(frozen_model(member), views[member.size]))
@@ -105,7 +105,8 @@ class Ensemble(BaseModel, frozen=True):
         """From encoded images to each member's features, by its name."""
 
         def compute(batch: Batch) -> Tensors:
-            return {m.name: pool(self.of(m).stages(batch.images)) for m in self.members}
+            images = self.normalised(batch.images)
+            return {m.name: pool(self.of(m).stages(images)) for m in self.members}
 
         @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
         def pooled(image_bytes: tf.Tensor) -> Tensors:

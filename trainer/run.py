@@ -9,11 +9,14 @@ from tfx.components.trainer.fn_args_utils import FnArgs
 
 from histoline.imaging import progress
 from histoline.serving.export import export
+from histoline.serving.forward import Forward
 from histoline.serving.model_info import ModelInfo
+from histoline.serving.norms import Norms
 from histoline.trainer.cache import Cache
 from histoline.trainer.feature_records import read_features
 from histoline.trainer.history import LOGS_FOLDER, RECORD_FILE
 from histoline.trainer.material import Material, Split
+from histoline.trainer.norms import fit_norms
 from histoline.trainer.plan import TrainingPlan
 from histoline.trainer.samples import read_samples
 from histoline.trainer.settings import Recipe
@@ -30,19 +33,23 @@ def run_fn(arguments: FnArgs) -> None:
     material = Material(len(plan.classes), train, validation, Cache(Path(custom["cache"])))
     trained = train_model(recipe, plan.ensemble, material, run_dir / LOGS_FOLDER)
     (run_dir / RECORD_FILE).write_text(trained.record.model_dump_json())
-    info = describe(plan, trained, recipe.head, custom["code"])
     seen = train.features.digests + validation.features.digests
-    export(trained.ensemble, trained.head, info, seen, Path(arguments.serving_model_dir))
+    forward = Forward(trained.ensemble, trained.head)
+    norms = fit_norms(forward, trained.ensemble, material)
+    info = describe(plan, trained, norms, recipe.head, custom["code"])
+    export(forward, norms, info, seen, Path(arguments.serving_model_dir))
     accuracy = trained.record.validation_balanced_accuracy
     progress.summarise(f"{info.head} head, {accuracy:.1%} balanced accuracy in validation")
 
 
-def describe(plan: TrainingPlan, trained: Trained, head: str, code_digest: str) -> ModelInfo:
+def describe(
+    plan: TrainingPlan, trained: Trained, norms: Norms, head: str, code_digest: str
+) -> ModelInfo:
     ensemble = trained.ensemble
     facts = plan.model_dump(exclude={"ensemble", "image_files"})
     identity = repr((facts, ensemble.fingerprint(), code_digest)).encode()
     return ModelInfo(
-        model_id=hashlib.sha256(identity + pickle.dumps(trained.head)).hexdigest()[:16],
+        model_id=hashlib.sha256(identity + pickle.dumps((trained.head, norms))).hexdigest()[:16],
         members=[member.name for member in ensemble.members],
         member_sizes=[member.size for member in ensemble.members],
         weights=[member.weights.origin for member in ensemble.members],

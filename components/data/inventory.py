@@ -8,10 +8,12 @@ from pydantic import BaseModel
 from histoline.components.data.names import BREAKHIS, SYNTHETIC
 from histoline.components.data.names import Split as Split
 from histoline.imaging.errors import InputError
+from histoline.serving.spreadsheet import FORMER_LABEL
 
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 # Sets a manifest's further columns apart from an example's own features.
 COLUMN_PREFIX = "column:"
+INVENTORY_FILE = "inventory.json.gz"  # In a run's folder.
 
 
 class Listing(BaseModel, frozen=True):
@@ -105,6 +107,14 @@ class Inventory(BaseModel, frozen=True):
 
     def split(self, name: Split) -> list[ImageRecord]:
         return [image for image in self.images if image.split == name]
+
+    def relabelled(self, name: Split) -> list[ImageRecord]:
+        """The images of a split whose label comes from a review, and is not what it was."""
+        return [
+            image
+            for image in self.split(name)
+            if image.columns.get(FORMER_LABEL, image.label).casefold() != image.label.casefold()
+        ]
 
     def describe_protocol(self) -> str:
         if self.protocol == "group":

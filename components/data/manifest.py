@@ -25,6 +25,8 @@ HEADINGS = {
     "subtype": ["subtype"],
     "split": ["split", "set", "subset"],
 }
+# The split of a separate test set's images, which `data.test` would otherwise name.
+EXTERNAL = "external"
 ROWS_ABOVE_HEADER = 20
 # What spreadsheets and R write for a missing value.
 MISSING = {"", "NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null"}
@@ -113,6 +115,8 @@ def _listing(folder: str, row: int, cells: dict[str, str]) -> Listing:
     path = written if is_url(written) else posixpath.normpath(written)
     cells = {name: " ".join(unicodedata.normalize("NFKC", v).split()) for name, v in cells.items()}
     split, magnification = cells.pop("split", None), cells.pop("magnification", None)
+    if is_external := (split or "").lower() == EXTERNAL:
+        split = "test"
     if split and split.lower() not in SPLIT_NAMES:
         raise InputError(f"the split {split!r} is not train, validation or test")
     if magnification and read_magnification(magnification) is None:
@@ -124,6 +128,7 @@ def _listing(folder: str, row: int, cells: dict[str, str]) -> Listing:
         row=row,
         label=cells.pop("label"),
         split=SPLIT_NAMES[split.lower()] if split else None,
+        is_external=is_external,
         group=cells.pop("patient", name.group),
         subtype=cells.pop("subtype", name.subtype),
         magnification=read_magnification(magnification) if magnification else name.magnification,
@@ -152,6 +157,7 @@ def _without_repeats(listings: list[Listing]) -> tuple[list[Listing], list[str]]
 
 def _unknown_patients(listings: list[Listing], has_column: bool) -> list[str]:
     """A gap may mean "as above", as merged cells do. Taking it for a new patient would leak."""
+    listings = [image for image in listings if not image.is_external]
     if not (has_column and any(image.group for image in listings)):
         return []
     return [

@@ -9,6 +9,7 @@ from typing import Any
 
 from histoline.components.data.storage import read_bytes
 from histoline.imaging.errors import InputError
+from histoline.serving.spreadsheet import as_typed
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 DELIMITERS = ",;\t"
@@ -42,7 +43,7 @@ def _text_rows(text: str, delimiter: str) -> Rows:
     try:
         start = 1
         for cells in reader:
-            yield _checked(start), [cell.strip() for cell in cells]
+            yield _checked(start), [as_typed(cell.strip()) for cell in cells]
             start = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"row {start} cannot be read ({error}). Is a quote left open?") from error
@@ -70,7 +71,7 @@ def _as_shown(cell: Any) -> str:
         value = int(value)
     if isinstance(value, int) and re.fullmatch("0+", cell.number_format):
         return str(value).zfill(len(cell.number_format))  # Patient 007, typed as a number.
-    return "" if value is None else str(value).strip()
+    return "" if value is None else as_typed(str(value).strip())
 
 
 def _checked(row: int) -> int:

@@ -69,7 +69,8 @@ def analyse(
             name: read_scores(by_name[name], classes) for name in images_by_slice(test, slicings)
         },
         slicings=slicings,
-        probabilities=dict(sorted(rows)),
+        probabilities={path: probabilities for path, probabilities, _ in sorted(rows)},
+        flags={path: flags for path, _, flags in sorted(rows) if flags},
     )
 
 
@@ -104,7 +105,9 @@ def _keep_predictions(extracts: beam.PCollection, folder: str) -> beam.PCollecti
 def _prediction_line(extracts: tfma.Extracts) -> str:
     progress.advance()
     path = np.ravel(extracts[tfma.FEATURES_KEY]["path"])[0].decode()
-    return json.dumps([path, extracts[tfma.PREDICTIONS_KEY]["probabilities"].tolist()])
+    outputs = extracts[tfma.PREDICTIONS_KEY]
+    flags = np.ravel(outputs.get("flags", b""))[0].decode()  # A served model may have none.
+    return json.dumps([path, outputs["probabilities"].tolist(), flags.split()])
 
 
 def _name(metrics: tfma.MetricsForSlice) -> str:

@@ -14,6 +14,7 @@ class Evaluation(BaseModel):
     slicings: list[Slicing]
     slices: dict[str, Scores]
     probabilities: dict[str, list[float]]  # By image path.
+    flags: dict[str, list[str]] = {}  # Likewise, for the images that have any.
     intervals: dict[str, Intervals] = {}
     patients: PatientScores | None = None
 

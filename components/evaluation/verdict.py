@@ -1,6 +1,7 @@
 """Decides whether a model is blessed, and says why."""
 
 from collections.abc import Iterator
+from statistics import fmean
 
 from pydantic import BaseModel
 
@@ -12,6 +13,7 @@ from histoline.components.evaluation.regression import Comparison, compare
 from histoline.components.evaluation.results import Evaluation
 from histoline.components.evaluation.slices import OVERALL, images_by_slice
 from histoline.components.settings import GateSettings
+from histoline.serving.spreadsheet import FORMER_LABEL, NO_FORMER_LABEL
 
 FEWEST_TEST_PATIENTS, FEWEST_TEST_IMAGES = 10, 30
 WIDEST_USEFUL_INTERVAL = 0.3
@@ -62,6 +64,7 @@ def judge(
         ],
         notes=[
             *too_small,
+            *_reviewed(inventory, evaluation),
             *_notes(inventory, evaluation, baseline),
             *_excused(comparisons, settings),
         ],
@@ -139,6 +142,24 @@ def _too_small(inventory: Inventory, results: Evaluation) -> Iterator[str]:
     else:
         return
     yield f"The test set is too small to conclude how the model does on new patients: {reason}."
+
+
+def _reviewed(inventory: Inventory, results: Evaluation) -> Iterator[str]:
+    """Reviewers mostly see the mistakes, so the labels that they change mostly favour the model."""
+    test, changed = inventory.split("test"), inventory.relabelled("test")
+    if not changed:
+        return
+    former = {image.path: image.columns[FORMER_LABEL] for image in changed}
+    before = [
+        results.predicted(image).casefold() == label.casefold()
+        for image in test
+        if (label := former.get(image.path, image.label)) != NO_FORMER_LABEL
+    ]
+    accuracy = f" Under the labels as they were, accuracy is {fmean(before):.1%}." if before else ""
+    yield (
+        f"A review changed {len(changed):,} of the {len(test):,} test labels. Correcting only a "
+        f"model's mistakes flatters it.{accuracy}"
+    )
 
 
 def _notes(inventory: Inventory, results: Evaluation, baseline: Baseline) -> Iterator[str]:

@@ -1,9 +1,5 @@
-"""Explainer: heatmaps of the most confident mistakes, and of one right answer for each class."""
+"""Explainer: the report's heatmaps, and how faithful the model's heatmaps are."""
 
-import base64
-import io
-
-from PIL import Image
 from pydantic import BaseModel
 from tfx.types.standard_artifacts import Examples, Model, ModelEvaluation
 
@@ -12,10 +8,11 @@ from histoline.components.artifacts import Findings, load, save, saved_model_in
 from histoline.components.data.inventory import ImageRecord, Inventory
 from histoline.components.data.records import read_split
 from histoline.components.evaluation.results import Evaluation
+from histoline.components.report.faithfulness import Faithfulness, measure_faithfulness, sample_of
 from histoline.components.step import step
 from histoline.imaging import progress
-from histoline.imaging.decode import decode_picture
-from histoline.imaging.overlay import overlay
+from histoline.imaging.overlay import base64_jpeg, overlay
+from histoline.serving.answers import FLAGS, Explanation
 from histoline.serving.client import LocalModel
 
 CASES_OF_EACH_KIND = 12
@@ -28,10 +25,12 @@ class Case(BaseModel):
     confidence: float
     thumbnail: str  # JPEG, in base 64.
     overlay: str
+    notes: list[str]
 
 
 class Gallery(BaseModel):
     cases: list[Case]
+    faithfulness: Faithfulness
 
 
 @step()
@@ -42,15 +41,17 @@ def Explainer(
     evaluation: InputArtifact[ModelEvaluation],
     gallery: OutputArtifact[Findings],
 ) -> None:
-    results = load(Evaluation, evaluation)
-    chosen = choose_cases(load(Inventory, inventory).split("test"), results)
-    paths = {image.path for image in chosen}
-    encoded = {i.path: i.encoded() for i in read_split(examples, "test") if i.path in paths}
+    results, test = load(Evaluation, evaluation), load(Inventory, inventory).split("test")
     explainer = LocalModel(saved_model_in(model))
-    progress.expect(len(chosen), "heatmaps")
-    cases = [_case(image, encoded[image.path], results, explainer) for image in chosen]
-    save(Gallery(cases=cases), gallery)
-    progress.summarise(f"{len(cases)} heatmaps")
+    chosen, sampled = choose_cases(test, results), sample_of(test, explainer.info().input_size)
+    paths = {image.path for image in chosen + sampled}
+    encoded = {i.path: i.encoded() for i in read_split(examples, "test") if i.path in paths}
+    progress.expect(len(chosen) + len(sampled), "heatmaps")
+    explanations = explainer.iter_explain(encoded[image.path] for image in chosen)
+    cases = [_case(*each, results) for each in zip(chosen, explanations, strict=True)]
+    faithfulness = measure_faithfulness(explainer, [encoded[image.path] for image in sampled])
+    save(Gallery(cases=cases, faithfulness=faithfulness), gallery)
+    progress.summarise(f"{len(cases)} heatmaps; faithfulness {faithfulness.score:+.2f}")
 
 
 def choose_cases(images: list[ImageRecord], results: Evaluation) -> list[ImageRecord]:
@@ -60,22 +61,15 @@ def choose_cases(images: list[ImageRecord], results: Evaluation) -> list[ImageRe
     return mistakes[:CASES_OF_EACH_KIND] + [right[c] for c in sorted(right)][:CASES_OF_EACH_KIND]
 
 
-def _case(image: ImageRecord, encoded: bytes, results: Evaluation, model: LocalModel) -> Case:
-    picture = decode_picture(encoded)
-    (explanation,) = model.explain([picture])
-    thumbnail = picture.rgb.copy()
+def _case(image: ImageRecord, explanation: Explanation, results: Evaluation) -> Case:
+    thumbnail = explanation.image.copy()
     thumbnail.thumbnail(THUMBNAIL_SIZE)
     progress.advance()
     return Case(
         image=image,
         predicted=results.predicted(image),
         confidence=results.confidence(image),
-        thumbnail=_jpeg(thumbnail),
-        overlay=_jpeg(overlay(thumbnail, explanation.heatmap)),
+        thumbnail=base64_jpeg(thumbnail),
+        overlay=base64_jpeg(overlay(thumbnail, explanation.shown())),
+        notes=explanation.map_notes + [FLAGS[flag] for flag in explanation.prediction.flags],
     )
-
-
-def _jpeg(image: Image.Image) -> str:
-    buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=88)
-    return base64.b64encode(buffer.getvalue()).decode()

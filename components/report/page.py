@@ -8,7 +8,8 @@ from histoline.components.report.gallery import Gallery
 from histoline.components.report.plots import draw_curves, draw_plots
 from histoline.components.report.run_record import RunRecord
 from histoline.components.report.templating import TEMPLATES, render
-from histoline.imaging.overlay import PALETTE
+from histoline.imaging.overlay import css_colours
+from histoline.serving.answers import FLAGS
 
 
 def render_page(record: RunRecord, gallery: Gallery) -> str:
@@ -24,7 +25,8 @@ def render_page(record: RunRecord, gallery: Gallery) -> str:
         curves={name: draw_curves(each) for name, each in record.training.histories.items()},
         mistakes=[case for case in gallery.cases if case.predicted != case.image.label],
         successes=[case for case in gallery.cases if case.predicted == case.image.label],
-        legend=", ".join(f"#{colour.tobytes().hex()}" for colour in PALETTE[::17]),
+        legend=css_colours("rainbow"),
+        flag_names=FLAGS | {"any": "Any flag", "none": "No flag"},
     )
 
 

@@ -41,12 +41,14 @@ def Reporter(
 ) -> None:
     folder = Path(run_dir)
     folder.mkdir(parents=True, exist_ok=True)
+    explained = load(Gallery, gallery)
     record = RunRecord(
         run_id=folder.name,
         inventory=load(Inventory, inventory),
         evaluation=load(Evaluation, evaluation),
         verdict=load(Verdict, blessing),
         drift=load(Drift, drift),
+        faithfulness=explained.faithfulness,
         model=ModelInfo.read(saved_model_in(model)),
         training=TrainingRecord.model_validate_json(Path(model_run.uri, RECORD_FILE).read_bytes()),
         version=pushed_model.get_string_custom_property("pushed_version") or None,
@@ -58,7 +60,7 @@ def Reporter(
         shutil.copytree(Path(model_run.uri, LOGS_FOLDER), folder / LOGS_FOLDER, dirs_exist_ok=True)
     metrics = json.dumps(record.metrics(), indent=2, allow_nan=False)
     (folder / "metrics.json").write_text(metrics)
-    page = render_page(record, load(Gallery, gallery))
+    page = render_page(record, explained)
     (folder / "report.html").write_text(page, encoding="utf-8")
 
 

@@ -1,17 +1,21 @@
 """Everything that is known about one run, and its machine-readable files."""
 
+import gzip
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from pydantic import BaseModel
 
 from histoline.components.data.drift import Drift
-from histoline.components.data.inventory import Inventory
+from histoline.components.data.inventory import INVENTORY_FILE, Inventory
 from histoline.components.evaluation.results import Evaluation
 from histoline.components.evaluation.slices import OVERALL
 from histoline.components.evaluation.verdict import Verdict
+from histoline.components.report.faithfulness import Faithfulness
 from histoline.components.report.predictions import TEST_FILE, VALIDATION_FILE, write_predictions
+from histoline.serving.answers import FLAGS
 from histoline.serving.model_info import ModelInfo
 from histoline.serving.spreadsheet import write_csv
 from histoline.trainer.history import TrainingRecord
@@ -24,6 +28,12 @@ class Timing(BaseModel):
     cached: bool
 
 
+class Flagged(BaseModel):
+    count: int
+    share: float
+    accuracy: float | None
+
+
 @dataclass(frozen=True)
 class RunRecord:
     run_id: str
@@ -31,11 +41,28 @@ class RunRecord:
     evaluation: Evaluation
     verdict: Verdict
     drift: Drift
+    faithfulness: Faithfulness
     model: ModelInfo
     training: TrainingRecord
     version: str | None
     pushed: bool
     timings: dict[str, Timing]
+
+    def flagged(self) -> dict[str, Flagged]:
+        """The test images with each flag, with any, and with none."""
+        raised, results = self.evaluation.flags, self.evaluation
+        test = self.inventory.split("test")
+        sets = {flag: [i for i in test if flag in raised.get(i.path, ())] for flag in FLAGS}
+        sets["any"] = [image for image in test if image.path in raised]
+        sets["none"] = [image for image in test if image.path not in raised]
+        return {
+            name: Flagged(
+                count=len(images),
+                share=len(images) / len(test),
+                accuracy=fmean(results.predicted(i) == i.label for i in images) if images else None,
+            )
+            for name, images in sets.items()
+        }
 
     def metrics(self) -> dict[str, Any]:
         """The content of metrics.json."""
@@ -58,6 +85,9 @@ class RunRecord:
             "overall": slices.pop(OVERALL),
             "patient_level": results.patients and results.patients.model_dump(),
             "slices": slices,
+            "flags": {name: each.model_dump() for name, each in self.flagged().items()},
+            "faithfulness": self.faithfulness.model_dump(),
+            "test_labels_changed_in_review": len(self.inventory.relabelled("test")),
             "drift": self.drift.model_dump(),
             "left_out": len(self.inventory.left_out),
             "model": self.model.model_dump(),
@@ -67,6 +97,9 @@ class RunRecord:
 
     def write_tables(self, folder: Path) -> None:
         results = self.evaluation
+        (folder / INVENTORY_FILE).write_bytes(
+            gzip.compress(self.inventory.model_dump_json().encode(), 3)
+        )
         write_csv(
             folder / "splits.csv",
             ["path", "group", "label", "split"],

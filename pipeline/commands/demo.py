@@ -4,9 +4,8 @@ import csv
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from histoline.imaging.errors import InputError
+from histoline.imaging.overlay import peak_of
 from histoline.imaging.synthetic import LESION, write_data_set
 from histoline.pipeline.commands.run import run_pipeline
 from histoline.pipeline.config import load_config
@@ -45,7 +44,7 @@ def run_demo(out: Path, display: Display) -> bool:
             explanation.overlay().save(out / "overlays" / Path(path).name)
         line.summary = f"{len(unseen)} overlays in {out / 'overlays'}"
     hits = sum(
-        lesions[path].holds(*_peak(explanation))
+        lesions[path].holds(*peak_of(explanation.heatmap, explanation.image.size))
         for path, explanation in zip(unseen, explanations, strict=True)
     )
     display.say(
@@ -71,10 +70,3 @@ def _ask_server(workspace: Workspace, name: str, files: list[Path]) -> list["Exp
         Client(endpoint.grpc_address, name) as client,
     ):
         return client.explain(files)
-
-
-def _peak(explanation: "Explanation") -> tuple[float, float]:
-    rows, columns = explanation.heatmap.shape
-    row, column = divmod(int(np.argmax(explanation.heatmap)), columns)
-    width, height = explanation.image.size
-    return (column + 0.5) * width / columns, (row + 0.5) * height / rows

@@ -1,52 +1,58 @@
 """`histoline predict`."""
 
 import os
-import re
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from histoline.components.data.inventory import find_class
 from histoline.imaging.decode import Picture, read_picture
 from histoline.imaging.errors import InputError
-from histoline.imaging.files import IMAGE_SUFFIXES, find_images
+from histoline.imaging.files import find_images
 from histoline.imaging.parallel import map_in_threads
 from histoline.pipeline.bach import case_numbers, class_codes, write_submission
 from histoline.pipeline.display import Display
+from histoline.pipeline.model_source import ModelSource
+from histoline.pipeline.outputs import prepare_folder, prepare_table
 from histoline.serving.spreadsheet import write_csv
-from histoline.serving.versions import DEFAULT_MODEL_NAME, find_saved_model
 
 if TYPE_CHECKING:
+    from histoline.imaging.overlay import Palette
+    from histoline.serving.answers import Method
     from histoline.serving.client import Explanation, Prediction, Predictor
 
 OVERLAY_ENDING = ".gradcam.png"
 
 
+@dataclass(frozen=True)
+class Overlays:
+    folder: Path
+    method: "Method"
+    palette: "Palette"
+    class_name: str | None
+
+
 def predict_files(
     paths: Sequence[Path],
-    server: str | None,
-    model: Path | None,
-    name: str | None,
+    source: ModelSource,
     csv: Path | None,
-    explain: Path | None,
+    explain: Overlays | None,
     bach: Path | None,
     display: Display,
 ) -> None:
     """An unreadable file costs no other its result. All such files are listed at the end."""
-    if (server is None) == (model is None):
-        raise InputError("Give either --server HOST:PORT or --model DIR")
-    if server and not re.fullmatch(r"[^/\s]+:\d+", server):
-        raise InputError(f"--server takes HOST:PORT, such as 127.0.0.1:8500, not {server!r}")
+    source.check()
     files = expand(paths)
-    saved_model = model and find_saved_model(model, name)
     cases = case_numbers(files) if bach else {}
-    _prepare_outputs({"--csv": csv, "--bach": bach}, explain)
+    for option, table in ("--csv", csv), ("--bach", bach):
+        if table:
+            prepare_table(option, table)
+    if explain:
+        prepare_folder(explain.folder)
     display.log_to()
-    from histoline.serving.client import Client, LocalModel
-
-    predictor = (
-        LocalModel(saved_model) if saved_model else Client(str(server), name or DEFAULT_MODEL_NAME)
-    )
+    predictor = source.open()
     results: dict[Path, Prediction] = {}
     problems: list[str] = []
     codes: dict[int, int] = {}
@@ -55,13 +61,14 @@ def predict_files(
             results[file] = prediction
             if bach:
                 codes[cases[file]] = class_codes(prediction.probabilities)[prediction.label]
-            confidence = prediction.probabilities[prediction.label]
-            display.say(f"{file}  {prediction.label}  {confidence:.1%}")
+            flags = f"  [{', '.join(prediction.flags)}]" if prediction.flags else ""
+            line = f"{file}  {prediction.label}  {prediction.confidence:.1%}{flags}"
+            display.say(line, "yellow" if flags else None)
     finally:
         if csv and results:
             _write_results(csv, results)
     if explain and results:
-        display.errors.print(f"Overlays are in {explain}")
+        display.errors.print(f"Overlays are in {explain.folder}")
     if problems:
         raise InputError.listing(f"{len(problems)} of {len(files)} files were not read:", problems)
     if bach:  # Only when whole: a submission with a case missing would be marked as it is.
@@ -83,10 +90,8 @@ def expand(paths: Sequence[Path]) -> list[Path]:
 
 
 def classify(
-    predictor: "Predictor", files: list[Path], explain: Path | None, problems: list[str]
+    predictor: "Predictor", files: list[Path], explain: Overlays | None, problems: list[str]
 ) -> Iterator[tuple[Path, "Prediction"]]:
-    from histoline.serving.client import batches
-
     readable: deque[Path] = deque()
 
     def pictures() -> Iterator[Picture]:
@@ -97,17 +102,29 @@ def classify(
             else:
                 problems.append(result)
 
+    if explain is None:
+        return ((readable.popleft(), each) for each in predictor.iter_predict(pictures()))
     # Overlays keep the folders below the images' common one, so that equal names cannot collide.
     common = os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in files])
-    for batch in batches(pictures()):
-        batch_files = [readable.popleft() for _ in batch]
-        if explain is None:
-            yield from zip(batch_files, predictor.predict(batch), strict=True)
-            continue
-        explanations = predictor.explain(batch)
-        targets = [explain / (os.path.relpath(f, common) + OVERLAY_ENDING) for f in batch_files]
-        saved = map_in_threads(_save_overlay, zip(explanations, targets, strict=True))
-        yield from zip(batch_files, saved, strict=True)
+
+    def save(job: tuple[Path, "Explanation"]) -> tuple[Path, "Prediction"]:
+        """Returns the prediction alone, so that the pixels can be freed."""
+        file, explanation = job
+        target = explain.folder / (os.path.relpath(file, common) + OVERLAY_ENDING)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        explanation.overlay(explain.method, explain.palette).save(target, compress_level=1)
+        return file, explanation.prediction
+
+    index = _class_index(predictor, explain.class_name)
+    explanations = predictor.iter_explain(pictures(), index, guided=explain.method == "guided")
+    return map_in_threads(save, ((readable.popleft(), each) for each in explanations))
+
+
+def _class_index(predictor: "Predictor", name: str | None) -> int:
+    if name is None:
+        return -1
+    classes = list(predictor.probe().prediction.probabilities)
+    return classes.index(find_class(name, classes, "--class"))
 
 
 def _read(file: Path) -> Picture | str:
@@ -117,36 +134,19 @@ def _read(file: Path) -> Picture | str:
         return str(error)
 
 
-def _save_overlay(job: tuple["Explanation", Path]) -> "Prediction":
-    """Returns the prediction alone, so that the pixels can be freed."""
-    explanation, target = job
-    target.parent.mkdir(parents=True, exist_ok=True)
-    explanation.overlay().save(target, compress_level=1)
-    return explanation.prediction
-
-
-def _prepare_outputs(tables: dict[str, Path | None], explain: Path | None) -> None:
-    for option, file in tables.items():
-        if file and file.is_dir():
-            raise InputError(f"{option} takes a file, and {file} is a folder")
-        if file and file.suffix.lower() in IMAGE_SUFFIXES:
-            raise InputError(f"{option} takes the table to write, and {file} is an image's name")
-    for folder in filter(None, [*(file and file.parent for file in tables.values()), explain]):
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"Cannot write to {folder}: {error.strerror}") from error
-        if not os.access(folder, os.W_OK):
-            raise InputError(f"Cannot write to {folder}: Permission denied")
-
-
 def _write_results(csv: Path, results: dict[Path, "Prediction"]) -> None:
     classes = list(dict.fromkeys(name for each in results.values() for name in each.probabilities))
     write_csv(
         csv,
-        ["path", "predicted", *(f"p_{name}" for name in classes)],
+        ["path", "predicted", *(f"p_{name}" for name in classes), "uncertainty", "flags"],
         (
-            [str(file), each.label, *map(each.probabilities.get, classes)]
+            [
+                str(file),
+                each.label,
+                *map(each.probabilities.get, classes),
+                each.uncertainty,
+                " ".join(each.flags),
+            ]
             for file, each in results.items()
         ),
     )

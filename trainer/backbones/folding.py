@@ -3,8 +3,10 @@
 Constants let oneDNN fuse each convolution with its bias and activation, and cache its weights.
 """
 
+import hashlib
 from collections import Counter
 from typing import Any
+from weakref import WeakValueDictionary
 
 import keras
 import numpy as np
@@ -12,6 +14,7 @@ import tensorflow as tf
 from keras import layers
 
 _CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D)
+_KERNELS: WeakValueDictionary[object, tf.Tensor] = WeakValueDictionary()
 
 
 def run_folded(model: keras.Model, inputs: Any) -> Any:
@@ -61,9 +64,16 @@ def _convolve(
     convolution = tf.nn.depthwise_conv2d if is_depthwise else tf.nn.conv2d
     strides = (1, *layer.strides, 1)
     outputs = convolution(
-        inputs, kernel, strides, layer.padding.upper(), dilations=layer.dilation_rate
+        inputs, _shared(kernel), strides, layer.padding.upper(), dilations=layer.dilation_rate
     )
     return _activate(tf.nn.bias_add(outputs, bias), layer)
+
+
+def _shared(kernel: np.ndarray) -> tf.Tensor:
+    """One tensor for equal values, so that an export stores it once however many graphs use it."""
+    key = kernel.shape, hashlib.sha256(kernel.tobytes()).digest()
+    with tf.init_scope():
+        return _KERNELS.setdefault(key, tf.constant(kernel))
 
 
 def _gain_and_shift(norm: layers.BatchNormalization) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,83 @@
+"""Times `histoline slide` on the real slide, and on a generated gigapixel pyramid.
+
+Usage: slides.py WORKSPACE, after `histoline run` on Kather.
+"""
+
+import csv
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import tifffile
+from measuring import REAL_DATA, ROOT, measure
+from PIL import Image
+
+SIDE, TILE = 65_536, 512
+# The tissue is a disc of real tiles. The rest is glass.
+RADIUS = 5_000
+
+
+def write_pyramid(file: Path) -> None:
+    real = sorted(REAL_DATA.glob("kather2016/0[1-6]*/*.jpg"))[::90]
+    tissue = Image.new("RGB", (600, 600))
+    for number, path in enumerate(real[:16]):
+        tissue.paste(Image.open(path), (number % 4 * 150, number // 4 * 150))
+
+    def tiles(reduction: int) -> Iterator[bytes]:
+        patch = np.tile(
+            tissue.crop((0, 0, TILE, TILE)).reduce(reduction), (reduction, reduction, 1)
+        )
+        glass = np.full_like(patch, (242, 241, 238))
+        plain = imagecodecs.jpeg8_encode(glass)
+        for top, left in np.ndindex((SIDE // reduction // TILE,) * 2):
+            down, across = (
+                (n * TILE + np.arange(TILE)) * reduction - SIDE / 2 for n in (top, left)
+            )
+            is_near = np.hypot(abs(down).min(), abs(across).min()) < RADIUS
+            inside = is_near and np.hypot(down[:, None], across)[..., None] < RADIUS
+            yield imagecodecs.jpeg8_encode(np.where(inside, patch, glass)) if is_near else plain
+
+    with tifffile.TiffWriter(file, bigtiff=True) as writer:
+        for reduction in 1, 4, 16, 64:
+            writer.write(
+                tiles(reduction),
+                shape=(SIDE // reduction, SIDE // reduction, 3),
+                dtype=np.uint8,
+                tile=(TILE, TILE),
+                compression="jpeg",
+                subfiletype=int(reduction > 1),
+                resolution=(1e4 / 0.495 / reduction,) * 2,
+                resolutionunit="CENTIMETER",
+            )
+
+
+def time_slide(slide: Path, out: Path, *source: str) -> None:
+    measured = measure("slide", slide, "--out", out, *source)
+    with (out / "tiles.csv").open() as file:
+        print(f"{slide.name} {source[0]}: {measured}, {len(list(csv.DictReader(file))):,} tiles")
+
+
+def main(workspace: str) -> None:
+    command = [str(ROOT / "run"), "serve", workspace, "--port", "0"]
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        write_pyramid(scratch / "generated.tif")
+        slides = [*REAL_DATA.glob("slides/*.svs"), scratch / "generated.tif"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                found = (re.search(r"gRPC at (\S+)", line) for line in server.stdout or ())
+                address = next(match[1] for match in found if match)
+                for slide in slides:
+                    time_slide(slide, scratch / "out", "--server", address)
+            finally:
+                server.terminate()
+        time_slide(slides[0], scratch / "out", "--model", workspace)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

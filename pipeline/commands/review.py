@@ -1,0 +1,98 @@
+"""`histoline review`."""
+
+import contextlib
+import ipaddress
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from histoline.imaging.errors import InputError
+from histoline.pipeline.display import Display
+from histoline.pipeline.finished_run import FinishedRun
+from histoline.pipeline.model_source import ModelSource
+from histoline.pipeline.outputs import prepare_folder, prepare_table
+from histoline.pipeline.workspace import Workspace
+from histoline.serving.endpoint import address_of, listen
+from histoline.serving.review.cases import ReviewedRun
+from histoline.serving.review.corrections import correct
+from histoline.serving.review.store import DATABASE, Store
+from histoline.serving.spreadsheet import write_csv
+
+DEFAULT_STORE = Path("histoline-reviews")
+
+
+@dataclass(frozen=True)
+class Review:
+    run: FinishedRun | None
+    store_folder: Path
+
+    def export(self, file: Path, display: Display) -> None:
+        if not (self.store_folder / DATABASE).exists():
+            raise InputError(f"{self.store_folder} holds no verdicts")
+        prepare_table("--export", file)
+        reviewed = self._reviewed()
+        corrections = correct(reviewed.cases, Store(self.store_folder))
+        if not corrections.rows:
+            raise InputError("No dropped image has a label yet, so there is nothing to export")
+        header, *rows = corrections.table()
+        write_csv(file, header, rows)
+        display.say("\n".join([f"Wrote {file}.", *corrections.describe()]))
+        if self.run:
+            display.say(f"To train on it: {self.run.rerun(str(file))}")
+
+    def serve(
+        self,
+        server: str | None,
+        name: str | None,
+        host: str,
+        port: int,
+        names: list[str],
+        display: Display,
+    ) -> None:
+        source = self._model(server, name)
+        source.check()
+        reviewed = self._reviewed()
+        with listen(host, port) as listener, tempfile.TemporaryDirectory() as scratch:
+            prepare_folder(self.store_folder)
+            store = Store(self.store_folder)
+            display.log_to()
+            with display.step("Loading the model"):
+                import uvicorn
+
+                from histoline.serving.review.app import build_app
+                from histoline.serving.review.guard import Guard
+                from histoline.serving.review.session import Session
+
+                session = Session(source.open(), reviewed, store, Path(scratch))
+                session.warm_up()
+            address, port = listener.getsockname()[:2]
+            display.say(f"Review page: http://{address_of(host, port)}/", "bold green")
+            display.say(f"Verdicts are kept in {self.store_folder}. Ctrl-C stops it.")
+            if not ipaddress.ip_address(address).is_loopback:
+                display.say("It has no login: all who reach that port see the images.", "yellow")
+            config = uvicorn.Config(
+                build_app(session, Guard(host, names)),
+                access_log=False,
+                timeout_graceful_shutdown=10,
+            )
+            with contextlib.suppress(KeyboardInterrupt):
+                uvicorn.Server(config).run([listener])
+        display.say("Stopped.")
+
+    def _reviewed(self) -> ReviewedRun:
+        return self.run.for_review() if self.run else ReviewedRun()
+
+    def _model(self, server: str | None, name: str | None) -> ModelSource:
+        if self.run is None and server is None:
+            raise InputError("Give a workspace, or --server HOST:PORT")
+        if self.run and server is None:
+            return ModelSource(None, self.run.saved_model(), None)
+        return ModelSource(
+            server, None, name or (self.run.config.serving.name if self.run else None)
+        )
+
+
+def open_review(folder: Path | None, run: str, store: Path | None) -> Review:
+    if folder is None:
+        return Review(None, store or DEFAULT_STORE)
+    return Review(FinishedRun.find(Workspace(folder.resolve()), run), store or folder / "reviews")

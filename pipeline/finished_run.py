@@ -1,0 +1,122 @@
+"""Reads a finished run back from its folder, for review."""
+
+import contextlib
+import csv
+import functools
+import gzip
+import itertools
+import json
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from histoline.components.data.inventory import INVENTORY_FILE, ImageRecord, Inventory
+from histoline.components.data.manifest import EXTERNAL
+from histoline.components.data.storage import read_bytes
+from histoline.components.settings import SourceSettings
+from histoline.imaging.errors import InputError
+from histoline.pipeline.config import Config, load_config
+from histoline.pipeline.workspace import Workspace
+from histoline.serving.model_info import INFO_FILE, ModelInfo
+from histoline.serving.review.cases import Case, ReviewedRun
+from histoline.serving.spreadsheet import as_typed
+
+
+@dataclass(frozen=True)
+class FinishedRun:
+    workspace: Workspace
+    folder: Path
+
+    @classmethod
+    def find(cls, workspace: Workspace, name: str) -> "FinishedRun":
+        runs = {
+            file.parent.name: file.parent for file in workspace.root.glob("runs/*/metrics.json")
+        }
+        if not runs:
+            raise InputError(f"{workspace.root} holds no finished run. `histoline run` makes one.")
+        if name not in runs:
+            raise InputError(f"There is no run {name!r}. The runs: {', '.join(sorted(runs))}")
+        return cls(workspace, runs[name].resolve())
+
+    @functools.cached_property
+    def config(self) -> Config:
+        return load_config(str(self.folder / "config.yaml"))
+
+    @functools.cached_property
+    def metrics(self) -> dict[str, Any]:
+        return json.loads((self.folder / "metrics.json").read_bytes())
+
+    def saved_model(self) -> Path:
+        """The run's own, though a newer one is served, or it was never pushed."""
+        pushed = self.workspace.serving(self.config.serving.name).glob(f"[0-9]*/{INFO_FILE}")
+        trained = self.workspace.artifacts.glob(f"Trainer/model/*/*/{INFO_FILE}")
+        for folder in (file.parents[1] for file in [*sorted(pushed, reverse=True), *trained]):
+            with contextlib.suppress(InputError):  # Another version's damage is no matter here.
+                if ModelInfo.read(folder).model_id == self.metrics["model"]["model_id"]:
+                    return folder
+        raise InputError(
+            f"The model of run {self.folder.name} is gone. Name another with --server."
+        )
+
+    def for_review(self) -> ReviewedRun:
+        images = self._inventory().images
+        answers = {
+            row[0]: (row[3], max(map(float, row[4:]))) for row in self._rows("predictions.csv")
+        }
+        # A manifest names every patient or none. Those that file names give are read again.
+        has_groups = all(image.group or image.is_external for image in images)
+        cases = [
+            Case(
+                image.digest,
+                image.identity or image.digest,
+                image.path,
+                functools.partial(read_bytes, image.location),
+                _manifest_row(image, has_groups),
+                *answers.get(image.path, ()),
+            )
+            for image in images
+        ]
+        model_id = self.metrics["model"]["model_id"]
+        return ReviewedRun(f"Run {self.folder.name}", cases, model_id, self.rerun("reviewed.csv"))
+
+    def rerun(self, manifest: str) -> str:
+        """The manifest has these settings applied already, so the command takes them back."""
+        defaults = SourceSettings().model_dump(mode="json", exclude={"skip_unreadable"})
+        used = self.config.data.model_dump(mode="json")
+        undone = [f"data.{k}={json.dumps(v)}" for k, v in defaults.items() if used[k] != v]
+        undone += ["task=null"] if self.config.task == "subtype" else []
+        words = ["histoline", "run", manifest, "--out", str(self.workspace.root)]
+        words += ["--config", str(self.folder / "config.yaml")]
+        return shlex.join(words + [word for each in undone for word in ("--set", each)])
+
+    def _inventory(self) -> Inventory:
+        if (file := self.folder / INVENTORY_FILE).exists():
+            return Inventory.model_validate_json(gzip.decompress(file.read_bytes()))
+        # An older run has it among the artifacts only.
+        used = [(row[0], row[2], row[3]) for row in self._rows("splits.csv")]
+        files = self.workspace.artifacts.glob("ImageExampleGen/inventory/*/Inventory.json")
+        ended = (self.folder / "metrics.json").stat().st_mtime
+        for file in sorted(files, key=lambda f: (f.stat().st_mtime > ended, -int(f.parent.name))):
+            inventory = Inventory.model_validate_json(file.read_bytes())
+            if [(i.path, i.label, i.split) for i in inventory.images] == used:
+                return inventory
+        raise InputError(f"Run {self.folder.name} has lost its list of images. Run it again.")
+
+    def _rows(self, name: str) -> Iterator[list[str]]:
+        with (self.folder / name).open(newline="", encoding="utf-8") as file:
+            for row in itertools.islice(csv.reader(file), 1, None):
+                yield list(map(as_typed, row))
+
+
+def _manifest_row(image: ImageRecord, has_groups: bool) -> dict[str, str]:
+    known = {
+        "path": image.location,
+        "label": image.label,
+        "patient": image.group if has_groups or image.is_external else None,
+        "split": EXTERNAL if image.is_external else image.split,
+        "magnification": image.magnification,
+        "subtype": image.subtype,
+    }
+    return {name: str(value) for name, value in known.items() if value} | image.columns

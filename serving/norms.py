@@ -1,0 +1,64 @@
+"""What is usual for a model's training images, and the flags that say when an image is not."""
+
+import math
+from dataclasses import dataclass
+
+import tensorflow as tf
+
+from histoline.serving.defects import FLAGGED_SHARES, DefectLimits
+from histoline.serving.heads.dense import Floats
+from histoline.serving.preprocessing import Tensors
+
+# Below this, the evidence covers the equivalent of three quarters of the image or more.
+EVEN_CONCENTRATION = 0.25
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    """An image is unfamiliar where its features are further from `mean` than `scale`."""
+
+    mean: Floats
+    scale: Floats
+
+    def distance(self, pooled: tf.Tensor) -> tf.Tensor:
+        offsets = tf.subtract(pooled, self.mean) / self.scale
+        return tf.sqrt(tf.reduce_sum(offsets * offsets, axis=1))
+
+
+@dataclass(frozen=True)
+class Norms:
+    familiarity: Familiarity
+    defects: DefectLimits
+    # The bounds on an image's shorter side and on its longer side.
+    least_sides: Floats
+    most_sides: Floats
+    least_strengths: Floats  # For each class, the weakest peak that counts as evidence.
+
+    def screen(self, raw: Tensors) -> Tensors:
+        """What every signature says about an image besides its class."""
+        unfamiliarity = self.familiarity.distance(raw["pooled"])
+        is_odd_size = (raw["sides"] < self.least_sides) | (raw["sides"] > self.most_sides)
+        flags = {"unfamiliar": unfamiliarity > 1, "unusual_size": tf.reduce_any(is_odd_size, 1)}
+        logs = tf.nn.log_softmax(raw["logits"])
+        entropy = -tf.reduce_sum(tf.exp(logs) * logs, axis=1)
+        return {
+            "flags": _named(flags | self.defects.flags(raw["cells"])),
+            "unfamiliarity": unfamiliarity,
+            "uncertainty": tf.clip_by_value(entropy / math.log(logs.shape[1]), 0, 1),
+        }
+
+    def judge_map(self, raw: Tensors) -> Tensors:
+        is_weak = raw["heatmap_strength"] <= tf.gather(self.least_strengths, raw["heatmap_class"])
+        is_even = raw["heatmap_concentration"] < EVEN_CONCENTRATION
+        # Only a focal map has a peak to speak of.
+        at_peak = self.defects.find(raw["peak_cell"]) & ~(is_weak | is_even)[:, None]
+        return {
+            "evidence": tf.where(is_weak, "none", tf.where(is_even, "even", "focal")),
+            "peak_on": _named(dict(zip(FLAGGED_SHARES, tf.unstack(at_peak, axis=1), strict=True))),
+        }
+
+
+def _named(flags: Tensors) -> tf.Tensor:
+    """For each image, the names of its raised flags, with spaces between them."""
+    words = [tf.where(is_raised, f"{name} ", "") for name, is_raised in flags.items()]
+    return tf.strings.strip(tf.strings.join(words))

@@ -1,0 +1,1 @@
+"""The review page: its cases, its stored verdicts, and the web application."""

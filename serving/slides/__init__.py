@@ -1,0 +1,1 @@
+"""Streams a whole slide's tiles through a model, and writes the results."""

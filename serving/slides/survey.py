@@ -1,0 +1,87 @@
+"""Classifies a slide's tiles, and keeps only what the class map and the top tiles need."""
+
+import heapq
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from histoline.imaging import progress
+from histoline.imaging.class_map import NOT_CLASSIFIED
+from histoline.imaging.decode import Picture
+from histoline.imaging.parallel import map_in_threads
+from histoline.imaging.slides import Tiling
+from histoline.serving.client import Predictor, ServingError
+from histoline.serving.slides.tables import Tile
+
+HEATMAP_ENDING = ".gradcam.png"
+
+type Place = tuple[int, int]  # A tile's column and row.
+
+
+class Survey:
+    def __init__(self, tiling: Tiling, model: Predictor, classes: list[str], top: int) -> None:
+        self._tiling, self._model, self._classes, self._top = tiling, model, classes, top
+        self.found = np.full((tiling.rows, tiling.columns), NOT_CLASSIFIED, np.int16)
+        self.flagged = np.zeros(self.found.shape, bool)
+        self.flags: Counter[str] = Counter()
+        self.versions: set[int | None] = set()
+        self._best: list[list[tuple[bool, float, Place]]] = [[] for _ in classes]
+
+    def classify(self, chosen: NDArray[np.bool_], shares: NDArray[np.float32]) -> Iterator[Tile]:
+        """Threads read the next tiles while the model works on these."""
+        places = np.argwhere(chosen)[:, ::-1]
+        progress.expect(len(places), "tiles")
+        predictions = self._model.iter_predict(map_in_threads(self._read, map(_place, places)))
+        for (column, row), prediction in zip(map(_place, places), predictions, strict=True):
+            if list(prediction.probabilities) != self._classes:
+                raise ServingError("The server's model changed its classes. Run the slide again.")
+            tile = Tile(
+                column, row, self._tiling.box(column, row), float(shares[row, column]), prediction
+            )
+            self._note(tile)
+            progress.advance()
+            yield tile
+
+    def write_heatmaps(self, folder: Path) -> int:
+        """For each class, its most confident tiles, each beside its map. Flagged ones come last."""
+        for earlier in folder.glob(f"*{HEATMAP_ENDING}"):
+            earlier.unlink()
+        for index, (name, best) in enumerate(zip(self._classes, self._best, strict=True)):
+            places = [place for *_, place in sorted(best, reverse=True)]
+            explanations = self._model.iter_explain(map(self._read, places), index)
+            for rank, (place, each) in enumerate(zip(places, explanations, strict=True), start=1):
+                left, top, *_ = self._tiling.box(*place)
+                stem = f"{re.sub(r'[^\w+-]+', '_', name)[:60]}_{rank}_x{left}_y{top}"
+                folder.mkdir(exist_ok=True)
+                _side_by_side(each.image, each.overlay()).save(folder / f"{stem}{HEATMAP_ENDING}")
+        return sum(map(len, self._best))
+
+    def _read(self, place: Place) -> Picture:
+        return Picture(self._tiling.read(*place))
+
+    def _note(self, tile: Tile) -> None:
+        answer = tile.prediction
+        self.found[tile.row, tile.column] = answer.class_index
+        self.flagged[tile.row, tile.column] = bool(answer.flags)
+        self.flags.update(answer.flags)
+        self.versions.add(answer.version)
+        best = self._best[answer.class_index]
+        heapq.heappush(best, (not answer.flags, answer.confidence, (tile.column, tile.row)))
+        if len(best) > self._top:
+            heapq.heappop(best)
+
+
+def _place(pair: NDArray[np.intp]) -> Place:
+    return int(pair[0]), int(pair[1])
+
+
+def _side_by_side(left: Image.Image, right: Image.Image) -> Image.Image:
+    sheet = Image.new("RGB", (left.width + 4 + right.width, left.height), "white")
+    sheet.paste(left)
+    sheet.paste(right, (left.width + 4, 0))
+    return sheet

@@ -1,0 +1,104 @@
+"""From stored verdicts to a manifest, and back into a run's list of images."""
+
+import sqlite3
+
+import pytest
+from pydantic import ValidationError
+
+from histoline.components.data.inventory import Inventory
+from histoline.imaging.errors import InputError
+from histoline.pipeline.finished_run import _manifest_row
+from histoline.serving.review.cases import Case
+from histoline.serving.review.corrections import correct
+from histoline.serving.review.store import DATABASE, Opinion, Store
+from histoline.serving.review.summary import summarise
+from histoline.serving.spreadsheet import write_csv
+from support import encode, facts, listed, noise, record
+
+IMAGES = [
+    record("/a.png", "-", split="train", group="=P1", magnification=40, columns={"site": "@x"}),
+    record("/b.png", "+", split="train", group="=P1"),
+    record("/c.png", "-", split="test", group="007"),
+    record("/copy of c.png", "-", split="test", group="007", identity="pixels of /c.png"),
+    record("/elsewhere.png", "-", split="test", is_external=True),
+]
+CASES = [Case(i.digest, i.identity, i.path, bytes, _manifest_row(i, True)) for i in IMAGES]
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path)
+
+
+def say(store, path, label, reviewer="one", version="1", **more):
+    shown = {"predicted": "+", "map_class": "+", "method": "gradcam", "version": version}
+    agrees = None if label is None else label == "+"
+    opinion = Opinion(reviewer=reviewer, label=label, class_agrees=agrees, **shown, **more)
+    store.add(opinion, f"pixels of {path}", path, "-")
+
+
+def exported(store):
+    header, *rows = correct(CASES, store).table()
+    write_csv(store.folder / "reviewed.csv", header, rows)
+    return listed(store.folder / "reviewed.csv")
+
+
+def test_all_but_the_label_is_kept_and_a_copy_is_corrected_too(store):
+    say(store, "/c.png", "+")
+    images, kept = exported(store), ("path", "group", "split", "magnification", "is_external")
+    assert facts(images, *kept) == facts(IMAGES, *kept)
+    assert [image.label for image in images] == ["-", "+", "+", "+", "-"]
+    assert images[0].columns == {"site": "@x"}
+    records = [record(**dict(image)) for image in images]
+    inventory = Inventory(images=records, split_by="group", given_splits=[])
+    assert facts(inventory.relabelled("test"), "path") == [("/c.png",), ("/copy of c.png",)]
+
+
+def test_the_last_word_counts_and_every_word_is_stored(store):
+    say(store, "/c.png", "+")
+    say(store, "/c.png", None)
+    assert correct(CASES, store).changed == 0
+    assert summarise(store.verdicts()) == []
+    assert sqlite3.connect(store.folder / DATABASE).execute(
+        "SELECT count(*) FROM verdicts"
+    ).fetchone() == (2,)
+
+
+def test_a_correction_outlasts_its_model_version(store):
+    say(store, "/a.png", "+")
+    say(store, "/a.png", None, version="2", map_agrees=True)
+    assert correct(CASES, Store(store.folder)).changed == 1
+    newer, older = (each["overall"] for each in summarise(store.verdicts()))
+    assert (newer["map_agrees"], older["class_agrees"], older["relabelled"]) == ((1, 1), (1, 1), 1)
+
+
+def test_a_label_that_reviewers_dispute_stays(store):
+    say(store, "/a.png", "+")
+    say(store, "/a.png", "-", reviewer="two")
+    assert (exported(store)[0].label, correct(CASES, store).disputed) == ("-", ["/a.png"])
+
+
+def test_a_dropped_image_joins_only_with_a_patient(store):
+    file = store.keep_upload("pixels of new", "new.tif", encode(noise()))
+    say(store, "new", "+")
+    assert correct(CASES, store).without_patient == ["new.tif"]
+    say(store, "new", "+", patient="007")
+    assert (str(file), "+", "007", None) in facts(
+        exported(store), "path", "label", "group", "split"
+    )
+
+
+def test_a_verdict_cannot_contradict_itself():
+    shown = {"reviewer": "r", "version": "1", "predicted": "a", "map_class": "a", "method": "m"}
+    with pytest.raises(ValidationError, match="contradicts"):
+        Opinion(**shown, class_agrees=True, label="b")
+
+
+def test_a_newer_or_damaged_database_is_left_alone(store):
+    sqlite3.connect(store.folder / DATABASE).execute("PRAGMA user_version = 99")
+    with pytest.raises(InputError, match="newer Histoline"):
+        Store(store.folder)
+    (store.folder / DATABASE).write_bytes(b"not a database" * 100)
+    with pytest.raises(InputError, match="not a database"):
+        Store(store.folder)
+    assert (store.folder / DATABASE).read_bytes() == b"not a database" * 100

@@ -1,0 +1,151 @@
+"""What the demo model's maps and flags say, through the Python client."""
+
+import shutil
+
+import numpy as np
+import pytest
+import skimage.data
+from PIL import Image, ImageChops, ImageDraw, ImageFilter
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+from histoline.imaging.decode import Picture
+from histoline.imaging.overlay import peak_of
+from histoline.imaging.structure import by_superpixels
+from histoline.imaging.synthetic import SIZE, Lesion
+from histoline.serving.client import LocalModel, MissingSignature
+from support import field, noise
+
+LESION, NORMAL = 0, 1
+SPOT = Lesion(70, 150, 45)
+
+
+def explain(model, image, class_index=-1, **options):
+    return model.explain([Picture(image)], class_index, **options)[0]
+
+
+def flags_of(model, *images):
+    return [set(each.flags) for each in model.predict(map(Picture, images))]
+
+
+def inked(image, colour):
+    stroke = Image.new("RGB", image.size, "white")
+    ImageDraw.Draw(stroke).line((0, 40, 288, 70), colour, 44)
+    return ImageChops.multiply(image, stroke)
+
+
+@pytest.mark.parametrize("portrait", [False, True])
+@pytest.mark.parametrize(("x", "y"), [(50, 50), (238, 50), (50, 174), (238, 174)])
+def test_every_view_points_at_the_lesion(demo_model, x, y, portrait):
+    image = field(Lesion(x, y, 45))
+    if portrait:
+        image, x, y = image.transpose(Image.Transpose.TRANSPOSE), y, x
+    answer = explain(demo_model, image, LESION, guided=True)
+    assert answer.saliency.shape == SIZE[::-1]
+    maps = [answer.shown(method) for method in ("gradcam", "guided")]
+    maps += [answer.fine_heatmap, *(member.heatmap for member in answer.members)]
+    assert all(Lesion(x, y, 55).holds(*peak_of(each, image.size)) for each in maps)
+    assert answer.shown("structure")[y, x] > 0.5
+    assert (answer.evidence, answer.peak_on) == ("focal", None)
+
+
+def test_the_members_add_up_to_the_ensemble(demo_model):
+    answer = explain(demo_model, field(SPOT), LESION)
+    assert [m.name for m in answer.members] == [f"efficientnet_b{n}" for n in range(3)]
+    assert sum(member.share for member in answer.members) == pytest.approx(1)
+    maps = np.array([member.heatmap for member in answer.members])
+    unclipped = ((maps > 0) & (maps < 1)).all(axis=0)
+    assert unclipped.sum() > 10
+    np.testing.assert_allclose(maps.sum(axis=0)[unclipped], answer.heatmap[unclipped], atol=1e-4)
+
+
+def test_the_maps_depend_on_the_class(demo_model):
+    lesion, normal = (explain(demo_model, field(SPOT), n, guided=True) for n in (LESION, NORMAL))
+    assert (lesion.class_name, normal.class_name) == ("lesion", "normal")
+    assert np.corrcoef(lesion.heatmap.ravel(), normal.heatmap.ravel())[0, 1] < 0
+    assert np.corrcoef(lesion.saliency.ravel(), normal.saliency.ravel())[0, 1] < 0.1
+
+
+def test_no_hot_spot_is_painted_where_there_is_no_evidence(demo_model):
+    absent, present = (explain(demo_model, field(each), LESION) for each in (None, SPOT))
+    assert absent.strength < present.strength / 2
+    assert absent.map_notes == ["No evidence for this class"]
+    assert not absent.shown().any()
+    assert absent.overlay().size == SIZE
+
+
+def test_evidence_that_is_everywhere_is_shown_as_even(demo_model):
+    everywhere = explain(demo_model, field(Lesion(144, 112, 200)), LESION)
+    assert everywhere.concentration < explain(demo_model, field(SPOT), LESION).concentration / 2
+    assert everywhere.map_notes == ["Evidence is spread evenly"]
+    assert np.ptp(everywhere.shown()) == 0 < np.ptp(everywhere.heatmap)
+
+
+@pytest.mark.parametrize("class_index", [LESION, NORMAL])
+def test_blank_and_tiny_images_give_no_nan(demo_model, class_index):
+    for image in Image.new("RGB", (1, 1), "white"), Image.new("RGB", (500, 3)), noise():
+        answer = explain(demo_model, image, class_index, guided=True)
+        numbers = [answer.strength, answer.concentration, *(m.share for m in answer.members)]
+        numbers += [answer.prediction.uncertainty, answer.prediction.unfamiliarity]
+        views = [answer.shown(each) for each in ("gradcam", "structure", "classic", "guided")]
+        maps = [answer.heatmap, answer.saliency, *(m.heatmap for m in answer.members), *views]
+        assert all(np.isfinite(each).all() for each in [numbers, *maps])
+        assert answer.overlay().size == image.size
+
+
+def test_what_is_not_tissue_is_flagged_and_tissue_seldom_is(demo, demo_model):
+    cat = Image.fromarray(skimage.data.chelsea()).resize(SIZE)
+    found = flags_of(demo_model, cat, noise(size=SIZE), Image.new("RGB", SIZE, "white"))
+    assert all("unfamiliar" in flags for flags in found)
+    assert "background" in found[2]
+    assert demo.metrics["flags"]["any"]["share"] <= 0.2
+
+
+def test_each_artefact_raises_its_own_flag(demo_model):
+    image = field()
+    spoilt = [image.filter(ImageFilter.GaussianBlur(3)), inked(image, (15, 15, 15))]
+    spoilt += [inked(image, (50, 160, 100)), inked(image, (50, 90, 210)), image.resize((600, 466))]
+    found = [flags - {"unfamiliar"} for flags in flags_of(demo_model, image, *spoilt)]
+    assert found == [set(), {"blur"}, {"dark"}, {"pen"}, {"pen"}, {"unusual_size"}]
+
+
+@pytest.mark.parametrize("portrait", [False, True])
+def test_a_peak_on_a_pen_mark_is_reported(demo_model, portrait):
+    ink = Image.new("RGB", SIZE, "white")
+    ImageDraw.Draw(ink).circle((SPOT.x, SPOT.y), 55, (120, 255, 200))
+    image = ImageChops.multiply(field(SPOT), ink)
+    image = image.transpose(Image.Transpose.TRANSPOSE) if portrait else image
+    assert explain(demo_model, image, LESION).map_notes == ["The peak lies on a pen mark"]
+
+
+def test_uncertainty_is_the_entropy_over_its_maximum(demo_model):
+    (answer,) = demo_model.predict([Picture(field(Lesion(100, 100, 20)))])
+    odds = np.array(list(answer.probabilities.values()))
+    assert answer.uncertainty == pytest.approx(-odds @ np.log2(odds), abs=1e-5)
+
+
+def test_the_structure_view_has_its_edge_where_the_tissue_has():
+    image = Image.new("RGB", (120, 120), "pink")
+    ImageDraw.Draw(image).circle((60, 60), 22, "purple")
+    rows, columns = np.indices((6, 6)) - 2.5
+    view = by_superpixels(image, np.exp(-(rows**2 + columns**2) / 3).astype("f"))
+    inside = np.asarray(image)[..., 1] == 0
+    assert view[inside].mean() > 3 * view[~inside].mean()
+    assert abs(view[60, 79] - view[60, 86]) > 0.2
+
+
+@pytest.mark.slow
+def test_a_model_that_was_exported_without_flags_still_answers(demo, tmp_path):
+    file = shutil.copytree(demo.versions[0], tmp_path / "1") / "saved_model.pb"
+    saved = SavedModel.FromString(file.read_bytes())
+    signatures = saved.meta_graphs[0].signature_def
+    del signatures["guided_gradcam"], signatures["model_info"]
+    first = {"probabilities", "class_index", "label", "class_names", "heatmap", "classic_heatmap"}
+    for name in set(signatures["gradcam"].outputs) - first:
+        del signatures["gradcam"].outputs[name]
+    file.write_bytes(saved.SerializeToString())
+    model = LocalModel(tmp_path / "1")
+    answer = explain(model, field(SPOT))
+    assert (answer.prediction.flags, answer.evidence, answer.members) == ((), None, [])
+    assert SPOT.holds(*peak_of(answer.shown(), SIZE))
+    with pytest.raises(MissingSignature, match="guided_gradcam"):
+        explain(model, field(), guided=True)
