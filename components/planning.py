@@ -15,11 +15,13 @@ def plan_training(
     images = inventory.split("train")
     ((usual, _),) = Counter((image.height, image.width) for image in images).most_common(1)
     image_size = Size(height=usual[0], width=usual[1])
+    shorter, longer = zip(*(sorted((i.height, i.width)) for i in images), strict=True)
     published = {published_resolution(i.source, i.width, i.height) for i in images}
     return TrainingPlan(
         classes=inventory.classes,
         ensemble=plan_ensemble(settings, seed, image_size),
         image_size=image_size,
         microns_per_pixel=microns_per_pixel or (published.pop() if len(published) == 1 else None),
+        sides=((min(shorter), min(longer)), (max(shorter), max(longer))),
         synthetic=inventory.is_synthetic,
     )

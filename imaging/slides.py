@@ -1,6 +1,8 @@
 """Reads a whole slide through OpenSlide, as a grid of tiles at a chosen resolution."""
 
+import functools
 import math
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,12 +10,13 @@ import openslide
 from PIL import Image
 
 from histoline.imaging.errors import InputError
-from histoline.imaging.limits import MAX_PIXELS
 
 # Outside these, a file's resolution is a printing default such as 72 dots per inch.
 PLAUSIBLE_MICRONS = (0.05, 20)
 MOST_TILES = 2_000_000
 MOST_ENLARGEMENT = 2.1
+# For one tile. The threads that read take turns at half of it.
+MOST_PIXELS_READ = 50_000_000
 
 type Box = tuple[int, int, int, int]  # Left, top, width and height, in full-size pixels.
 type Pair = tuple[float, float]
@@ -92,11 +95,16 @@ class Tiling:
         tiling = cls(slide, size, (across, down))
         if tiling.columns * tiling.rows > MOST_TILES:
             raise InputError(f"The slide has more tiles than the limit of {MOST_TILES:,}")
-        if slide.pixels_to_read((0, 0, across, down), size) > MAX_PIXELS / 8:
+        if slide.pixels_to_read((0, 0, across, down), size) > MOST_PIXELS_READ:
             raise InputError(
                 f"A tile would span {across:,} x {down:,} pixels. Check the resolutions."
             )
         return tiling
+
+    @functools.cached_property
+    def _readers(self) -> threading.Semaphore:
+        pixels = self.slide.pixels_to_read((0, 0, *self.step), self.size)
+        return threading.Semaphore(max(1, int(MOST_PIXELS_READ / 2 / pixels)))
 
     @property
     def columns(self) -> int:
@@ -116,4 +124,5 @@ class Tiling:
         """At the edge, the whole tile that ends there: padding would read as background."""
         left = max(0, min(column * self.step[0], self.slide.width - self.step[0]))
         top = max(0, min(row * self.step[1], self.slide.height - self.step[1]))
-        return self.slide.read((left, top, *self.step), self.size)
+        with self._readers:
+            return self.slide.read((left, top, *self.step), self.size)

@@ -10,7 +10,7 @@ from PIL import Image
 from scipy import ndimage
 
 from histoline.imaging import progress
-from histoline.imaging.parallel import map_in_threads
+from histoline.imaging.parallel import THREADS, map_in_threads
 from histoline.imaging.slides import Tiling
 
 OVERVIEW_SIDE = 2048
@@ -45,8 +45,9 @@ def read_overview(tiling: Tiling) -> Overview:
         return slide.read(box, (columns * width, rows * height))
 
     image = Image.new("RGB", (tiling.columns * width, tiling.rows * height))
+    threads = THREADS if per_tile <= PIXELS_PER_READ else 1
     progress.expect(len(corners), "blocks")
-    for (row, column), block in zip(corners, map_in_threads(read, corners), strict=True):
+    for (row, column), block in zip(corners, map_in_threads(read, corners, threads), strict=True):
         image.paste(block, (column * width, row * height))
         progress.advance()
     return Overview(image, (width, height))

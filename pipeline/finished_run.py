@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from histoline.components.data.inventory import INVENTORY_FILE, ImageRecord, Inventory
-from histoline.components.data.manifest import EXTERNAL
+from histoline.components.data.manifest import EXTERNAL, MISSING
+from histoline.components.data.names import read_name
+from histoline.components.data.sources import group_in
 from histoline.components.data.storage import read_bytes
 from histoline.components.settings import SourceSettings
 from histoline.imaging.errors import InputError
@@ -79,7 +81,10 @@ class FinishedRun:
             for image in images
         ]
         model_id = self.metrics["model"]["model_id"]
-        return ReviewedRun(f"Run {self.folder.name}", cases, model_id, self.rerun("reviewed.csv"))
+        by_name = not any(image.grouped_by for image in images)
+        patient = functools.partial(patient_of, self.config.data.group_pattern, by_name)
+        title = f"Run {self.folder.name}"
+        return ReviewedRun(title, cases, model_id, patient, self.rerun("reviewed.csv"))
 
     def rerun(self, manifest: str) -> str:
         """The manifest has these settings applied already, so the command takes them back."""
@@ -87,6 +92,9 @@ class FinishedRun:
         used = self.config.data.model_dump(mode="json")
         undone = [f"data.{k}={json.dumps(v)}" for k, v in defaults.items() if used[k] != v]
         undone += ["task=null"] if self.config.task == "subtype" else []
+        # It may have come from the files' names, which a dropped image does not share.
+        if microns := self.metrics["model"]["microns_per_pixel"]:
+            undone += [f"data.microns_per_pixel={microns}"]
         words = ["histoline", "run", manifest, "--out", str(self.workspace.root)]
         words += ["--config", str(self.folder / "config.yaml")]
         return shlex.join(words + [word for each in undone for word in ("--set", each)])
@@ -108,6 +116,12 @@ class FinishedRun:
         with (self.folder / name).open(newline="", encoding="utf-8") as file:
             for row in itertools.islice(csv.reader(file), 1, None):
                 yield list(map(as_typed, row))
+
+
+def patient_of(pattern: str | None, by_name: bool, name: str, typed: str) -> str | None:
+    """Where the run's patients come from file names, a dropped file's name wins."""
+    named = (pattern and group_in(pattern, name)) or (by_name and read_name(name).group)
+    return named or (None if typed in MISSING else typed)
 
 
 def _manifest_row(image: ImageRecord, has_groups: bool) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Self
 
@@ -23,7 +23,7 @@ from histoline.serving.session import ModelSession, cause_of
 from histoline.serving.tensors import MESSAGE_LIMITS, Arrays, predict_request, strings, to_arrays
 from histoline.serving.versions import DEFAULT_MODEL_NAME, find_saved_model
 
-type ImageSource = str | os.PathLike[str] | bytes | Picture
+type ImageSource = str | os.PathLike[str] | bytes | Picture | Callable[[], Picture]
 
 IMAGES_PER_REQUEST = 16
 PIXELS_PER_REQUEST = 16_000_000
@@ -162,4 +162,6 @@ def batches(pictures: Iterable[Picture]) -> Iterator[list[Picture]]:
 def _as_picture(image: ImageSource) -> Picture:
     if isinstance(image, Picture):
         return image
+    if callable(image):
+        return image()
     return decode_picture(image) if isinstance(image, bytes) else read_picture(Path(image))

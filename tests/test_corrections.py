@@ -1,15 +1,19 @@
 """From stored verdicts to a manifest, and back into a run's list of images."""
 
+import functools
 import sqlite3
 
 import pytest
 from pydantic import ValidationError
 
-from histoline.components.data.inventory import Inventory
+from histoline.components.data.inventory import SPLITS, Inventory
+from histoline.components.data.ledger import Ledger
+from histoline.components.data.splitting import assign_splits
+from histoline.components.settings import SplitSettings
 from histoline.imaging.errors import InputError
-from histoline.pipeline.finished_run import _manifest_row
-from histoline.serving.review.cases import Case
-from histoline.serving.review.corrections import correct
+from histoline.pipeline.finished_run import _manifest_row, patient_of
+from histoline.serving.review.cases import Case, ReviewedRun
+from histoline.serving.review.corrections import DISPUTED, FOREIGN, NEW_PATIENT, NO_PATIENT, correct
 from histoline.serving.review.store import DATABASE, Opinion, Store
 from histoline.serving.review.summary import summarise
 from histoline.serving.spreadsheet import write_csv
@@ -23,6 +27,7 @@ IMAGES = [
     record("/elsewhere.png", "-", split="test", is_external=True),
 ]
 CASES = [Case(i.digest, i.identity, i.path, bytes, _manifest_row(i, True)) for i in IMAGES]
+RUN = ReviewedRun(cases=CASES, patient_of=functools.partial(patient_of, None, True))
 
 
 @pytest.fixture
@@ -32,13 +37,13 @@ def store(tmp_path):
 
 def say(store, path, label, reviewer="one", version="1", **more):
     shown = {"predicted": "+", "map_class": "+", "method": "gradcam", "version": version}
-    agrees = None if label is None else label == "+"
-    opinion = Opinion(reviewer=reviewer, label=label, class_agrees=agrees, **shown, **more)
+    answers = {"label": label, "class_agrees": None if label is None else label == "+"} | more
+    opinion = Opinion(reviewer=reviewer, **shown, **answers)
     store.add(opinion, f"pixels of {path}", path, "-")
 
 
 def exported(store):
-    header, *rows = correct(CASES, store).table()
+    header, *rows = correct(RUN, store).table()
     write_csv(store.folder / "reviewed.csv", header, rows)
     return listed(store.folder / "reviewed.csv")
 
@@ -57,7 +62,7 @@ def test_all_but_the_label_is_kept_and_a_copy_is_corrected_too(store):
 def test_the_last_word_counts_and_every_word_is_stored(store):
     say(store, "/c.png", "+")
     say(store, "/c.png", None)
-    assert correct(CASES, store).changed == 0
+    assert correct(RUN, store).changed == 0
     assert summarise(store.verdicts()) == []
     assert sqlite3.connect(store.folder / DATABASE).execute(
         "SELECT count(*) FROM verdicts"
@@ -67,25 +72,62 @@ def test_the_last_word_counts_and_every_word_is_stored(store):
 def test_a_correction_outlasts_its_model_version(store):
     say(store, "/a.png", "+")
     say(store, "/a.png", None, version="2", map_agrees=True)
-    assert correct(CASES, Store(store.folder)).changed == 1
+    assert correct(RUN, Store(store.folder)).changed == 1
     newer, older = (each["overall"] for each in summarise(store.verdicts()))
     assert (newer["map_agrees"], older["class_agrees"], older["relabelled"]) == ((1, 1), (1, 1), 1)
 
 
-def test_a_label_that_reviewers_dispute_stays(store):
+@pytest.mark.parametrize("other", ["-", None])
+def test_a_label_that_reviewers_dispute_stays(store, other):
     say(store, "/a.png", "+")
-    say(store, "/a.png", "-", reviewer="two")
-    assert (exported(store)[0].label, correct(CASES, store).disputed) == ("-", ["/a.png"])
+    say(store, "/a.png", other, reviewer="two", class_agrees=False)
+    assert (exported(store)[0].label, correct(RUN, store).remarks) == ("-", {DISPUTED: ["/a.png"]})
+
+
+def test_to_disagree_later_withdraws_a_label(store):
+    say(store, "/a.png", "+")
+    say(store, "/a.png", None, version="2", class_agrees=False)
+    assert (correct(RUN, store).changed, correct(RUN, store).remarks) == (0, {})
+
+
+def test_another_models_class_is_not_applied(store):
+    say(store, "/a.png", "malignant")
+    assert (exported(store)[0].label, correct(RUN, store).remarks) == ("-", {FOREIGN: ["/a.png"]})
+
+
+def test_an_answer_from_one_tab_leaves_the_others(store):
+    say(store, "/a.png", "+", comment="crushed")
+    shown = {"reviewer": "one", "version": "1", "predicted": "+", "map_class": "-", "method": "m"}
+    merged = store.add(Opinion(**shown, map_agrees=False), "pixels of /a.png", "/a.png", "-")
+    assert (merged.label, merged.comment, merged.map_agrees, merged.method) == (
+        "+",
+        "crushed",
+        False,
+        "m",
+    )
 
 
 def test_a_dropped_image_joins_only_with_a_patient(store):
     file = store.keep_upload("pixels of new", "new.tif", encode(noise()))
-    say(store, "new", "+")
-    assert correct(CASES, store).without_patient == ["new.tif"]
+    say(store, "new", "+", patient="N/A")
+    assert correct(RUN, store).remarks == {NO_PATIENT: ["new.tif"]}
     say(store, "new", "+", patient="007")
     assert (str(file), "+", "007", None) in facts(
         exported(store), "path", "label", "group", "split"
     )
+
+
+def test_the_patient_in_a_files_name_wins(store):
+    store.keep_upload("pixels of new", "1_CRC-Prim-HE-09_5.tif", encode(noise()))
+    say(store, "new", "+", patient="09")
+    assert correct(RUN, store).remarks == {NEW_PATIENT: ["CRC-Prim-HE-09 (1_CRC-Prim-HE-09_5.tif)"]}
+
+
+def test_a_dropped_image_never_joins_a_separate_test_set():
+    named = [record(s, "a", split=s, is_external=s == "test") for s in SPLITS]
+    dropped = [record(str(number), "a") for number in range(30)]
+    sides = assign_splits(named + dropped, Ledger(settings=SplitSettings()))[3:]
+    assert {image.split for image in sides} == {"train", "validation"}
 
 
 def test_a_verdict_cannot_contradict_itself():

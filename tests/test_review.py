@@ -1,12 +1,13 @@
 """`histoline review`, in real Chromium."""
 
+import contextlib
 import http.client
 import shlex
 import shutil
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 from histoline.imaging.synthetic import Lesion
 from histoline.pipeline.finished_run import FinishedRun
@@ -93,6 +94,26 @@ def test_dropped_images_are_classified_explained_and_judged(page, url):
     said = [row[k] for k in ("name", "comment", "label", "class_agrees", "map_agrees", "map_class")]
     assert said == [f"'{HOSTILE}", f"'{HOSTILE}", "lesion", "yes", "no", "normal"]
     assert row["version"] in page.inner_text("#title")
+
+
+def test_a_comment_typed_while_the_case_loads_gives_no_verdict(page, url):
+    page.goto(url)
+    held = []
+    page.route("**/view?*", lambda route: held.append(route))
+    drop(page, {"slow.png": encode(noise(5))})
+    expect(page.locator("#name")).to_have_text("slow.png")
+    page.keyboard.type("cblur")
+    page.unroute("**/view?*")
+    for route in held:
+        with contextlib.suppress(Error):  # Unrouting may have let it go already.
+            route.continue_()
+    settle(page)
+    page.keyboard.type("ry")
+    expect(page.locator("#comment")).to_have_value("blurry")
+    assert page.locator("#verdict [aria-pressed=true]").count() == 0
+    page.keyboard.press("Escape")
+    page.fill("#comment", "")
+    expect(page.locator("#saved")).to_have_text("")
 
 
 def ask(url, method, path, headers=(), body=None):

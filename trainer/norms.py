@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
 from histoline.serving.defects import DefectLimits
 from histoline.serving.forward import CLASS_INDEX, IMAGE_BYTES, Forward
@@ -23,7 +24,8 @@ LEAST_STRENGTH = 0.5
 SAMPLED_PIXELS, SAMPLED_IMAGES = 5_000_000, (16, 96)
 
 
-def fit_norms(forward: Forward, ensemble: Ensemble, material: Material) -> Norms:
+def fit_norms(forward: Forward, ensemble: Ensemble, material: Material, sides: ArrayLike) -> Norms:
+    least_sides, most_sides = np.asarray(sides, np.float32)
     count = np.clip(SAMPLED_PIXELS // max(size.pixels for size in ensemble.sizes), *SAMPLED_IMAGES)
     seen = _measured(forward, _sample(material.train, math.ceil(count / material.class_count)))
     strengths, labels = seen["heatmap_strength"], seen["heatmap_class"]
@@ -31,8 +33,8 @@ def fit_norms(forward: Forward, ensemble: Ensemble, material: Material) -> Norms
     return Norms(
         familiarity=fit_familiarity(ensemble, material),
         defects=DefectLimits.of(seen["cells"]),
-        least_sides=seen["sides"].min(axis=0) / SIZE_TOLERANCE,
-        most_sides=seen["sides"].max(axis=0) * SIZE_TOLERANCE,
+        least_sides=least_sides / SIZE_TOLERANCE,
+        most_sides=most_sides * SIZE_TOLERANCE,
         least_strengths=LEAST_STRENGTH * np.array(usual, np.float32),
     )
 
@@ -63,8 +65,8 @@ def _sample(train: Split, of_each_class: int) -> Iterator[Sample]:
 
 
 def _measured(forward: Forward, samples: Iterator[Sample]) -> dict[str, Floats]:
-    """Each image's cells and sides, and the peak of its map for its own class."""
-    names = "cells", "sides", "heatmap_strength", "heatmap_class"
+    """Each image's cells, and the peak of its map for its own class."""
+    names = "cells", "heatmap_strength", "heatmap_class"
     measure = tf.function(forward.explain, [IMAGE_BYTES, CLASS_INDEX], autograph=False)
     results = [
         measure([each.encoded() for each in batch], [each.label_index for each in batch])

@@ -23,6 +23,8 @@ class TrainingPlan(BaseModel, frozen=True):
     image_size: Size
     microns_per_pixel: float | None
     synthetic: bool
+    # The least and the most of the training images' shorter and longer sides.
+    sides: tuple[tuple[int, int], tuple[int, int]]
     # Each split's TFRecords. TFX gives its Trainer one set of examples, which holds the features.
     image_files: dict[str, list[Path]] = {}
 

@@ -35,7 +35,7 @@ def run_fn(arguments: FnArgs) -> None:
     (run_dir / RECORD_FILE).write_text(trained.record.model_dump_json())
     seen = train.features.digests + validation.features.digests
     forward = Forward(trained.ensemble, trained.head)
-    norms = fit_norms(forward, trained.ensemble, material)
+    norms = fit_norms(forward, trained.ensemble, material, plan.sides)
     info = describe(plan, trained, norms, recipe.head, custom["code"])
     export(forward, norms, info, seen, Path(arguments.serving_model_dir))
     accuracy = trained.record.validation_balanced_accuracy
@@ -46,7 +46,7 @@ def describe(
     plan: TrainingPlan, trained: Trained, norms: Norms, head: str, code_digest: str
 ) -> ModelInfo:
     ensemble = trained.ensemble
-    facts = plan.model_dump(exclude={"ensemble", "image_files"})
+    facts = plan.model_dump(exclude={"ensemble", "image_files", "sides"})
     identity = repr((facts, ensemble.fingerprint(), code_digest)).encode()
     return ModelInfo(
         model_id=hashlib.sha256(identity + pickle.dumps((trained.head, norms))).hexdigest()[:16],

@@ -54,12 +54,16 @@ def _external_test(location: str, own: list[Listing], settings: SourceSettings) 
     return [i.changed(path=i.location, split="test", is_external=True) for i in images]
 
 
-def _grouped_by(pattern: str, images: list[Listing], *, required: bool) -> list[Listing]:
+def group_in(pattern: str, path: str) -> str | None:
     """The pattern reads the file's name, or the whole path if it has a slash."""
+    match = re.search(pattern, path if "/" in pattern else posixpath.basename(path))
+    return match and match.groupdict().get("group", match[min(1, match.re.groups)])
+
+
+def _grouped_by(pattern: str, images: list[Listing], *, required: bool) -> list[Listing]:
     grouped, unmatched = [], []
     for image in images:
-        match = re.search(pattern, image.path if "/" in pattern else posixpath.basename(image.path))
-        group = match and match.groupdict().get("group", match[min(1, match.re.groups)])
+        group = group_in(pattern, image.path)
         grouped.append(image.changed(group=group, grouped_by=None) if group else image)
         if not group:
             unmatched.append(image.path)

@@ -28,6 +28,8 @@ def assign_splits(
     sides = [image.split or named.get(unit) for unit, image in zip(units, images, strict=True)]
     missing = [split for split in SPLITS if split not in sides]
     open_splits = [s for s in SPLITS if s == "train" or s in missing or not missing]
+    if any(image.is_external for image in images):  # Nothing else joins a separate test set.
+        open_splits = [split for split in open_splits if split != "test"]
     pool = [n for n, side in enumerate(sides) if side is None or (missing and side == "train")]
     pooled = [images[n] for n in pool]
     kept = _kept_sides(pooled, open_splits, ledger)

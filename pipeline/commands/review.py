@@ -30,8 +30,7 @@ class Review:
         if not (self.store_folder / DATABASE).exists():
             raise InputError(f"{self.store_folder} holds no verdicts")
         prepare_table("--export", file)
-        reviewed = self._reviewed()
-        corrections = correct(reviewed.cases, Store(self.store_folder))
+        corrections = correct(self._reviewed(), Store(self.store_folder))
         if not corrections.rows:
             raise InputError("No dropped image has a label yet, so there is nothing to export")
         header, *rows = corrections.table()

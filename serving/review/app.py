@@ -1,6 +1,5 @@
 """The page's HTTP interface."""
 
-import getpass
 import io
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
@@ -16,7 +15,7 @@ from histoline.imaging.errors import InputError
 from histoline.imaging.overlay import PALETTES, Palette, css_colours
 from histoline.serving.answers import Method
 from histoline.serving.client import ServingError
-from histoline.serving.review.corrections import correct, has_patients
+from histoline.serving.review.corrections import correct
 from histoline.serving.review.guard import MAX_UPLOAD_BYTES, RESPONSE_HEADERS, Guard
 from histoline.serving.review.session import Session, UnknownCase
 from histoline.serving.review.store import Opinion, Verdict
@@ -68,10 +67,9 @@ def _add_cases(app: FastAPI, session: Session) -> None:
     def describe() -> dict[str, Any]:
         return session.model_facts() | {
             "title": session.run.title,
-            "reviewer": getpass.getuser(),
             "cases": session.listed(),
             "verdicts": [each.model_dump() for each in session.store.verdicts()],
-            "needs_patient": has_patients(session.run.cases),
+            "patients": session.run.patients,
             "upload_limit": MAX_UPLOAD_BYTES,
             "palettes": {name: css_colours(name) for name in PALETTES},
         }
@@ -104,7 +102,7 @@ def _add_cases(app: FastAPI, session: Session) -> None:
 def _add_results(app: FastAPI, session: Session) -> None:
     @app.get("/api/summary")
     def summary() -> dict[str, Any]:
-        corrections = correct(session.run.cases, session.store)
+        corrections = correct(session.run, session.store)
         return {
             "versions": summarise(session.store.verdicts()),
             "manifest": corrections.describe(),
@@ -115,7 +113,7 @@ def _add_results(app: FastAPI, session: Session) -> None:
 
     @app.get("/api/reviewed.csv")
     def manifest() -> Response:
-        return _download("reviewed.csv", correct(session.run.cases, session.store).table())
+        return _download("reviewed.csv", correct(session.run, session.store).table())
 
     @app.get("/api/verdicts.csv")
     def verdicts() -> Response:

@@ -37,4 +37,12 @@ class ReviewedRun:
     title: str = ""
     cases: Sequence[Case] = ()
     model_id: str | None = None
+    # From a dropped file's name and the patient that a reviewer typed, to the run's id for them.
+    patient_of: Callable[[str, str], str | None] = lambda _, typed: typed or None
     rerun: str = "histoline run reviewed.csv --out DIR"  # How to train on the exported manifest.
+
+    @property
+    def patients(self) -> list[str]:
+        """Empty where the run's own images name none."""
+        own = (case.row for case in self.cases if case.row["split"] != "external")
+        return sorted({row["patient"] for row in own if "patient" in row})

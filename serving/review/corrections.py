@@ -3,12 +3,17 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from histoline.serving.review.cases import Case
+from histoline.serving.review.cases import ReviewedRun
 from histoline.serving.review.store import Store, Verdict
 from histoline.serving.spreadsheet import FORMER_LABEL, NO_FORMER_LABEL, Cell
 
 FIRST_COLUMNS = "path", "label", "patient", "split"
+DISPUTED = "Not applied, since reviewers disagree"
+FOREIGN = "Not applied, since the run has no such class"
+NO_PATIENT = "Left out until they have a patient"
+NEW_PATIENT = "Taken as new patients. Check that the run has none of them under another id"
 
 
 @dataclass
@@ -17,9 +22,8 @@ class Corrections:
     changed: int = 0
     changed_in_test: int = 0
     added: int = 0
-    # Names of the images on which a verdict had no effect.
-    disputed: list[str] = field(default_factory=list)
-    without_patient: list[str] = field(default_factory=list)
+    # What a reviewer should know, each with the images or patients that it is about.
+    remarks: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
     def table(self) -> list[Sequence[Cell]]:
         present = dict.fromkeys(name for row in self.rows for name in row)
@@ -31,56 +35,74 @@ class Corrections:
             f"Images: {len(self.rows):,}. Labels changed: {self.changed:,}, of which in the test "
             f"split: {self.changed_in_test:,}. New images: {self.added:,}."
         ]
-        if self.disputed:
-            lines += [f"Left as they were, since reviewers disagree: {', '.join(self.disputed)}"]
-        if self.without_patient:
-            lines += [f"Left out until they have a patient: {', '.join(self.without_patient)}"]
-        return lines
+        return lines + [f"{remark}: {', '.join(names)}" for remark, names in self.remarks.items()]
 
 
-def correct(cases: Sequence[Case], store: Store) -> Corrections:
+def correct(run: ReviewedRun, store: Store) -> Corrections:
     """A correction holds for every copy of the image, and for every model version."""
     verdicts, result = store.verdicts(), Corrections()
-    identities = {case.digest: case.identity for case in cases}
-    labels = _labels(verdicts, identities)
-    for case in cases:
-        row, given = dict(case.row), labels.get(case.identity, set())
-        if len(given) > 1:
-            result.disputed.append(case.name)
-        elif given - {case.label}:
-            _relabel(row, *given)
+    identities = {case.digest: case.identity for case in run.cases}
+    classes = {case.label for case in run.cases}
+    about = defaultdict(list)
+    for verdict in verdicts:
+        about[identities.get(verdict.digest, verdict.digest)].append(verdict)
+
+    def label_for(identity: str, name: str) -> str | None:
+        given, denied = _opinions(about.get(identity, []))
+        if classes and (foreign := given - classes):  # From a model with other classes.
+            result.remarks[FOREIGN].append(name)
+            given -= foreign
+        if len(given) > 1 or given & denied:
+            result.remarks[DISPUTED].append(name)
+            return None
+        return next(iter(given), None)
+
+    for case in run.cases:
+        row = dict(case.row)
+        if (label := label_for(case.identity, case.name)) and label != case.label:
+            _relabel(row, label)
             result.changed += 1
             result.changed_in_test += row["split"] in ("test", "external")
         result.rows.append(row)
-
-    patients = {each.digest: each.patient for each in verdicts if each.patient}
-    dropped = {
-        d: each for d, each in store.uploads().items() if d in labels and d not in identities
-    }
-    needs_patient = has_patients(cases) if cases else bool(dropped.keys() & patients.keys())
-    for digest, (name, file) in dropped.items():
-        if len(labels[digest]) > 1:
-            result.disputed.append(name)
-        elif needs_patient and digest not in patients:  # It could be a tested patient's.
-            result.without_patient.append(name)
-        else:
-            row = {"path": str(file), "label": min(labels[digest]), FORMER_LABEL: NO_FORMER_LABEL}
-            result.rows.append(row | ({"patient": patients[digest]} if needs_patient else {}))
-            result.added += 1
+    typed = {each.digest: each.patient for each in verdicts if each.patient}
+    dropped = [
+        (name, file, label, run.patient_of(name, typed.get(digest, "")))
+        for digest, (name, file) in store.uploads().items()
+        if digest not in identities and (label := label_for(digest, name))
+    ]
+    _add(dropped, run, result)
     return result
 
 
-def has_patients(cases: Sequence[Case]) -> bool:
-    return any("patient" in case.row and case.row["split"] == "train" for case in cases)
+def _add(
+    dropped: list[tuple[str, Path, str, str | None]], run: ReviewedRun, result: Corrections
+) -> None:
+    known = {patient.casefold() for patient in run.patients}
+    needs_patient = bool(known) if run.cases else any(patient for *_, patient in dropped)
+    for name, file, label, patient in dropped:
+        row = {"path": str(file), "label": label, FORMER_LABEL: NO_FORMER_LABEL}
+        if needs_patient and patient is None:  # It could be a tested patient's.
+            result.remarks[NO_PATIENT].append(name)
+            continue
+        if needs_patient and patient:
+            row["patient"] = patient
+            if known and patient.casefold() not in known:
+                result.remarks[NEW_PATIENT].append(f"{patient} ({name})")
+        result.rows.append(row)
+        result.added += 1
 
 
-def _labels(verdicts: list[Verdict], identities: dict[str, str]) -> dict[str, set[str]]:
-    """For each identity, the labels that its reviewers last gave it."""
-    last = {(identities.get(v.digest, v.digest), v.reviewer): v.label for v in verdicts if v.label}
-    labels = defaultdict(set)
-    for (identity, _), label in last.items():
-        labels[identity].add(label)
-    return dict(labels)
+def _opinions(verdicts: list[Verdict]) -> tuple[set[str], set[str]]:
+    """The labels that an image's reviewers still give it, and those that they deny."""
+    given: dict[str, str] = {}
+    denied: set[tuple[str, str]] = set()
+    for each in verdicts:
+        if each.class_agrees is False:
+            denied.add((each.reviewer, each.predicted))
+        if each.label:
+            given[each.reviewer] = each.label
+            denied.discard((each.reviewer, each.label))
+    return {label for _, label in given.items() - denied}, {label for _, label in denied}
 
 
 def _relabel(row: dict[str, str], label: str) -> None:

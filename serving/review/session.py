@@ -39,7 +39,10 @@ class Session:
         with self._lock:
             dropped = list(self._dropped.values())
         tested = filter(_is_listed, self._of_run.values())
-        return [*(_listing(c, False) for c in tested), *(_listing(c, True) for c in dropped)]
+        return [
+            *(self._listing(c, False) for c in tested),
+            *(self._listing(c, True) for c in dropped),
+        ]
 
     def model_facts(self) -> dict[str, Any]:
         blank = self._model.probe()
@@ -69,7 +72,7 @@ class Session:
                 confidence=prediction.confidence,
                 is_flagged=bool(prediction.flags),
             )
-        return _listing(case, True)
+        return self._listing(case, True)
 
     def view(
         self, digest: str, class_index: int, method: Method, palette: Palette
@@ -110,6 +113,11 @@ class Session:
                 del self._waiting[digest]
         return self.store.add(opinion, digest, case.name, case.label)
 
+    def _listing(self, case: Case, is_dropped: bool) -> dict[str, Any]:
+        names = "digest", "name", "label", "predicted", "confidence", "is_flagged"
+        patient = self.run.patient_of(case.name, "") if is_dropped else None
+        return {n: getattr(case, n) for n in names} | {"dropped": is_dropped, "patient": patient}
+
     def _case(self, digest: str) -> Case:
         if case := self._of_run.get(digest) or self._dropped.get(digest):
             return case
@@ -138,11 +146,6 @@ def _is_listed(case: Case) -> bool:
 
 def _dropped(digest: str, name: str, file: Path) -> Case:
     return Case(digest, digest, name, lambda: read_file(file))
-
-
-def _listing(case: Case, is_dropped: bool) -> dict[str, Any]:
-    names = "digest", "name", "label", "predicted", "confidence", "is_flagged"
-    return {name: getattr(case, name) for name in names} | {"dropped": is_dropped}
 
 
 def _members(answer: Explanation, palette: Palette) -> list[dict[str, Any]]:

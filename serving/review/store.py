@@ -26,6 +26,7 @@ CREATE TABLE IF NOT EXISTS verdicts (
     class_agrees INTEGER, map_agrees INTEGER, label TEXT,
     patient TEXT NOT NULL, comment TEXT NOT NULL
 );
+CREATE INDEX IF NOT EXISTS by_image ON verdicts (digest, version, reviewer);
 CREATE TABLE IF NOT EXISTS uploads (
     digest TEXT PRIMARY KEY, name TEXT NOT NULL, file TEXT NOT NULL
 );
@@ -33,6 +34,15 @@ PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 NEWEST = "SELECT max(id) FROM verdicts GROUP BY digest, version, reviewer"
+EARLIER = """SELECT * FROM verdicts
+WHERE (digest, version, reviewer) = (:digest, :version, :reviewer) ORDER BY id DESC LIMIT 1"""
+# Each answer, with the columns that belong to it.
+ANSWERS = [
+    ("class_agrees", "label", "predicted"),
+    ("map_agrees", "map_class", "method"),
+    ("patient",),
+    ("comment",),
+]
 LONGEST_COMMENT = 4000
 
 type Line = Annotated[
@@ -83,13 +93,20 @@ class Store:
                 database.executescript(SCHEMA)
 
     def add(self, opinion: Opinion, digest: str, name: str, former_label: str | None) -> Verdict:
+        """The answers that `opinion` does not mention stay, though another tab gave them."""
         now = datetime.now(UTC).isoformat(timespec="seconds")
         about = {"time": now, "digest": digest, "name": name, "former_label": former_label}
         values: dict[str, Any] = opinion.model_dump() | about
         with self._database() as database:
+            database.execute("BEGIN IMMEDIATE")
+            if earlier := database.execute(EARLIER, values).fetchone():
+                for answer in ANSWERS:
+                    if answer[0] not in opinion.model_fields_set:
+                        values |= {each: earlier[each] for each in answer}
+            verdict = Verdict(**values)
             columns, marks = ", ".join(values), ", ".join(f":{each}" for each in values)
             database.execute(f"INSERT INTO verdicts ({columns}) VALUES ({marks})", values)
-        return Verdict(**values)
+        return verdict
 
     def verdicts(self) -> list[Verdict]:
         """Each reviewer's last word on each image and model version, oldest first."""

@@ -1,5 +1,6 @@
 """Classifies a slide's tiles, and keeps only what the class map and the top tiles need."""
 
+import functools
 import heapq
 import re
 from collections import Counter
@@ -13,7 +14,6 @@ from PIL import Image
 from histoline.imaging import progress
 from histoline.imaging.class_map import NOT_CLASSIFIED
 from histoline.imaging.decode import Picture
-from histoline.imaging.parallel import map_in_threads
 from histoline.imaging.slides import Tiling
 from histoline.serving.client import Predictor, ServingError
 from histoline.serving.slides.tables import Tile
@@ -36,7 +36,8 @@ class Survey:
         """Threads read the next tiles while the model works on these."""
         places = np.argwhere(chosen)[:, ::-1]
         progress.expect(len(places), "tiles")
-        predictions = self._model.iter_predict(map_in_threads(self._read, map(_place, places)))
+        readers = (functools.partial(self._read, _place(each)) for each in places)
+        predictions = self._model.iter_predict(readers)
         for (column, row), prediction in zip(map(_place, places), predictions, strict=True):
             if list(prediction.probabilities) != self._classes:
                 raise ServingError("The server's model changed its classes. Run the slide again.")

@@ -10,7 +10,8 @@ import { resetZoom, zoomBy } from "./zoom.js";
 
 function start(session) {
   byId("title").textContent = [session.title, `model ${session.version}`].filter(Boolean).join(" · ");
-  byId("reviewer").value = localStorage.reviewer ?? session.reviewer;
+  // Until they give their names, two reviewers must still not share one.
+  byId("reviewer").value = localStorage.reviewer ||= `Reviewer ${Math.random().toString(36).slice(2, 6)}`;
   const verdicts = new Verdicts(session, () => queue.draw());
   const viewer = new Viewer(session, (current, view) => current === queue.current && verdicts.open(current, view));
   const queue = new Queue(session.cases, verdicts.isReviewed, (current) => {
@@ -24,10 +25,10 @@ function start(session) {
 
   takeUploads(session.upload_limit, (added, isFirst) => {
     queue.add(added);
-    if (isFirst) queue.choose("dropped", added.digest);
+    if (isFirst && !document.activeElement.matches("#comment, #patient")) queue.choose("dropped", added.digest);
   });
   byId("reviewer").onchange = ({ target }) => {
-    localStorage.reviewer = target.value = verdicts.reviewer;
+    localStorage.reviewer = target.value = target.value.trim() || localStorage.reviewer;
     queue.open(queue.index);
   };
   byId("open-summary").onclick = () => verdicts.save().then(showSummary).catch((error) => complain(error.message));
@@ -50,7 +51,7 @@ function listenToKeys(queue, viewer, verdicts) {
     n: () => verdicts.judgeClass(false),
     m: () => verdicts.judgeMap(true),
     x: () => verdicts.judgeMap(false),
-    c: () => byId("comment").focus(),
+    c: () => verdicts.startComment(),
     o: () => viewer.toggleOverlay(),
   };
   for (let number = 1; number <= 9; number++) toggles[number] = () => verdicts.relabel(number - 1);
@@ -61,6 +62,10 @@ function listenToKeys(queue, viewer, verdicts) {
     if (event.target.matches("input, textarea, select")) {
       if (key === "escape") event.target.blur();
       return;
+    }
+    if (verdicts.earlyText !== null && event.key.length === 1) {
+      verdicts.earlyText += event.key;
+      return event.preventDefault();
     }
     const action = moves[key] ?? (event.repeat ? null : toggles[key]);
     if (!action) return;

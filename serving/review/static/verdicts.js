@@ -11,6 +11,8 @@ export class Verdicts {
     Object.assign(this, { session, onSaved, version: session.version, saving: Promise.resolve() });
     this.byDigest = Map.groupBy(session.verdicts, (each) => each.digest);
     this.unsaved = new Map();
+    this.earlyText = null;
+    byId("patients").replaceChildren(...session.patients.map((patient) => new Option(patient)));
     byId("class-yes").onclick = () => this.judgeClass(true);
     byId("class-no").onclick = () => this.judgeClass(false);
     byId("map-yes").onclick = () => this.judgeMap(true);
@@ -31,7 +33,7 @@ export class Verdicts {
   }
 
   get reviewer() {
-    return byId("reviewer").value.trim() || this.session.reviewer;
+    return localStorage.reviewer;
   }
 
   own(digest) {
@@ -43,7 +45,7 @@ export class Verdicts {
   // Until the next case's answer is on the page, there is nothing to give a verdict on.
   close() {
     this.save();
-    this.view = null;
+    this.view = this.earlyText = null;
     byId("verdict").disabled = true;
   }
 
@@ -56,8 +58,9 @@ export class Verdicts {
     const numbered = this.classes.map((name, n) => new Option(n < 9 ? `${name} (key ${n + 1})` : name));
     byId("label").replaceChildren(new Option(current.label ? "Leave as it is" : "Not given"), ...numbered);
     byId("patient-field").hidden = Boolean(current.label);
-    byId("patient").placeholder = this.session.needs_patient ? "Needed to train on it" : "Optional";
-    byId("patient").value = this.verdict.patient;
+    byId("patient").placeholder = this.session.patients.length ? "Needed to train on it" : "Optional";
+    byId("patient").value = current.patient ?? this.verdict.patient;
+    byId("patient").readOnly = Boolean(current.patient);
     byId("comment").value = this.verdict.comment;
     byId("earlier").textContent = own
       .filter((each) => each.version !== view.version && (each.label || each.comment))
@@ -65,6 +68,16 @@ export class Verdicts {
       .join("\n");
     byId("verdict").disabled = false;
     this.draw();
+    if (this.earlyText !== null) this.startComment();
+  }
+
+  // What is typed before the case has loaded waits here. As keys, it would give verdicts.
+  startComment() {
+    const text = this.earlyText ?? "";
+    this.earlyText = this.view ? null : text;
+    if (!this.view) return;
+    byId("comment").focus();
+    if (text) this.change({ comment: (byId("comment").value += text) });
   }
 
   // The same answer again takes it back. To agree with the class is to give it as the label.
@@ -77,7 +90,13 @@ export class Verdicts {
   judgeMap(agrees) {
     if (!this.view) return;
     const { map_class, method } = this.view;
-    this.change({ map_agrees: this.verdict.map_agrees === agrees ? null : agrees, map_class, method });
+    this.change({ map_agrees: this.mapAnswer === agrees ? null : agrees, map_class, method });
+  }
+
+  // A verdict on another class's or method's map is none on the map that is shown.
+  get mapAnswer() {
+    const { map_class, method, map_agrees } = this.verdict;
+    return map_class === this.view.map_class && method === this.view.method ? map_agrees : null;
   }
 
   relabel(index) {
@@ -87,14 +106,15 @@ export class Verdicts {
     this.change({ label, class_agrees: label ? label === this.view.predicted : without });
   }
 
+  // Only the changes are sent, so that this tab cannot undo what another has saved.
   change(changes, delay = 0) {
     const { version, predicted, map_class, method } = this.view;
-    const { digest } = this.current;
-    const verdict = { map_class, method, ...this.verdict, ...changes, version, predicted, digest, reviewer: this.reviewer };
-    const others = (this.byDigest.get(digest) ?? []).filter((each) => each !== this.verdict);
-    this.byDigest.set(digest, [...others, verdict]);
-    this.unsaved.set(JSON.stringify([digest, version, verdict.reviewer]), verdict);
-    this.verdict = verdict;
+    const about = { digest: this.current.digest, version, predicted, reviewer: this.reviewer };
+    const key = JSON.stringify([about.digest, version, about.reviewer]);
+    this.unsaved.set(key, { map_class, method, ...this.unsaved.get(key), ...changes, ...about });
+    const others = (this.byDigest.get(about.digest) ?? []).filter((each) => each !== this.verdict);
+    this.verdict = { ...this.verdict, ...changes, ...about };
+    this.byDigest.set(about.digest, [...others, this.verdict]);
     this.draw();
     clearTimeout(this.timer);
     this.timer = setTimeout(() => this.save(), delay);
@@ -125,8 +145,8 @@ export class Verdicts {
   }
 
   draw() {
-    const { class_agrees, map_agrees, label } = this.verdict;
-    for (const [name, answer] of [["class", class_agrees], ["map", map_agrees]]) {
+    const { class_agrees, label } = this.verdict;
+    for (const [name, answer] of [["class", class_agrees], ["map", this.mapAnswer]]) {
       byId(`${name}-yes`).ariaPressed = String(answer === true);
       byId(`${name}-no`).ariaPressed = String(answer === false);
     }
