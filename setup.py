@@ -2,7 +2,7 @@
 
 from setuptools import find_packages, setup
 
-FOLDERS = ["pipeline", "components", "trainer", "serving", "imaging"]
+FOLDERS = ["kubeflow", "pipeline", "components", "trainer", "serving", "imaging"]
 
 setup(
     name="histoline",
@@ -18,17 +18,21 @@ setup(
     entry_points={"console_scripts": ["histoline = histoline.pipeline.cli:main"]},
     install_requires=[
         "fastapi",
+        "filelock",
         "grpcio",
+        "grpcio-health-checking",
         "matplotlib",
         "numpy",
         "openslide-bin",
         "openslide-python",
         "pillow",
+        "prometheus-client",
         "pydantic>=2",
         "pyyaml",
         "rich",
         "scikit-image",
         "scipy",
+        "tenacity",
         "tensorflow-serving-api",
         "tifffile[codecs]",
         "typer",
@@ -36,10 +40,11 @@ setup(
     ],
     extras_require={
         "pipeline": [
-            "filelock",
             "huggingface-hub",
             "jinja2",
             "keras>=3",
+            "kfp>=2.17",
+            "kfp-kubernetes",
             "lightgbm",
             "openpyxl",
             "pandas",

@@ -1,9 +1,12 @@
 """Runs the `histoline` command, and measures its time and peak memory."""
 
+import contextlib
 import json
 import os
+import re
 import subprocess
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,6 +31,18 @@ def measure(*words: object) -> Measurement:
     _, status, usage = os.wait4(process.pid, 0)
     seconds, gigabytes = time.monotonic() - started, usage.ru_maxrss * 1024 / 1e9
     return Measurement(seconds, gigabytes, os.waitstatus_to_exitcode(status))
+
+
+@contextlib.contextmanager
+def serving(folder: Path | str) -> Iterator[tuple[int, str]]:
+    """`histoline serve` on a free loopback port. Yields its process id and its address."""
+    command = [str(ROOT / "run"), "serve", str(folder), "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            found = (re.search(r"gRPC at (\S+)", line) for line in server.stdout or ())
+            yield server.pid, next(match[1] for match in found if match)
+        finally:
+            server.terminate()
 
 
 def run(title: str, data: Path, workspace: Path, *settings: str) -> dict[str, Any]:

@@ -4,8 +4,6 @@ Usage: slides.py WORKSPACE, after `histoline run` on Kather.
 """
 
 import csv
-import re
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -14,7 +12,7 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 import tifffile
-from measuring import REAL_DATA, ROOT, measure
+from measuring import REAL_DATA, measure, serving
 from PIL import Image
 
 SIDE, TILE = 65_536, 512
@@ -63,19 +61,13 @@ def time_slide(slide: Path, out: Path, *source: str) -> None:
 
 
 def main(workspace: str) -> None:
-    command = [str(ROOT / "run"), "serve", workspace, "--port", "0"]
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         write_pyramid(scratch / "generated.tif")
         slides = [*REAL_DATA.glob("slides/*.svs"), scratch / "generated.tif"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                found = (re.search(r"gRPC at (\S+)", line) for line in server.stdout or ())
-                address = next(match[1] for match in found if match)
-                for slide in slides:
-                    time_slide(slide, scratch / "out", "--server", address)
-            finally:
-                server.terminate()
+        with serving(workspace) as (_, address):
+            for slide in slides:
+                time_slide(slide, scratch / "out", "--server", address)
         time_slide(slides[0], scratch / "out", "--model", workspace)
 
 

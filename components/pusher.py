@@ -9,16 +9,23 @@ from tfx.types.standard_artifacts import (
     InfraBlessing,
     Model,
     ModelBlessing,
+    ModelEvaluation,
     PushedModel,
 )
 
 from histoline.components.annotations import InputArtifact, OutputArtifact, Parameter
-from histoline.components.artifacts import saved_model_in
+from histoline.components.artifacts import Findings, load, saved_model_in
 from histoline.components.data.drift import watched_statistics
+from histoline.components.data.inventory import Inventory
+from histoline.components.evaluation.baseline import rival_of
+from histoline.components.evaluation.results import Evaluation
+from histoline.components.evaluation.verdict import Verdict
+from histoline.components.provenance import provenance
 from histoline.components.step import step
 from histoline.imaging import progress
+from histoline.imaging.errors import InputError
 from histoline.serving.model_info import STATISTICS_FILE, ModelInfo
-from histoline.serving.versions import publish, served_version
+from histoline.serving.versions import changing, publish, served_version
 
 
 def this_run(execution: ExecutionInfo) -> str:
@@ -29,24 +36,53 @@ def this_run(execution: ExecutionInfo) -> str:
 @step(watches=this_run)
 def Pusher(
     model: InputArtifact[Model],
+    inventory: InputArtifact[Findings],
     statistics: InputArtifact[ExampleStatistics],
+    evaluation: InputArtifact[ModelEvaluation],
     model_blessing: InputArtifact[ModelBlessing],
     infra_blessing: InputArtifact[InfraBlessing],
     pushed_model: OutputArtifact[PushedModel],
     serving_dir: Parameter[str],
+    run: Parameter[str] = "",
 ) -> None:
     """Sets TFX's usual properties. For a model that is served already, `pushed` is 0."""
     pushed_model.set_int_custom_property("pushed", 0)
     if not (is_model_blessed(model_blessing) and is_infra_validated(infra_blessing)):
         progress.summarise("skipped")
         return
-    candidate, version = saved_model_in(model), served_version(Path(serving_dir))
-    if version and ModelInfo.read(version).model_id == ModelInfo.read(candidate).model_id:
-        progress.summarise(f"already served, as version {version.name}")
-    else:
-        extras = {STATISTICS_FILE: watched_statistics(statistics).SerializeToString()}
-        version = publish(candidate, Path(serving_dir), extras)
-        pushed_model.set_int_custom_property("pushed", 1)
-        progress.summarise(f"version {version.name}")
+    candidate, base, verdict = (
+        saved_model_in(model),
+        Path(serving_dir),
+        load(Verdict, model_blessing),
+    )
+    inputs = {"model": model, "inventory": inventory, "evaluation": evaluation}
+    extras = provenance(
+        ModelInfo.read(candidate),
+        load(Inventory, inventory),
+        load(Evaluation, evaluation),
+        verdict,
+        run,
+        {name: artifact.id for name, artifact in inputs.items()},
+    )
+    extras[STATISTICS_FILE] = watched_statistics(statistics).SerializeToString()
+    version, is_new = push(candidate, base, verdict.baseline_version, extras)
+    progress.summarise(f"{'' if is_new else 'already served, as '}version {version.name}")
+    pushed_model.set_int_custom_property("pushed", int(is_new))
     pushed_model.set_string_custom_property("pushed_destination", str(version))
     pushed_model.set_string_custom_property("pushed_version", version.name)
+
+
+def push(
+    candidate: Path, base: Path, baseline: str | None, extras: dict[str, bytes]
+) -> tuple[Path, bool]:
+    """The candidate's version, and whether that is new."""
+    with changing(base):
+        served, rival = served_version(base), rival_of(candidate, base)
+        if served and not rival:
+            return served, False
+        if rival and rival.name != baseline:
+            raise InputError(
+                f"Version {rival.name} came to be served during this run, by a rollback or another "
+                "run, and the gate has not compared with it. Nothing was pushed. Run again."
+            )
+        return publish(candidate, base, extras), True

@@ -82,6 +82,7 @@ class GateSettings(Settings):
     # By `column`, for each of its values, or by `column.value`.
     slice_floors: dict[str, Share] = {}
     accept_new_classes: bool = False
+    accept_withdrawn: bool = False
     max_drop: Share = 0.02
     min_slice_size: Annotated[int, Field(ge=2)] = 30
 

@@ -8,6 +8,8 @@ LISTED_AT_MOST = 1000
 class InputError(Exception):
     """Bad data, settings or arguments. The message is complete, and is shown with no traceback."""
 
+    results: Sequence[object] = ()  # Of a call on many images: each one's answer or error so far.
+
     @classmethod
     def listing(cls, heading: str, problems: Sequence[str]) -> "InputError":
         lines = list(problems[:LISTED_AT_MOST])

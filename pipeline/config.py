@@ -2,13 +2,12 @@
 
 import copy
 import difflib
-import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from histoline.components.settings import (
@@ -19,24 +18,13 @@ from histoline.components.settings import (
     Task,
 )
 from histoline.imaging.errors import InputError
-from histoline.serving.versions import DEFAULT_MODEL_NAME
-from histoline.trainer.settings import EVERY_MEMBER, Recipe, Settings
+from histoline.pipeline.deployment import BeamSettings, KubeflowSettings, ServingSettings
+from histoline.trainer.settings import EVERY_MEMBER, Recipe
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 MOST_LAYERS = 20
 
 type Tree = dict[str, Any]
-
-
-class ServingSettings(Settings):
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$")] = DEFAULT_MODEL_NAME
-
-
-class BeamSettings(Settings):
-    args: Annotated[
-        tuple[Annotated[str, Field(pattern="^--")], ...],
-        BeforeValidator(lambda args: shlex.split(args) if isinstance(args, str) else args),
-    ] = ()
 
 
 class Config(Recipe):
@@ -47,6 +35,7 @@ class Config(Recipe):
     gate: GateSettings = GateSettings()
     serving: ServingSettings = ServingSettings()
     beam: BeamSettings = BeamSettings()
+    kubeflow: KubeflowSettings = KubeflowSettings()
 
     @property
     def slice_columns(self) -> list[str]:

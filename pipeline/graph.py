@@ -37,7 +37,7 @@ def build_pipeline(
     data: str, workspace: Workspace, config: Config, run_dir: Path
 ) -> tfx.dsl.Pipeline:
     """Each step gets only the settings that it uses, so that a change reruns no other."""
-    serving_dir = str(workspace.serving(config.serving.name))
+    serving_dir = str(config.serving.base(workspace))
 
     ingest = Ingest(
         data=data,
@@ -106,6 +106,9 @@ def build_pipeline(
     )
     pusher = Pusher(
         model=model,
+        inventory=inventory,
+        evaluation=evaluation,
+        run=run_dir.name,
         statistics=statistics.outputs["statistics"],
         model_blessing=blessing,
         infra_blessing=check.outputs["blessing"],

@@ -1,9 +1,8 @@
 """Runs the graph under BeamDagRunner, showing and timing each step."""
 
-import ctypes
 import gc
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,18 +11,23 @@ from ml_metadata import ListOptions, OrderByField
 from ml_metadata.proto.metadata_store_pb2 import Execution
 from pydantic_core import to_json
 from tfx import v1 as tfx
+from tfx.dsl.compiler.compiler import Compiler
+from tfx.dsl.compiler.constants import PIPELINE_RUN_ID_PARAMETER_NAME
 from tfx.orchestration.beam import beam_dag_runner
 from tfx.orchestration.metadata import Metadata
+from tfx.orchestration.portable.runtime_parameter_utils import substitute_runtime_parameter
 
-from histoline.components.report.run_record import TIMINGS_FILE, Timing
+from histoline.components.report.run_record import TIMINGS_FILE, Timing, read_timings
 from histoline.pipeline.display import Display
+from histoline.serving.memory import release_memory
 
 
 @dataclass
 class _Run:
     display: Display
     folder: Path
-    timings: dict[str, Timing] = field(default_factory=dict)
+    only: str | None
+    timings: dict[str, Timing]
     error: BaseException | None = None
 
 
@@ -33,6 +37,8 @@ class _ShownNode(beam_dag_runner.PipelineNodeAsDoFn):
 
     def _run_node(self) -> None:
         run, started = self.current, time.monotonic()
+        if run.only not in (None, self._node_id):
+            return
         with run.display.step(self._node_id) as line:
             try:
                 super()._run_node()
@@ -43,7 +49,7 @@ class _ShownNode(beam_dag_runner.PipelineNodeAsDoFn):
             if cached:
                 line.summary = "cached"
             else:
-                _release_memory()
+                release_memory()
         seconds = round(time.monotonic() - started, 2)
         run.timings[self._node_id] = Timing(seconds=seconds, cached=cached)
         (run.folder / TIMINGS_FILE).write_bytes(to_json(run.timings))
@@ -56,12 +62,6 @@ class _ShownNode(beam_dag_runner.PipelineNodeAsDoFn):
         return bool(execution.last_known_state == Execution.CACHED)
 
 
-def _release_memory() -> None:
-    """A step's graphs hold gigabytes in reference cycles, and glibc keeps what they free."""
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
-
-
 class _ShownRunner(beam_dag_runner.BeamDagRunner):
     _PIPELINE_NODE_DO_FN_CLS = _ShownNode
 
@@ -69,13 +69,18 @@ class _ShownRunner(beam_dag_runner.BeamDagRunner):
         return object.__new__(cls)
 
 
-def run_locally(pipeline: tfx.dsl.Pipeline, run_dir: Path, display: Display) -> None:
-    run = _ShownNode.current = _Run(display, run_dir)
+def run_locally(
+    pipeline: tfx.dsl.Pipeline, run_dir: Path, display: Display, only: str | None = None
+) -> None:
+    """With `only`, that one step. It finds the earlier ones' artifacts by the run's name."""
+    run = _ShownNode.current = _Run(display, run_dir, only, read_timings(run_dir))
+    compiled = Compiler().compile(pipeline)
+    substitute_runtime_parameter(compiled, {PIPELINE_RUN_ID_PARAMETER_NAME: run_dir.name})
     gc.freeze()  # Spares each collection the millions of objects that the imports made.
     # BeamDagRunner takes no options, and Beam's default runner downloads a binary.
     usual, StandardOptions.DEFAULT_RUNNER = StandardOptions.DEFAULT_RUNNER, "FnApiRunner"
     try:
-        _ShownRunner().run(pipeline)
+        _ShownRunner().run_with_ir(compiled)
     except Exception as wrapped:
         # Beam rewrites an error's message, and may change its type.
         raise (run.error or wrapped) from None

@@ -1,5 +1,6 @@
 """The --server and --model options, which several commands share."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,8 @@ from histoline.serving.versions import DEFAULT_MODEL_NAME, find_saved_model
 
 if TYPE_CHECKING:
     from histoline.serving.client import Predictor
+
+TLS_SCHEME = "grpcs://"
 
 
 @dataclass(frozen=True)
@@ -24,14 +27,21 @@ class ModelSource:
             raise InputError("Give either --server HOST:PORT or --model DIR")
         if self.folder:
             find_saved_model(self.folder, self.name)
-        elif not re.fullmatch(r"[^/\s]+:\d+", str(self.server)):
+        elif not re.fullmatch(rf"({TLS_SCHEME})?[^/\s]+:\d+", str(self.server)):
             raise InputError(
                 f"--server takes HOST:PORT, such as 127.0.0.1:8500, not {self.server!r}"
             )
 
     def open(self) -> "Predictor":
-        from histoline.serving.client import Client, LocalModel
+        from histoline.serving.client import Client, LocalModel, Tls
 
         if self.folder:
             return LocalModel(self.folder, self.name)
-        return Client(str(self.server), self.name or DEFAULT_MODEL_NAME)
+        # From the environment, since other users can read a command line.
+        files = (os.environ.get(f"HISTOLINE_{each}_FILE") for each in ("CA", "CERT", "KEY"))
+        return Client(
+            str(self.server).removeprefix(TLS_SCHEME),
+            self.name or DEFAULT_MODEL_NAME,
+            tls=Tls(*files) if str(self.server).startswith(TLS_SCHEME) else None,
+            token=os.environ.get("HISTOLINE_TOKEN", "").strip(),
+        )

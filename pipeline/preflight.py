@@ -30,7 +30,7 @@ def estimated_rows(config: Config, images: Sequence[Listing]) -> int:
 
 
 def list_for(data: str, config: Config, workspace: Workspace | None) -> list[Listing]:
-    known = served_classes(workspace.serving(config.serving.name)) if workspace else []
+    known = served_classes(config.serving.base(workspace)) if workspace else []
     return list_images(data, config.data, config.task, known)
 
 
@@ -46,7 +46,7 @@ def check_against_data(config: Config, images: Sequence[Listing]) -> Config:
 def check_against_workspace(
     config: Config, images: Sequence[Listing], workspace: Workspace
 ) -> Ledger:
-    serving_dir = workspace.serving(config.serving.name)
+    serving_dir = config.serving.base(workspace)
     ledger = open_ledger(workspace.ledger(config.serving.name), config.split, images, serving_dir)
     if (served := served_version(serving_dir)) and not config.gate.accept_new_classes:
         classes = training_classes(images)

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import re
 import time
 from collections.abc import Iterator
@@ -10,7 +11,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from histoline.imaging.atomic import write_atomically
 from histoline.imaging.errors import InputError
+
+FORMAT_VERSION, FORMAT_FILE = 1, "histoline-workspace.json"
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,16 @@ class Workspace:
             raise InputError(
                 f"{self.root} cannot be a workspace: TFX reads * ? [ ] and \\ as a pattern"
             )
+        if self._format_version() > FORMAT_VERSION:
+            raise InputError(f"{self.root} is a newer Histoline's workspace. Upgrade.")
+
+    def _format_version(self) -> int:
+        """A workspace without the file has the first format."""
+        file = self.root / FORMAT_FILE
+        try:
+            return int(json.loads(file.read_bytes())["format_version"]) if file.is_file() else 1
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{file} is damaged, or is not Histoline's") from error
 
     @property
     def artifacts(self) -> Path:
@@ -39,6 +53,10 @@ class Workspace:
     def sweeps(self) -> Path:
         return self.root / "sweeps"
 
+    @property
+    def runs(self) -> Path:
+        return self.root / "runs"
+
     def ledger(self, model_name: str) -> Path:
         return self.root / "splits" / f"{model_name}.json"
 
@@ -46,21 +64,23 @@ class Workspace:
         return self.root / "serving" / model_name
 
     @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, *, wait: bool = False) -> Iterator[None]:
         try:
             self.artifacts.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.root / "pipeline" / "lock").acquire(timeout=0)
+            lock = FileLock(self.root / "pipeline" / "lock").acquire(timeout=-1 if wait else 0)
         except Timeout as error:
             raise InputError(f"Another run is using {self.root}. Wait for it to end.") from error
         except OSError as error:
             raise InputError(f"Cannot write to {self.root}: {error.strerror}") from error
         with lock:
+            if not (file := self.root / FORMAT_FILE).exists():
+                write_atomically(file, json.dumps({"format_version": FORMAT_VERSION}).encode())
             yield
 
     def new_run(self) -> Path:
         started = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
         names = itertools.chain([started], (f"{started}-{n}" for n in itertools.count(2)))
-        run = next(path for name in names if not (path := self.root / "runs" / name).exists())
+        run = next(path for name in names if not (path := self.runs / name).exists())
         run.mkdir(parents=True)
         return run
 

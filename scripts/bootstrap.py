@@ -74,11 +74,11 @@ def install_conda_packages(specs: list[str], prefix: Path) -> None:
     asyncio.run(solve_and_install())
 
 
-def link_private_glibc() -> None:
-    glibc = PREFIX / "x86_64-conda-linux-gnu" / "sysroot" / "lib64"
-    patchelf = PREFIX / "bin" / "patchelf"
-    patched = PYTHON.with_name("python.patched")  # The original may be a link into a shared cache.
-    shutil.copy(PYTHON, patched)
+def link_private_glibc(prefix: Path) -> None:
+    glibc = prefix / "x86_64-conda-linux-gnu" / "sysroot" / "lib64"
+    patchelf, python = prefix / "bin" / "patchelf", prefix / "bin" / PYTHON.name
+    patched = python.with_name("python.patched")  # The original may be a link into a shared cache.
+    shutil.copy(python, patched)
     # patchelf corrupts the binary when it is given these edits in one call.
     call(patchelf, "--set-interpreter", glibc / "ld-linux-x86-64.so.2", patched)
     call(
@@ -89,7 +89,7 @@ def link_private_glibc() -> None:
         patched,
     )
     call(patchelf, *(word for name in PRELOADED for word in ("--add-needed", name)), patched)
-    patched.replace(PYTHON)
+    patched.replace(python)
 
 
 def install_python_packages(tools: Path, locks: list[str]) -> None:
@@ -101,22 +101,33 @@ def install_python_packages(tools: Path, locks: list[str]) -> None:
     call(*uv_pip, "install", "--python", PYTHON, "--no-deps", "--no-build-isolation", "-e", ROOT)
 
 
+def install_interpreter(prefix: Path, *further: str) -> None:
+    old_glibc = tuple(map(int, platform.libc_ver()[1].split(".")[:2])) < (2, 39)
+    print("  Python 3.12" + (" with a private glibc 2.39" if old_glibc else ""))
+    install_conda_packages([*INTERPRETER, *further, *(PRIVATE_GLIBC if old_glibc else [])], prefix)
+    if old_glibc:
+        link_private_glibc(prefix)
+
+
 def build(locks: list[str]) -> None:
-    library, version = platform.libc_ver()
-    if (library, platform.machine()) != ("glibc", "x86_64"):
-        sys.exit("Histoline needs x86-64 Linux with glibc: TFX publishes no other Linux wheels.")
-    old_glibc = tuple(map(int, version.split(".")[:2])) < (2, 39)
     print("Setting up .venv (about 3.5 GB, once)" + (", and CUDA" if len(locks) > 1 else ""))
     shutil.rmtree(PREFIX, ignore_errors=True)
     with tempfile.TemporaryDirectory() as folder:
         tools = Path(folder)
         install_tools(tools)
-        print("  Python 3.12" + (" with a private glibc 2.39" if old_glibc else ""))
-        install_conda_packages(INTERPRETER + (PRIVATE_GLIBC if old_glibc else []), PREFIX)
-        if old_glibc:
-            link_private_glibc()
+        install_interpreter(PREFIX)
         print("  TFX and the other locked packages")
         install_python_packages(tools, locks)
+
+
+def build_interpreter(*folders: str) -> None:
+    """`./run interpreter DIR`: an empty environment that pip can install TFX into."""
+    if len(folders) != 1 or (prefix := Path(folders[0]).resolve()).exists():
+        sys.exit("Usage: ./run interpreter DIR, where DIR does not exist yet")
+    with tempfile.TemporaryDirectory() as tools:
+        install_tools(Path(tools))
+        install_interpreter(prefix, "pip")
+    print(f"Install with {prefix / 'bin' / 'pip'}")
 
 
 def main(wanted_stamp: str, *locks: str) -> None:
@@ -131,8 +142,13 @@ def main(wanted_stamp: str, *locks: str) -> None:
 
 
 if __name__ == "__main__":
+    if (platform.libc_ver()[0], platform.machine()) != ("glibc", "x86_64"):
+        sys.exit("Histoline needs x86-64 Linux with glibc: TFX publishes no other Linux wheels.")
     try:
-        main(*sys.argv[1:])
+        if sys.argv[1] == "interpreter":
+            build_interpreter(*sys.argv[2:])
+        else:
+            main(*sys.argv[1:])
     except (subprocess.CalledProcessError, OSError) as error:
         sys.exit(f"Set-up failed: {error}\nRun the same command again to retry.")
     except KeyboardInterrupt:

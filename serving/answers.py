@@ -81,14 +81,15 @@ class Explanation:
     peak_on: str | None
 
     @classmethod
-    def of(cls, row: Row, version: int | None, image: Image.Image, class_index: int) -> Self:
+    def of(cls, row: Row, version: int | None, image: Image.Image, asked: int | str) -> Self:
         prediction = Prediction.of(row, version)
+        names = [*prediction.probabilities, prediction.label]  # The last is for -1.
         members = (row.get(f"member_{each}", ()) for each in ("names", "heatmaps", "shares"))
         return cls(
             prediction=prediction,
             heatmap=row["heatmap"],
             image=image,
-            class_name=[*prediction.probabilities, prediction.label][class_index],
+            class_name=asked if isinstance(asked, str) else names[asked],
             classic_heatmap=row["classic_heatmap"],
             fine_heatmap=row.get("fine_heatmap", row["heatmap"]),
             saliency=row.get("saliency"),

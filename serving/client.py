@@ -1,104 +1,104 @@
 """The Python client: the same calls for a gRPC server and for a SavedModel on disk."""
 
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+import threading
+import time
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import grpc
-import numpy as np
+import tenacity
 import tensorflow as tf
-from PIL import Image
+from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
-from histoline.imaging.decode import Picture, decode_picture, read_picture
 from histoline.imaging.errors import InputError
-from histoline.imaging.parallel import map_in_threads
-from histoline.serving.answers import Explanation as Explanation
-from histoline.serving.answers import Prediction as Prediction
-from histoline.serving.answers import Row
+from histoline.serving.answers import Explanation, Prediction
+from histoline.serving.endpoint import is_loopback
 from histoline.serving.model_info import ModelInfo
+from histoline.serving.predictor import (
+    BYTES_PER_REQUEST,
+    Answered,
+    MissingSignature,
+    Predictor,
+    Refused,
+    ServingError,
+)
 from histoline.serving.session import ModelSession, cause_of
-from histoline.serving.tensors import MESSAGE_LIMITS, Arrays, predict_request, strings, to_arrays
+from histoline.serving.tensors import MESSAGE_LIMITS, Arrays, predict_request, to_arrays
 from histoline.serving.versions import DEFAULT_MODEL_NAME, find_saved_model
 
-type ImageSource = str | os.PathLike[str] | bytes | Picture | Callable[[], Picture]
+__all__ = [
+    "Client",
+    "Explanation",
+    "InputError",
+    "LocalModel",
+    "MissingSignature",
+    "Prediction",
+    "Predictor",
+    "ServingError",
+    "Tls",
+]
 
-IMAGES_PER_REQUEST = 16
-PIXELS_PER_REQUEST = 16_000_000
-# The second keeps the model busy while the first one's answer travels.
-REQUESTS_AT_ONCE = 2
+Code = grpc.StatusCode
+FIRST_WAIT, LONGEST_WAIT = 0.25, 8
+# gRPC's own pause before it reconnects would outlast the first retries.
+RECONNECT = [("grpc.initial_reconnect_backoff_ms", 200), ("grpc.max_reconnect_backoff_ms", 2000)]
 
 
-class ServingError(InputError):
-    """The server could not be reached, or the model refused the request."""
+@dataclass(frozen=True)
+class Tls:
+    """PEM files. Without `ca`, gRPC's own roots are trusted. The other two identify the client."""
 
+    ca: str | os.PathLike[str] | None = None
+    certificate: str | os.PathLike[str] | None = None
+    key: str | os.PathLike[str] | None = None
 
-class MissingSignature(ServingError):
-    def __init__(self, signature: str) -> None:
-        super().__init__(f"This model has no {signature}. `histoline run` exports one that has.")
-
-
-class Predictor(ABC):
-    def predict(self, images: Iterable[ImageSource]) -> list[Prediction]:
-        """Classify files, or their bytes, in any supported format."""
-        return list(self.iter_predict(images))
-
-    def explain(
-        self, images: Iterable[ImageSource], class_index: int = -1, *, guided: bool = False
-    ) -> list[Explanation]:
-        """Classify, and map the evidence for `class_index` (-1: each image's predicted class)."""
-        return list(self.iter_explain(images, class_index, guided=guided))
-
-    def iter_predict(self, images: Iterable[ImageSource]) -> Iterator[Prediction]:
-        """As `predict`, for any number of images: it reads only a few ahead of the model."""
-        for _, row, version in self._answers("serving_default", images, None):
-            yield Prediction.of(row, version)
-
-    def iter_explain(
-        self, images: Iterable[ImageSource], class_index: int = -1, *, guided: bool = False
-    ) -> Iterator[Explanation]:
-        signature = "guided_gradcam" if guided else "gradcam"
-        for picture, row, version in self._answers(signature, images, class_index):
-            yield Explanation.of(row, version, picture.rgb, class_index)
-
-    def probe(self) -> Explanation:
-        """The answer for a blank image, which tells any model's classes, version and outputs."""
-        return self.explain([Picture(Image.new("RGB", (32, 32), "white"))])[0]
-
-    def info(self) -> ModelInfo:
-        outputs, _ = self._call("model_info", {"anything": strings([b""])})
-        return ModelInfo.model_validate_json(outputs["json"][0])
-
-    def _answers(
-        self, signature: str, images: Iterable[ImageSource], class_index: int | None
-    ) -> Iterator[tuple[Picture, Row, int | None]]:
-        def ask(batch: list[Picture]) -> tuple[list[Picture], Arrays, int | None]:
-            inputs = {"image_bytes": strings(list(map_in_threads(Picture.encoded, batch)))}
-            if class_index is None:
-                return batch, *self._call(signature, inputs)
-            asked = np.full(len(batch), class_index, np.int64)
-            return batch, *self._call(signature, {**inputs, "class_index": asked})
-
-        requests = batches(map_in_threads(_as_picture, images))
-        for batch, outputs, version in map_in_threads(ask, requests, REQUESTS_AT_ONCE):
-            for number, picture in enumerate(batch):
-                yield picture, {name: each[number] for name, each in outputs.items()}, version
-
-    @abstractmethod
-    def _call(self, signature: str, inputs: Arrays) -> tuple[Arrays, int | None]:
-        """The outputs, and the version that gave them."""
+    def credentials(self) -> grpc.ChannelCredentials:
+        if bool(self.certificate) != bool(self.key):
+            raise InputError("A client certificate and its key go together")
+        try:
+            files = self.ca, self.key, self.certificate
+            return grpc.ssl_channel_credentials(
+                *(Path(f).read_bytes() if f else None for f in files)
+            )
+        except OSError as error:
+            raise InputError(f"{error.filename}: {error.strerror}") from error
 
 
 class Client(Predictor):
     """Asks TF Serving, or Histoline's local server, at `host:port`."""
 
     def __init__(
-        self, address: str, model_name: str = DEFAULT_MODEL_NAME, timeout: float = 120
+        self,
+        address: str,
+        model_name: str = DEFAULT_MODEL_NAME,
+        timeout: float = 120,
+        *,
+        version: int | str | None = None,
+        retries: int = 5,
+        concurrency: int = 2,
+        bytes_per_request: int = BYTES_PER_REQUEST,
+        tls: Tls | None = None,
+        token: str | None = None,
     ) -> None:
-        self._address, self._model_name, self._timeout = address, model_name, timeout
-        self._channel = grpc.insecure_channel(address, options=MESSAGE_LIMITS)
+        """`timeout` is for a request with its retries. `version` is a number or a label."""
+        if token and not (tls or is_loopback(address.rpartition(":")[0])):
+            raise InputError("A token is sent only over TLS, or to this machine")
+        if token and not (token.isascii() and token.isprintable()):
+            raise InputError("The token holds a line break, or a character that is not ASCII")
+        self._address, self._model_name, self._version = address, model_name, version
+        self._timeout, self._retries = timeout, retries
+        self.concurrency, self.bytes_per_request = concurrency, bytes_per_request
+        self._turns = threading.BoundedSemaphore(concurrency)  # Shared by all calling threads.
+        self._metadata = [("authorization", f"Bearer {token}")] if token else []
+        options = [*MESSAGE_LIMITS, *RECONNECT]
+        self._channel = (
+            grpc.secure_channel(address, tls.credentials(), options)
+            if tls
+            else grpc.insecure_channel(address, options)
+        )
         self._stub = PredictionServiceStub(self._channel)
 
     def close(self) -> None:
@@ -110,20 +110,52 @@ class Client(Predictor):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _call(self, signature: str, inputs: Arrays) -> tuple[Arrays, int | None]:
+    def _call(self, signature: str, inputs: Arrays) -> Answered:
         request = predict_request(self._model_name, signature, inputs)
+        if isinstance(self._version, str):
+            request.model_spec.version_label = self._version
+        elif self._version is not None:
+            request.model_spec.version.value = self._version
         try:
-            response = self._stub.Predict(request, timeout=self._timeout)
+            with self._turns:
+                response = self._send(request)
         except grpc.RpcError as error:
-            is_unmet = error.code() == grpc.StatusCode.FAILED_PRECONDITION
-            if is_unmet and "not found" in error.details():
-                raise MissingSignature(signature) from error
-            if error.code() == grpc.StatusCode.UNAVAILABLE:
-                message = f"No server answers at {self._address} ({error.details()})"
-            else:
-                message = f"{self._address} answered {error.code().name}: {error.details()}"
-            raise ServingError(message) from error
+            raise self._explained(error, signature) from error
         return to_arrays(response.outputs), response.model_spec.version.value
+
+    def _send(self, request: PredictRequest) -> PredictResponse:
+        deadline = time.monotonic() + self._timeout
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_may_pass),
+            wait=tenacity.wait_exponential_jitter(FIRST_WAIT, LONGEST_WAIT, jitter=FIRST_WAIT),
+            stop=tenacity.stop_after_attempt(1 + self._retries)
+            | tenacity.stop_before_delay(self._timeout),
+            reraise=True,
+        )
+        return retrying(
+            lambda: self._stub.Predict(request, deadline - time.monotonic(), self._metadata)
+        )
+
+    def _explained(self, error: grpc.RpcError, signature: str) -> ServingError:
+        code, details = error.code(), error.details() or ""
+        if code == Code.FAILED_PRECONDITION and "not found" in details:
+            return MissingSignature(signature)
+        if code == Code.UNAVAILABLE and "queue" not in details:
+            return ServingError(f"No server answers at {self._address} ({details})")
+        is_content = code == Code.INVALID_ARGUMENT and "version label" not in details
+        kind = Refused if is_content or _is_too_large(error) else ServingError
+        return kind(f"{self._address} answered {code.name}: {details}")
+
+
+def _may_pass(error: BaseException) -> bool:
+    """A server that is restarting, or whose queue is full."""
+    if not isinstance(error, grpc.RpcError) or _is_too_large(error):
+        return False
+    return error.code() in (Code.UNAVAILABLE, Code.RESOURCE_EXHAUSTED)
+
+
+def _is_too_large(error: grpc.RpcError) -> bool:
+    return error.code() == Code.RESOURCE_EXHAUSTED and "larger than max" in (error.details() or "")
 
 
 class LocalModel(Predictor):
@@ -135,33 +167,12 @@ class LocalModel(Predictor):
         self._version = int(path.name) if path.name.isdecimal() else None
 
     def info(self) -> ModelInfo:
-        return ModelInfo.read(self._session.path)
+        return self._session.info
 
-    def _call(self, signature: str, inputs: Arrays) -> tuple[Arrays, int | None]:
+    def _call(self, signature: str, inputs: Arrays) -> Answered:
         if signature not in self._session.signatures:
             raise MissingSignature(signature)
         try:
             return self._session.call(signature, inputs), self._version
         except tf.errors.InvalidArgumentError as error:
-            raise ServingError(cause_of(error)) from error
-
-
-def batches(pictures: Iterable[Picture]) -> Iterator[list[Picture]]:
-    """Bounded in pixels too, so that large photos neither fill the memory nor a message."""
-    batch: list[Picture] = []
-    for picture in pictures:
-        batch.append(picture)
-        pixels = sum(each.rgb.width * each.rgb.height for each in batch)
-        if len(batch) == IMAGES_PER_REQUEST or pixels >= PIXELS_PER_REQUEST:
-            yield batch
-            batch = []
-    if batch:
-        yield batch
-
-
-def _as_picture(image: ImageSource) -> Picture:
-    if isinstance(image, Picture):
-        return image
-    if callable(image):
-        return image()
-    return decode_picture(image) if isinstance(image, bytes) else read_picture(Path(image))
+            raise Refused(cause_of(error)) from error

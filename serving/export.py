@@ -6,7 +6,13 @@ from pathlib import Path
 import tensorflow as tf
 
 from histoline.serving.forward import Forward
-from histoline.serving.model_info import INFO_FILE, SEEN_FILE, ModelInfo
+from histoline.serving.model_info import (
+    CHECKSUM_FILE,
+    INFO_FILE,
+    SEEN_FILE,
+    ModelInfo,
+    graph_checksum,
+)
 from histoline.serving.norms import Norms
 from histoline.serving.signatures import build_signatures
 from histoline.serving.warmup import write_warmup
@@ -24,4 +30,5 @@ def export(
     (folder / INFO_FILE).parent.mkdir()
     (folder / INFO_FILE).write_text(info.model_dump_json(indent=2), encoding="utf-8")
     (folder / SEEN_FILE).write_text("\n".join(sorted(set(seen))))
+    (folder / CHECKSUM_FILE).write_text(graph_checksum(folder))
     write_warmup(folder, info.image_size)

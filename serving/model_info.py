@@ -1,8 +1,10 @@
 """What an export records about itself, in assets.extra/histoline.json."""
 
+import hashlib
+import json
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from histoline.imaging.errors import InputError
 
@@ -11,6 +13,10 @@ INFO_FILE = "assets.extra/histoline.json"
 SEEN_FILE = "assets.extra/seen_images.txt"
 # TFDV statistics of its training images, to measure drift against.
 STATISTICS_FILE = "assets.extra/training_statistics.pb"
+# Of the graph, which holds the weights. A flipped bit there would load, and answer wrongly.
+CHECKSUM_FILE = "assets.extra/saved_model.sha256"
+LINEAGE_FILE, CARD_FILE = "assets.extra/lineage.json", "assets.extra/model_card.md"
+FORMAT_VERSION = 1
 
 
 class Size(BaseModel, frozen=True):
@@ -26,7 +32,7 @@ class Size(BaseModel, frozen=True):
 
 
 class ModelInfo(BaseModel, frozen=True):
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
     # Equal for two exports that give the same answers.
     model_id: str
     classes: list[str]
@@ -43,12 +49,37 @@ class ModelInfo(BaseModel, frozen=True):
     views: int = 1
     multiply_adds: int = 0  # In the members' convolutions, for one image.
     fine_tuned: bool = False
+    # Equal for two trainings on the same images and labels, with the same settings.
+    training_id: str = ""
 
     @classmethod
     def read(cls, saved_model: Path) -> "ModelInfo":
         try:
-            return cls.model_validate_json((saved_model / INFO_FILE).read_bytes())
-        except (OSError, ValidationError) as error:
+            fields = json.loads((saved_model / INFO_FILE).read_bytes())
+            if fields["format_version"] <= FORMAT_VERSION:
+                return cls.model_validate(fields)
+        except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"{saved_model} is not a whole Histoline model: {INFO_FILE} is missing or damaged"
             ) from error
+        raise InputError(f"{saved_model} is from a newer Histoline. Upgrade.")
+
+
+def graph_checksum(saved_model: Path) -> str:
+    with (saved_model / "saved_model.pb").open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def check_whole(saved_model: Path) -> ModelInfo:
+    info, checksum = ModelInfo.read(saved_model), saved_model / CHECKSUM_FILE
+    try:
+        (saved_model / "variables" / "variables.index").stat()
+        found = graph_checksum(saved_model)
+        # An export from before `training_id` has no checksum.
+        if (info.training_id or checksum.exists()) and checksum.read_bytes() != found.encode():
+            raise InputError(f"{saved_model} is damaged: its graph does not match its checksum")
+    except OSError as error:
+        raise InputError(
+            f"{saved_model} is not whole: {error.filename}: {error.strerror}"
+        ) from error
+    return info

@@ -6,13 +6,14 @@ from pathlib import Path
 import tensorflow as tf
 from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
 
+from histoline.serving.model_info import check_whole
 from histoline.serving.tensors import Arrays, to_arrays
 from histoline.serving.warmup import read_warmup
 
 
 class ModelSession:
     def __init__(self, saved_model: Path) -> None:
-        self.path = saved_model
+        self.path, self.info = saved_model, check_whole(saved_model)
         self._session = tf.compat.v1.Session(graph=tf.Graph())
         with self._session.graph.as_default():
             meta_graph = tf.compat.v1.saved_model.load(self._session, ["serve"], str(saved_model))

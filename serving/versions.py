@@ -1,16 +1,20 @@
 """TF Serving's folder layout: `<base>/<integer>/`, of which the highest is served."""
 
+import contextlib
 import os
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+
+from filelock import FileLock
 
 from histoline.imaging.errors import InputError
 from histoline.serving.model_info import ModelInfo
 
 DEFAULT_MODEL_NAME = "histoline"
-STAGING = ".staging"
+# Servers ignore names that are not numbers.
+STAGING, WITHDRAWN = ".staging", ".withdrawn"
 
 
 def list_versions(base: Path) -> list[Path]:
@@ -28,11 +32,24 @@ def served_classes(base: Path) -> list[str]:
     return ModelInfo.read(served).classes if served else []
 
 
+@contextlib.contextmanager
+def changing(base: Path) -> Iterator[None]:
+    """Pushes, rollbacks and pruning take turns."""
+    try:
+        base.mkdir(parents=True, exist_ok=True)
+        # Beside the folder, which scripts expect to hold nothing but numbers.
+        lock = FileLock(base.resolve().with_name(f".{base.resolve().name}.lock")).acquire()
+    except OSError as error:
+        raise InputError(f"Cannot write to {base}: {error.strerror}") from error
+    with lock:
+        yield
+
+
 def publish(saved_model: Path, base: Path, extra_files: Mapping[str, bytes] | None = None) -> Path:
     """Copy a model in as the newest version. A server sees either all of it or none."""
-    served = served_version(base)
+    taken = (int(path.name) for path in list_versions(base) + list_versions(base / WITHDRAWN))
     # The clock keeps a deleted version's number from coming back: servers remember numbers.
-    target = base / str(max(int(time.time()), int(served.name) + 1 if served else 0))
+    target = base / str(max(int(time.time()), max(taken, default=0) + 1))
     staging = base / STAGING
     shutil.rmtree(staging, ignore_errors=True)
     try:
@@ -40,15 +57,15 @@ def publish(saved_model: Path, base: Path, extra_files: Mapping[str, bytes] | No
         for name, content in (extra_files or {}).items():
             (staging / name).write_bytes(content)
         for path in [*staging.rglob("*"), staging]:
-            _flush(path)
+            flush(path)
         staging.rename(target)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
-    _flush(base)
+    flush(base)
     return target
 
 
-def _flush(path: Path) -> None:
+def flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -18,12 +18,16 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the long tests")
+    for protocol in "grpc", "rest":
+        parser.addoption(f"--{protocol}", metavar="HOST:PORT", help="for the conformance suite")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:  # Tests that share a costly fixture go to one worker.
-        shared = [name for name in ("demo", "noisy_breakhis") if name in item.fixturenames]
+        shared = [
+            name for name in ("demo", "noisy_breakhis", "two_versions") if name in item.fixturenames
+        ]
         item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.stem))
     if not config.getoption("--slow"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
@@ -65,6 +69,14 @@ def noisy_breakhis(tmp_path_factory, small_data):
         folder.mkdir(parents=True, exist_ok=True)
         shutil.copy(file, folder / f"{number}.png")
     return run_pipeline(root / "data", root / "out", "gate.min_balanced_accuracy=0.99")
+
+
+@pytest.fixture(scope="session")
+def two_versions(tmp_path_factory):
+    """A folder of two tiny versions, with `models.config` beside it. Tests change only copies."""
+    from conformance_model import write_models
+
+    return write_models(tmp_path_factory.mktemp("models")) / "histoline"
 
 
 @pytest.fixture(scope="session")

@@ -30,20 +30,20 @@ TINY = ["model.members=small_cnn", "model.weights=random", "model.min_side=32"]
 # All of these were in TensorFlow 2.1, and in every TF Serving since.
 STOCK_OPS = set(
     """
-    Abs AddN AddV2 All Any ArgMax Assert Atan2 AvgPool BatchMatMulV2 BiasAdd BroadcastGradientArgs
-    BroadcastTo Cast ConcatV2 Const Conv2D Cos DecodeJpeg DecodePng DecodeRaw DepthwiseConv2dNative
+    Abs AddN AddV2 All Any ArgMax Assert Atan2 AvgPool AvgPoolGrad BatchMatMulV2 BiasAdd
+    BroadcastGradientArgs BroadcastTo Cast ConcatOffset ConcatV2 Const Conv2D Conv2DBackpropInput
+    Cos DecodeJpeg DecodePng DecodeRaw DepthwiseConv2dNative DepthwiseConv2dNativeBackpropInput
     DivNoNan DynamicStitch EnsureShape Equal Exp ExpandDims ExtractJpegShape Fill FloorDiv FloorMod
-    GatherV2 Greater GreaterEqual Identity If Less LessEqual Log LogicalAnd LogicalOr MatMul Max
-    MaxPool Maximum Mean MergeV2Checkpoints Min Minimum Mul Neg NoOp OneHot OnesLike Pack Pad
-    ParseExampleV2 PartitionedCall Placeholder Pow Prod Range RealDiv Relu Relu6 ReluGrad Reshape
-    RestoreV2 ReverseV2 SaveV2 ScaleAndTranslate Select SelectV2 SelfAdjointEigV2 Shape
-    ShardedFilename Sigmoid Sin Size Softmax SplitV Sqrt SquaredDifference Squeeze
-    StatefulPartitionedCall StatelessIf StatelessWhile StaticRegexFullMatch StopGradient
-    StridedSlice StringJoin StringLength Sub Substr Sum Tanh TensorListConcatV2 TensorListFromTensor
+    GatherV2 Greater GreaterEqual Identity If InvertPermutation Less LessEqual Log LogSoftmax
+    LogicalAnd LogicalNot LogicalOr MatMul Max MaxPool MaxPoolGrad Maximum Mean MergeV2Checkpoints
+    Min Minimum MirrorPad Mul Neg NoOp OneHot OnesLike Pack Pad ParseExampleV2 PartitionedCall
+    Placeholder Pow Prod Range RealDiv Relu Relu6 ReluGrad Reshape RestoreV2 ReverseV2 SaveV2
+    ScaleAndTranslate Select SelectV2 SelfAdjointEigV2 Shape ShapeN ShardedFilename Sigmoid Sin Size
+    Slice Softmax SplitV Sqrt SquaredDifference Squeeze StatefulPartitionedCall StatelessIf
+    StatelessWhile StaticRegexFullMatch StopGradient StridedSlice StridedSliceGrad StringJoin
+    StringLength StringStrip Sub Substr Sum Tanh TanhGrad TensorListConcatV2 TensorListFromTensor
     TensorListGetItem TensorListReserve TensorListSetItem TensorListStack Tile TopKV2 Transpose
-    Unpack UnsortedSegmentSum Where While
-    AvgPoolGrad ConcatOffset Conv2DBackpropInput DepthwiseConv2dNativeBackpropInput LogSoftmax
-    LogicalNot MaxPoolGrad MirrorPad ShapeN Slice StringStrip TanhGrad ZerosLike
+    Unpack UnsortedSegmentSum Where While ZerosLike
     """.split()  # noqa: SIM905
 )
 
@@ -112,7 +112,7 @@ def export_plainly(ensemble, head, folder, classes=("normal", "lesion")):
     norms = Norms(Familiarity(ones, ones), DefectLimits(0, 1, 9, 9), *sides, np.zeros(count, "f"))
     facts = {"input_size": SIZE, "image_size": SIZE, "microns_per_pixel": None, "synthetic": True}
     names = [member.name for member in ensemble.members]
-    info = ModelInfo(model_id="", classes=classes, members=names, stages=[], **facts)
+    info = ModelInfo(model_id=folder.name, classes=classes, members=names, stages=[], **facts)
     export(Forward(ensemble, head), norms, info, [], folder)
     return ModelSession(folder)
 

@@ -48,7 +48,7 @@ class Run:
 
     @property
     def versions(self):
-        return sorted(self.workspace.glob("serving/histoline/*"))
+        return sorted(self.workspace.glob("serving/histoline/[0-9]*"))
 
     @property
     def steps_run(self):
@@ -64,24 +64,34 @@ def run_pipeline(data, workspace, *settings, model=SMALL_MODEL):
 
 
 @contextlib.contextmanager
-def running(announcement, *words, **options):
-    """A command that listens on a free loopback port. Yields the address that it announces."""
+def running(announcements, *words, **options):
+    """A command that listens on free loopback ports. Yields it, and the addresses that it names."""
     command = [*HISTOLINE, *map(str, words), "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as server:
         try:
-            found = (re.search(rf"{announcement} (\S+)", line) for line in server.stdout)
-            yield next(match[1] for match in found if match)
+            found = (
+                re.search(rf"(?:{'|'.join(announcements)}) (\S+)", line) for line in server.stdout
+            )
+            yield server, *(next(match[1] for match in found if match) for _ in announcements)
         finally:
             server.send_signal(signal.SIGTERM)
         assert server.wait(60) == 0
 
 
+def serving_both(folder, *words, **options):
+    return running(["gRPC at", "REST:"], "serve", folder, *words, **options)
+
+
+@contextlib.contextmanager
 def serving(folder, *words, **options):
-    return running("gRPC at", "serve", folder, *words, **options)
+    with serving_both(folder, *words, **options) as (_, address, _):
+        yield address
 
 
-def reviewing(*words, **options):
-    return running("Review page:", "review", *words, **options)
+@contextlib.contextmanager
+def reviewing(*words):
+    with running(["Review page:"], "review", *words) as (_, url):
+        yield url
 
 
 def wait_until(condition, seconds=120):

@@ -60,6 +60,7 @@ def interrupt_and_resume(small_data, tmp_path, stop, steps=None):
     ModelSession(resumed.versions[-1]).warm_up()
 
 
+@pytest.mark.slow
 def test_a_kill_during_the_features(small_data, tmp_path):
     interrupt_and_resume(small_data, tmp_path, signal.SIGKILL, ["FeatureGen"])
 

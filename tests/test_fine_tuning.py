@@ -25,6 +25,7 @@ augmentation: {mode: static, copies: 1}
 """
 
 
+@pytest.mark.slow
 def test_a_stack_with_a_plug_in_survives_a_kill_and_answers_over_grpc(
     small_data, tmp_path, browser
 ):

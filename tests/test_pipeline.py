@@ -1,5 +1,7 @@
 """Whole runs of `histoline run`, on real TFX."""
 
+import json
+import re
 import shutil
 import sqlite3
 
@@ -10,8 +12,9 @@ from PIL import Image
 from sklearn import metrics
 
 from histoline.pipeline.workspace import Workspace
+from histoline.serving.model_info import CARD_FILE, LINEAGE_FILE
 from histoline.trainer.code_digest import code_digest
-from support import artifact, noise, run_pipeline
+from support import artifact, histoline, noise, run_pipeline
 
 
 def test_the_demo_is_quiet_honest_and_finds_its_lesions(demo):
@@ -113,6 +116,38 @@ def test_the_life_of_a_workspace(small_data, tmp_path):
     retrained = run_pipeline(small_data, out, "model.min_side=96")
     assert (retrained.status, len(retrained.versions)) == (0, 2)
     assert retrained.metrics["verdict"]["comparisons"][0]["slice"] == "overall"
+
+    # After a rollback and pruning, the same run is cached, and does not push the model again.
+    assert histoline("rollback", out).returncode == 0
+    assert "artifacts of earlier runs" in histoline("prune", out, "--keep", 1).stdout
+    assert len(list(out.glob("pipeline/artifacts/Trainer/model/*"))) == 1
+    recurring = run_pipeline(small_data, out, "model.min_side=96")
+    assert (recurring.status, recurring.versions) == (3, versions)
+    assert "was rolled back" in recurring.output
+    assert "Trainer" not in recurring.steps_run
+    assert recurring.metrics["verdict"]["baseline_version"] == versions[0].name
+
+
+@pytest.mark.slow
+def test_pruned_artifacts_are_made_again_and_a_withdrawn_model_is_still_known(small_data, tmp_path):
+    first, _ = (run_pipeline(small_data, tmp_path, f"model.min_side={side}") for side in (64, 96))
+    assert histoline("rollback", tmp_path).returncode == 0
+    run_pipeline(small_data, tmp_path)
+    assert histoline("prune", tmp_path, "--keep", 1, "--caches").returncode == 0
+    again = run_pipeline(small_data, tmp_path, "model.min_side=96")
+    assert (again.status, "Trainer" in again.steps_run) == (3, True)
+    accepted = run_pipeline(small_data, tmp_path, "model.min_side=96", "gate.accept_withdrawn=true")
+    assert accepted.metrics["pushed"]
+    assert accepted.metrics["verdict"]["baseline_version"] == first.metrics["version"]
+
+
+def test_a_version_carries_its_lineage_and_its_card_and_names_no_patient(demo):
+    lineage, card = ((demo.versions[0] / name).read_text() for name in (LINEAGE_FILE, CARD_FILE))
+    assert json.loads(lineage)["run"] == demo.folder.name
+    assert json.loads(lineage)["images"]["test"] == 40
+    assert f"Balanced accuracy is {demo.metrics['overall']['balanced_accuracy']:.1%}" in card
+    assert "synthetic" in card
+    assert not re.search(r"case\d\d", lineage + card)
 
 
 def given_splits(root):

@@ -37,6 +37,7 @@ def run_fn(arguments: FnArgs) -> None:
     forward = Forward(trained.ensemble, trained.head)
     norms = fit_norms(forward, trained.ensemble, material, plan.sides)
     info = describe(plan, trained, norms, recipe.head, custom["code"])
+    info = info.model_copy(update={"training_id": training_id(plan, recipe, material)})
     export(forward, norms, info, seen, Path(arguments.serving_model_dir))
     accuracy = trained.record.validation_balanced_accuracy
     progress.summarise(f"{info.head} head, {accuracy:.1%} balanced accuracy in validation")
@@ -62,3 +63,14 @@ def describe(
         fine_tuned=any(member.tuned for member in ensemble.members),
         **facts,
     )
+
+
+def training_id(plan: TrainingPlan, recipe: Recipe, material: Material) -> str:
+    """Unlike the model's id, it outlasts an upgrade, and a GPU's different rounding."""
+    splits = [
+        sorted(zip(each.features.digests, each.features.labels.tolist(), strict=True))
+        for each in (material.train, material.validation)
+    ]
+    settings = recipe.model_dump_json(exclude_defaults=True)
+    everything = repr((splits, plan.classes, settings, plan.ensemble.fingerprint()))
+    return hashlib.sha256(everything.encode()).hexdigest()[:16]

@@ -42,11 +42,11 @@ class Ingest(BaseModel):
     """ImageExampleGen's settings."""
 
     data: str
-    source: SourceSettings
-    task: Task | None
-    split: SplitSettings
     ledger_file: Path
     serving_dir: Path
+    source: SourceSettings = SourceSettings()
+    task: Task | None = None
+    split: SplitSettings = SplitSettings()
 
     def survey(self) -> tuple[list[Listing], Ledger]:
         images = list_images(self.data, self.source, self.task, served_classes(self.serving_dir))

@@ -8,12 +8,14 @@ from tfx.orchestration.portable.data_types import ExecutionInfo
 from histoline.components.artifacts import saved_model_in
 from histoline.components.data.inventory import ImageRecord, Inventory
 from histoline.serving.model_info import ModelInfo
+from histoline.serving.rollback import withdrawn_as
 from histoline.serving.versions import served_version
 
 
 class Baseline(BaseModel):
     version: str | None = None
     classes: list[str] = []
+    withdrawn: str | None = None  # The version that the candidate was, before a rollback.
     predicted: dict[str, str] = {}  # By path, for the test images that are new to it.
 
 
@@ -27,8 +29,15 @@ def rival_of(candidate: Path, serving_dir: Path) -> Path | None:
 
 def rival_fingerprint(execution: ExecutionInfo) -> str:
     (model,) = execution.input_dict["model"]
-    rival = rival_of(saved_model_in(model), Path(execution.exec_properties["serving_dir"]))
-    return f"{rival.name} {ModelInfo.read(rival).model_id}" if rival else ""
+    candidate, base = saved_model_in(model), Path(execution.exec_properties["serving_dir"])
+    rival, withdrawn = rival_of(candidate, base), withdrawn_from(candidate, base)
+    return (f"{rival.name} {ModelInfo.read(rival).model_id}" if rival else "") + (withdrawn or "")
+
+
+def withdrawn_from(candidate: Path, serving_dir: Path) -> str | None:
+    """None too where the candidate is served all the same."""
+    is_served = served_version(serving_dir) and not rival_of(candidate, serving_dir)
+    return None if is_served else withdrawn_as(ModelInfo.read(candidate), serving_dir)
 
 
 def unseen_test_images(inventory: Inventory, seen: set[str]) -> list[ImageRecord]:

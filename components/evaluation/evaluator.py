@@ -20,6 +20,7 @@ from histoline.components.evaluation.baseline import (
     rival_fingerprint,
     rival_of,
     unseen_test_images,
+    withdrawn_from,
 )
 from histoline.components.evaluation.slices import images_by_slice, slicings_for
 from histoline.components.evaluation.uncertainty import intervals, patient_scores
@@ -62,7 +63,8 @@ def BaselineEvaluator(
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
     """The baseline is what is being served, which need not be the latest model blessed."""
-    table, baseline = load(Inventory, inventory), Baseline()
+    table = load(Inventory, inventory)
+    baseline = Baseline(withdrawn=withdrawn_from(saved_model_in(model), Path(serving_dir)))
     if rival := rival_of(saved_model_in(model), Path(serving_dir)):
         baseline.version, baseline.classes = rival.name, ModelInfo.read(rival).classes
         if baseline.classes == table.classes:

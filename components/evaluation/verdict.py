@@ -58,6 +58,7 @@ def judge(
     return Verdict(
         floor=floor,
         failures=[
+            *_withdrawn(baseline, settings),
             *_below_floors(evaluation, floors),
             *_unjudgeable(evaluation, tested, baseline, settings),
             *(_regression(each, baseline) for each in comparisons if each.is_regression),
@@ -73,6 +74,15 @@ def judge(
         baseline_version=baseline.version,
         comparisons=comparisons,
     )
+
+
+def _withdrawn(baseline: Baseline, settings: GateSettings) -> Iterator[Failure]:
+    if baseline.withdrawn and not settings.accept_withdrawn:
+        message = (
+            f"Version {baseline.withdrawn} had the same images and settings, and was rolled back. "
+            "To push this model all the same, pass --set gate.accept_withdrawn=true."
+        )
+        yield Failure(slice=OVERALL, metric="withdrawn", message=message)
 
 
 def _below_floors(results: Evaluation, floors: list[Floor]) -> Iterator[Failure]:

@@ -4,7 +4,6 @@ import json
 import shutil
 from pathlib import Path
 
-from pydantic import TypeAdapter
 from tfx.types.standard_artifacts import (
     Model,
     ModelBlessing,
@@ -21,7 +20,7 @@ from histoline.components.evaluation.results import Evaluation
 from histoline.components.evaluation.verdict import Verdict
 from histoline.components.report.gallery import Gallery
 from histoline.components.report.page import render_page
-from histoline.components.report.run_record import TIMINGS_FILE, RunRecord, Timing
+from histoline.components.report.run_record import RunRecord, read_timings
 from histoline.components.step import step
 from histoline.serving.model_info import ModelInfo
 from histoline.trainer.history import LOGS_FOLDER, RECORD_FILE, TrainingRecord
@@ -53,7 +52,7 @@ def Reporter(
         training=TrainingRecord.model_validate_json(Path(model_run.uri, RECORD_FILE).read_bytes()),
         version=pushed_model.get_string_custom_property("pushed_version") or None,
         pushed=bool(pushed_model.get_int_custom_property("pushed")),
-        timings=_timings(folder / TIMINGS_FILE),
+        timings=read_timings(folder),
     )
     record.write_tables(folder)
     if record.training.histories:
@@ -62,8 +61,3 @@ def Reporter(
     (folder / "metrics.json").write_text(metrics)
     page = render_page(record, explained)
     (folder / "report.html").write_text(page, encoding="utf-8")
-
-
-def _timings(file: Path) -> dict[str, Timing]:
-    """Only the runner can time the steps, and one that is not Histoline's leaves no file."""
-    return TypeAdapter(dict[str, Timing]).validate_json(file.read_bytes()) if file.exists() else {}

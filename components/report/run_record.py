@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from histoline.components.data.drift import Drift
 from histoline.components.data.inventory import INVENTORY_FILE, Inventory
@@ -26,6 +26,12 @@ TIMINGS_FILE = "timings.json"
 class Timing(BaseModel):
     seconds: float
     cached: bool
+
+
+def read_timings(run_dir: Path) -> dict[str, Timing]:
+    """Only the runner can time the steps, and one that is not Histoline's leaves no file."""
+    file = run_dir / TIMINGS_FILE
+    return TypeAdapter(dict[str, Timing]).validate_json(file.read_bytes()) if file.exists() else {}
 
 
 class Flagged(BaseModel):

@@ -11,7 +11,8 @@ from histoline.pipeline.commands.run import run_pipeline
 from histoline.pipeline.config import load_config
 from histoline.pipeline.display import Display
 from histoline.pipeline.workspace import Workspace
-from histoline.serving.launch import start_server
+from histoline.serving.server.launch import start_server
+from histoline.serving.server.setup import Setup
 from histoline.serving.spreadsheet import write_csv
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ def _ask_server(workspace: Workspace, name: str, files: list[Path]) -> list["Exp
     from histoline.serving.client import Client
 
     with (
-        start_server(workspace.serving(name), name, "127.0.0.1", port=0, rest_port=0) as endpoint,
+        start_server(Setup(workspace.serving(name), name)) as endpoint,
         Client(endpoint.grpc_address, name) as client,
     ):
         return client.explain(files)

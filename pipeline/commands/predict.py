@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from histoline.components.data.inventory import find_class
-from histoline.imaging.decode import Picture, read_picture
 from histoline.imaging.errors import InputError
 from histoline.imaging.files import find_images
 from histoline.imaging.parallel import map_in_threads
@@ -67,6 +66,10 @@ def predict_files(
     finally:
         if csv and results:
             _write_results(csv, results)
+    if len(versions := {each.version for each in results.values()}) > 1:
+        display.errors.print(
+            f"Versions {', '.join(sorted(map(str, versions)))} answered. --csv says which."
+        )
     if explain and results:
         display.errors.print(f"Overlays are in {explain.folder}")
     if problems:
@@ -92,18 +95,14 @@ def expand(paths: Sequence[Path]) -> list[Path]:
 def classify(
     predictor: "Predictor", files: list[Path], explain: Overlays | None, problems: list[str]
 ) -> Iterator[tuple[Path, "Prediction"]]:
-    readable: deque[Path] = deque()
+    pending = deque(files)
 
-    def pictures() -> Iterator[Picture]:
-        for file, result in zip(files, map_in_threads(_read, files), strict=True):
-            if isinstance(result, Picture):
-                readable.append(file)
-                yield result
-            else:
-                problems.append(result)
+    def note(error: InputError) -> None:
+        pending.popleft()
+        problems.append(str(error))
 
     if explain is None:
-        return ((readable.popleft(), each) for each in predictor.iter_predict(pictures()))
+        return ((pending.popleft(), each) for each in predictor.iter_predict(files, on_error=note))
     # Overlays keep the folders below the images' common one, so that equal names cannot collide.
     common = os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in files])
 
@@ -115,30 +114,28 @@ def classify(
         explanation.overlay(explain.method, explain.palette).save(target, compress_level=1)
         return file, explanation.prediction
 
-    index = _class_index(predictor, explain.class_name)
-    explanations = predictor.iter_explain(pictures(), index, guided=explain.method == "guided")
-    return map_in_threads(save, ((readable.popleft(), each) for each in explanations))
-
-
-def _class_index(predictor: "Predictor", name: str | None) -> int:
-    if name is None:
-        return -1
-    classes = list(predictor.probe().prediction.probabilities)
-    return classes.index(find_class(name, classes, "--class"))
-
-
-def _read(file: Path) -> Picture | str:
-    try:
-        return read_picture(file)
-    except InputError as error:
-        return str(error)
+    asked: int | str = -1
+    if explain.class_name:
+        asked = find_class(
+            explain.class_name, predictor.probe().prediction.probabilities, "--class"
+        )
+    is_guided = explain.method == "guided"
+    explanations = predictor.iter_explain(files, asked, guided=is_guided, on_error=note)
+    return map_in_threads(save, ((pending.popleft(), each) for each in explanations))
 
 
 def _write_results(csv: Path, results: dict[Path, "Prediction"]) -> None:
     classes = list(dict.fromkeys(name for each in results.values() for name in each.probabilities))
     write_csv(
         csv,
-        ["path", "predicted", *(f"p_{name}" for name in classes), "uncertainty", "flags"],
+        [
+            "path",
+            "predicted",
+            *(f"p_{name}" for name in classes),
+            "uncertainty",
+            "flags",
+            "version",
+        ],
         (
             [
                 str(file),
@@ -146,6 +143,7 @@ def _write_results(csv: Path, results: dict[Path, "Prediction"]) -> None:
                 *map(each.probabilities.get, classes),
                 each.uncertainty,
                 " ".join(each.flags),
+                each.version,
             ]
             for file, each in results.items()
         ),

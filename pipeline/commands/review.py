@@ -1,29 +1,32 @@
 """`histoline review`."""
 
 import contextlib
-import ipaddress
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from histoline.imaging.errors import InputError
 from histoline.pipeline.display import Display
-from histoline.pipeline.finished_run import FinishedRun
+from histoline.pipeline.environment import require_pipeline_extra
 from histoline.pipeline.model_source import ModelSource
 from histoline.pipeline.outputs import prepare_folder, prepare_table
 from histoline.pipeline.workspace import Workspace
-from histoline.serving.endpoint import address_of, listen
+from histoline.serving.endpoint import address_of, is_loopback, listen
 from histoline.serving.review.cases import ReviewedRun
 from histoline.serving.review.corrections import correct
 from histoline.serving.review.store import DATABASE, Store
 from histoline.serving.spreadsheet import write_csv
+
+if TYPE_CHECKING:
+    from histoline.pipeline.finished_run import FinishedRun
 
 DEFAULT_STORE = Path("histoline-reviews")
 
 
 @dataclass(frozen=True)
 class Review:
-    run: FinishedRun | None
+    run: "FinishedRun | None"
     store_folder: Path
 
     def export(self, file: Path, display: Display) -> None:
@@ -67,7 +70,7 @@ class Review:
             address, port = listener.getsockname()[:2]
             display.say(f"Review page: http://{address_of(host, port)}/", "bold green")
             display.say(f"Verdicts are kept in {self.store_folder}. Ctrl-C stops it.")
-            if not ipaddress.ip_address(address).is_loopback:
+            if not is_loopback(address):
                 display.say("It has no login: all who reach that port see the images.", "yellow")
             config = uvicorn.Config(
                 build_app(session, Guard(host, names)),
@@ -94,4 +97,7 @@ class Review:
 def open_review(folder: Path | None, run: str, store: Path | None) -> Review:
     if folder is None:
         return Review(None, store or DEFAULT_STORE)
+    require_pipeline_extra()
+    from histoline.pipeline.finished_run import FinishedRun
+
     return Review(FinishedRun.find(Workspace(folder.resolve()), run), store or folder / "reviews")

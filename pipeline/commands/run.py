@@ -5,18 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from histoline.components.data.storage import absolute
 from histoline.pipeline.cluster import leading
 from histoline.pipeline.config import Config
 from histoline.pipeline.display import Display
-from histoline.pipeline.preflight import (
-    check_against_data,
-    check_against_workspace,
-    check_apart,
-    estimated_rows,
-    list_for,
-)
-from histoline.pipeline.workspace import Workspace
+from histoline.pipeline.starting import check_run
 
 
 @dataclass(frozen=True)
@@ -26,21 +18,15 @@ class Outcome:
 
 
 def run_pipeline(data: str, out: Path, config: Config, display: Display) -> Outcome:
-    workspace, data = Workspace(out.resolve()), absolute(data)
-    check_apart(workspace, data, config)
-    images = list_for(data, config, workspace)
-    config = check_against_data(config, images)
-    check_against_workspace(config, images, workspace)
-    rows = estimated_rows(config, images)
-    del images
+    checked = check_run(data, out, config)
+    data, workspace, config = checked.data, checked.workspace, checked.config
     with workspace.locked():
-        run_dir = workspace.new_run()
-        (run_dir / "config.yaml").write_text(config.to_yaml(data), encoding="utf-8")
+        run_dir = checked.make_folder()
         display.log_to(run_dir / "run.log")
         with display.step("Weights") as line:
             from histoline.pipeline.readiness import check_members
 
-            check_members(config, rows)
+            check_members(config, checked.rows)
             line.summary = ", ".join(config.model.members)
         with display.step("Loading TFX"):
             from histoline.pipeline.graph import build_pipeline
@@ -51,12 +37,12 @@ def run_pipeline(data: str, out: Path, config: Config, display: Display) -> Outc
             run_locally(pipeline, run_dir, display)
         workspace.mark_latest(run_dir)
     metrics = json.loads((run_dir / "metrics.json").read_bytes())
-    _show_verdict(metrics, display)
+    show_verdict(metrics, display)
     display.say(f"Report: {out / 'runs' / run_dir.name / 'report.html'}")
     return Outcome(metrics["blessed"], run_dir)
 
 
-def _show_verdict(metrics: dict[str, Any], display: Display) -> None:
+def show_verdict(metrics: dict[str, Any], display: Display) -> None:
     overall, verdict = metrics["overall"], metrics["verdict"]
     display.say()
     if metrics["blessed"]:

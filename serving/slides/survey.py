@@ -52,9 +52,9 @@ class Survey:
         """For each class, its most confident tiles, each beside its map. Flagged ones come last."""
         for earlier in folder.glob(f"*{HEATMAP_ENDING}"):
             earlier.unlink()
-        for index, (name, best) in enumerate(zip(self._classes, self._best, strict=True)):
+        for name, best in zip(self._classes, self._best, strict=True):
             places = [place for *_, place in sorted(best, reverse=True)]
-            explanations = self._model.iter_explain(map(self._read, places), index)
+            explanations = self._model.iter_explain(map(self._read, places), name)
             for rank, (place, each) in enumerate(zip(places, explanations, strict=True), start=1):
                 left, top, *_ = self._tiling.box(*place)
                 stem = f"{re.sub(r'[^\w+-]+', '_', name)[:60]}_{rank}_x{left}_y{top}"

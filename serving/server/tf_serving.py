@@ -17,26 +17,36 @@ import grpc
 
 from histoline.imaging.errors import InputError
 from histoline.serving.endpoint import Endpoint, address_of, listen
+from histoline.serving.server.setup import Setup
 
 BINARY = "tensorflow_model_server"
 EVERY_INTERFACE = "0.0.0.0"
 
 
 @contextlib.contextmanager
-def tf_serving(base: Path, name: str, host: str, port: int, rest_port: int) -> Iterator[Endpoint]:
+def tf_serving(setup: Setup) -> Iterator[Endpoint]:
     with contextlib.ExitStack() as stack:
-        private = Path(stack.enter_context(tempfile.TemporaryDirectory()), "grpc.sock")
-        listener = stack.enter_context(listen(host, port))
-        port, is_open = listener.getsockname()[1], host == EVERY_INTERFACE
-        if is_open:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        private, models, monitoring = (folder / n for n in ("grpc.sock", "models", "monitoring"))
+        models.write_text(setup.model_config())
+        monitoring.write_text("prometheus_config { enable: true }")
+        listener = stack.enter_context(listen(setup.host, setup.port))
+        host, port, rest_port = setup.host, listener.getsockname()[1], 0
+        if is_open := host == EVERY_INTERFACE:
+            if setup.rest_port is not None:
+                with listen(host, setup.rest_port) as rest_listener:
+                    rest_port = rest_listener.getsockname()[1]
             listener.close()
         command = [
             BINARY,
-            f"--model_name={name}",
-            f"--model_base_path={base.resolve()}",
+            f"--model_config_file={models}",
+            # At start-up it reads the labels before it has loaded any version.
+            "--allow_version_labels_for_unavailable_models=true",
+            f"--monitoring_config_file={monitoring}",
+            "--enable_grpc_healthcheck_service=true",
             f"--grpc_socket_path={private}",
             f"--port={port if is_open else 0}",
-            f"--rest_api_port={rest_port if is_open else 0}",
+            f"--rest_api_port={rest_port}",
         ]
         process = stack.enter_context(subprocess.Popen(command))
         stack.callback(process.terminate)
@@ -44,7 +54,7 @@ def tf_serving(base: Path, name: str, host: str, port: int, rest_port: int) -> I
         if not is_open:
             threading.Thread(target=_relay, args=(listener, private), daemon=True).start()
             stack.callback(listener.shutdown, socket.SHUT_RDWR)
-        rest = address_of(host, rest_port) if is_open and rest_port else None
+        rest = address_of(host, rest_port) if rest_port else None
         yield Endpoint("TF Serving", address_of(host, port), rest, lambda: process.poll() is None)
 
 

@@ -1,0 +1,1 @@
+"""The TFX graph as a pipeline for open-source Kubeflow Pipelines."""

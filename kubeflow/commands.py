@@ -1,0 +1,50 @@
+"""`histoline kubeflow compile` and `submit`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from histoline.imaging.errors import InputError
+from histoline.kubeflow.submitting import Destination, submit
+from histoline.pipeline.config import config_from, layers_of, merged, parse_override
+from histoline.pipeline.display import Display
+from histoline.pipeline.outputs import prepare_table
+
+
+def compile_to(file: Path, source: str, overrides: Sequence[str], display: Display) -> None:
+    tree = merged([*layers_of({"extends": source}, Path()), *map(parse_override, overrides)])
+    config = config_from(tree)
+    if file.suffix not in (".yaml", ".yml"):
+        raise InputError("--out takes a .yaml file: KFP's JSON has no room for volumes")
+    prepare_table("--out", file)
+    display.log_to()
+    from histoline.kubeflow.compiling import compile_pipeline
+
+    steps = compile_pipeline(config, tree, file)
+    display.say(f"Wrote {file}: {len(steps)} steps, in the image {config.kubeflow.image}.")
+    display.say(f"Next: histoline kubeflow submit {file} --host URL")
+
+
+def submit_to(
+    destination: Destination,
+    file: Path,
+    parameters: dict[str, Any],
+    cron: str | None,
+    display: Display,
+) -> None:
+    given = {name: value for name, value in parameters.items() if value is not None}
+    if "kubeflow" in merged(list(map(parse_override, given.get("settings", ())))):
+        raise InputError("The kubeflow settings are fixed by `histoline kubeflow compile`")
+    _check_keys(given.get("settings", ()))
+    display.log_to()
+    started = submit(destination, file, given, cron)
+    display.say(f"Started {'the recurring run' if cron else 'run'} {started}", "bold green")
+
+
+def _check_keys(settings: Sequence[str]) -> None:
+    """A typo is reported now. Whether the values suit the compiled ones shows only in the pod."""
+    try:
+        config_from(merged(list(map(parse_override, settings))))
+    except InputError as error:
+        if "is not a setting" in str(error):
+            raise

@@ -1,0 +1,97 @@
+"""Reads the TFX graph, and declares a KFP task for each of its components."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from kfp import compiler, dsl, kubernetes
+
+from histoline.imaging.errors import InputError
+from histoline.kubeflow.components import last_step, step
+from histoline.kubeflow.submitting import ACCOUNT_NOTE
+from histoline.pipeline.config import Config, Tree
+from histoline.pipeline.deployment import KubeflowSettings
+from histoline.pipeline.graph import build_pipeline
+from histoline.pipeline.workspace import Workspace
+
+GPU_STEPS = "FeatureGen", "Trainer"
+DATA, WORKSPACE, MODELS = "/data", "/workspace", "/models"
+# The claims that the manifests declare.
+VOLUMES = {"histoline-data": DATA, "histoline-workspace": WORKSPACE, "histoline-models": MODELS}
+
+
+def compile_pipeline(config: Config, tree: Tree, file: Path) -> list[str]:
+    """`tree` is `config` as typed, since its paths are the pods' to resolve. Returns the steps."""
+    cluster = config.kubeflow
+    nodes = build_pipeline(DATA, Workspace(Path(WORKSPACE)), config, Path("run")).components
+    names = [node.id for node in nodes]
+    if unknown := set(cluster.step_memory) - set(names):
+        raise InputError(
+            f"kubeflow.step_memory: there is no step {min(unknown)}. The steps: {', '.join(names)}"
+        )
+    description = "From histopathology images to an evaluated, explainable model."
+    description += f" {ACCOUNT_NOTE}{cluster.service_account}" if cluster.service_account else ""
+
+    @dsl.pipeline(name="histoline", description=description)
+    def histoline(
+        data: str = DATA,
+        workspace: str = WORKSPACE,
+        serving_root: str = config.serving.root or MODELS,
+        config: str = "",
+        settings: list = [],  # type: ignore[type-arg]  # noqa: B006
+    ) -> bool:
+        first = {
+            "serving_root": serving_root,
+            "compiled": json.dumps(tree),
+            "config": config,
+            "settings": settings,
+        }
+        tasks: dict[str, Any] = {}
+        for node in nodes:
+            run = tasks[names[0]].output if tasks else ""
+            inputs = {"node": node.id, "run": run, "data": data, "workspace": workspace}
+            task = tasks[node.id] = _task(
+                node.id, node is nodes[-1], cluster, inputs | ({} if tasks else first)
+            )
+            task.after(*(tasks[each.id] for each in sorted(node.upstream_nodes, key=nodes.index)))
+        return tasks[names[-1]].outputs["Output"]
+
+    compiler.Compiler().compile(histoline, str(file))
+    return names
+
+
+def _task(node: str, is_last: bool, cluster: KubeflowSettings, inputs: dict[str, Any]) -> Any:
+    gpus = cluster.gpus if node in GPU_STEPS else 0
+    image = (gpus and cluster.gpu_image) or cluster.image
+    component = dsl.component(
+        last_step if is_last else step, base_image=image, install_kfp_package=False
+    )
+    component.component_spec.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", node).lower()
+    memory = cluster.step_memory.get(node, cluster.memory)
+    task = component(**inputs).set_display_name(node)
+    # KFP's cache cannot see a file change. TFX's, inside the step, can.
+    task.set_caching_options(False)
+    task.set_cpu_request(f"{cluster.cpus:g}").set_memory_request(memory).set_memory_limit(memory)
+    if gpus:
+        task.set_accelerator_type(cluster.gpu_resource).set_accelerator_limit(gpus)
+        kubernetes.add_toleration(task, cluster.gpu_resource, "Exists", effect="NoSchedule")
+    _connect(task, cluster)
+    return task
+
+
+def _connect(task: Any, cluster: KubeflowSettings) -> None:
+    # A claim of one's own replaces the usual one at the same place.
+    usual = {
+        claim: place for claim, place in VOLUMES.items() if place not in cluster.volumes.values()
+    }
+    for claim, place in (usual | cluster.volumes).items():
+        if place:
+            kubernetes.mount_pvc(task, claim, place)
+    for secret, place in cluster.secrets.items():
+        kubernetes.use_secret_as_volume(task, secret, place)
+    for variable, source in cluster.secret_env.items():
+        secret, key = source.split("/")
+        kubernetes.use_secret_as_env(task, secret, {key: variable})
+    if cluster.image_pull_secrets:
+        kubernetes.set_image_pull_secrets(task, list(cluster.image_pull_secrets))

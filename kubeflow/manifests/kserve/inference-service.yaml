@@ -1,0 +1,19 @@
+apiVersion: serving.kserve.io/v1beta1
+kind: InferenceService
+metadata:
+  name: histoline
+spec:
+  predictor:
+    minReplicas: 1
+    maxReplicas: 8
+    model:
+      modelFormat: {name: tensorflow}
+      # KServe's default, 2.6.2, is far older than the TensorFlow that exports the model.
+      runtimeVersion: 2.20.0
+      storageUri: pvc://histoline-models/histoline
+      # Knative routes to one port. Without this one, it is REST's.
+      ports:
+        - {name: h2c, containerPort: 9000, protocol: TCP}
+      resources:
+        requests: {cpu: "2", memory: 4Gi}
+        limits: {cpu: "4", memory: 8Gi}

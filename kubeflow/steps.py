@@ -1,0 +1,97 @@
+"""What happens inside a step's pod.
+
+Each runs TFX's own launcher for one node, against the workspace that all of them mount. So the
+gate, the splits and the cache are the local runner's, and not an imitation of them.
+"""
+
+import contextlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from kfp.dsl import HTML, ClassificationMetrics, Metrics
+
+from histoline.components.data.storage import absolute
+from histoline.imaging.errors import InputError
+from histoline.pipeline.display import Display
+from histoline.pipeline.environment import set_environment
+from histoline.pipeline.workspace import Workspace
+
+SHOWN = "balanced_accuracy", "accuracy", "auc", "f1", "calibration_error"
+
+
+def start_run(
+    data: str, workspace: str, serving_root: str, compiled: str, config: str, settings: list[str]
+) -> str:
+    """Settles the settings, once for all steps. Returns the run's name."""
+    with _in_pod(workspace):
+        from histoline.pipeline.config import config_from, layers_of, merged, parse_override
+        from histoline.pipeline.readiness import check_members
+        from histoline.pipeline.starting import check_run
+
+        layers = [json.loads(compiled), *layers_of({"extends": config}, Path())]
+        layers += [{"serving.root": serving_root or None}, *map(parse_override, settings)]
+        checked = check_run(data, Path(workspace), config_from(merged(layers)))
+        check_members(checked.config, checked.rows)
+        return checked.make_folder().name
+
+
+def run_step(node: str, run: str, data: str, workspace: str) -> None:
+    with _in_pod(workspace) as place:
+        from histoline.pipeline.config import load_config
+        from histoline.pipeline.graph import build_pipeline
+        from histoline.pipeline.local_runner import run_locally
+
+        folder = place.runs / run
+        if not folder.is_dir():
+            raise InputError(f"{folder} is missing. Every step must mount the same {workspace}.")
+        pipeline = build_pipeline(
+            absolute(data), place, load_config(str(folder / "config.yaml")), folder
+        )
+        if node not in [component.id for component in pipeline.components]:
+            raise InputError(
+                f"This image's Histoline has no step {node}. Compile the pipeline again."
+            )
+        run_locally(pipeline, folder, Display(), only=node)
+
+
+def finish_run(
+    run: str, workspace: str, metrics: Metrics, confusion: ClassificationMetrics, report: HTML
+) -> bool:
+    with _in_pod(workspace) as place:
+        from histoline.pipeline.commands.run import show_verdict
+
+        folder = place.runs / run
+        if not (folder / "metrics.json").exists():
+            raise InputError(
+                "A step did not run. Compile the pipeline again, with this image's Histoline."
+            )
+        place.mark_latest(folder)
+    found = json.loads((folder / "metrics.json").read_bytes())
+    show_verdict(found, Display())
+    # KFP's metadata takes numbers, but no null.
+    figures = {name: found["overall"][name] for name in SHOWN if found["overall"][name] is not None}
+    for name, value in (figures | {"blessed": found["blessed"], "pushed": found["pushed"]}).items():
+        metrics.log_metric(name, float(value))
+    confusion.log_confusion_matrix(found["classes"], found["overall"]["confusion_matrix"])
+    shutil.copyfile(folder / "report.html", report.path)
+    return bool(found["blessed"])
+
+
+@contextlib.contextmanager
+def _in_pod(workspace: str) -> Iterator[Workspace]:
+    """The lock is waited for, so that two runs' steps take turns at the SQLite file."""
+    set_environment()
+    try:
+        if "://" in workspace:
+            raise InputError("The workspace must be a mounted folder, not a URL")
+        place = Workspace(Path(workspace).resolve())
+        # The Trainer reads the weights that an earlier pod downloaded.
+        os.environ.setdefault("HF_HUB_CACHE", str(place.cache / "weights"))
+        with place.locked(wait=True):
+            yield place
+    except InputError as error:
+        Display().complain(f"Error: {error}")
+        raise SystemExit(2) from error

@@ -1,0 +1,31 @@
+"""The pipeline for Python programs. Import this before TensorFlow, Keras or TFX."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from histoline.pipeline.environment import require_pipeline_extra, set_environment
+
+if TYPE_CHECKING:
+    from tfx.v1.dsl import Pipeline
+
+set_environment()
+require_pipeline_extra()
+
+
+def make_pipeline(
+    data: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    config: str = "default",
+    settings: Sequence[str] = (),
+) -> tuple["Pipeline", Path]:
+    """What `histoline run` runs, for one run under a TFX runner, and the folder of its results."""
+    from histoline.pipeline.config import load_config
+    from histoline.pipeline.graph import build_pipeline
+    from histoline.pipeline.starting import check_run
+
+    checked = check_run(os.fspath(data), Path(out), load_config(config, settings))
+    with checked.workspace.locked():
+        folder = checked.make_folder()
+    return build_pipeline(checked.data, checked.workspace, checked.config, folder), folder

@@ -1,0 +1,93 @@
+"""What the commands share: options, and the way that they end."""
+
+import contextlib
+import re
+import shutil
+import signal
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from histoline.imaging.errors import InputError
+from histoline.pipeline.environment import require_pipeline_extra
+
+if TYPE_CHECKING:
+    from histoline.pipeline.display import Display
+
+OUR_FAULT, BAD_INPUT, NOT_BLESSED, INTERRUPTED = 1, 2, 3, 130
+
+Data = Annotated[
+    str,
+    Argument(
+        help="A folder per class, train/val/test folders, the BreakHis tree, or a manifest "
+        "(CSV, TSV, xlsx)."
+    ),
+]
+ConfigSource = Annotated[
+    str,
+    Option(
+        "--config",
+        metavar="PRESET|FILE",
+        help="A YAML file, or default, quick, accurate, large, paper_a, paper_a_large, paper_b, "
+        "stack_1a to stack_4d.",
+    ),
+]
+Overrides = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a setting, such as split.seed=1."),
+]
+ModelName = Annotated[
+    str | None, Option("--name", help="The model's name, where that is not `histoline`.")
+]
+Server = Annotated[
+    str | None,
+    Option(metavar="HOST:PORT", help="Ask this server; over TLS with grpcs:// in front."),
+]
+Model = Annotated[Path | None, Option(metavar="DIR", help="Or load this workspace or SavedModel.")]
+
+
+@contextlib.contextmanager
+def command(*, needs_pipeline: bool = False) -> Iterator["Display"]:
+    """Turns whatever goes wrong into one message and an exit status."""
+    from histoline.pipeline.display import Display
+
+    display = Display()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        if needs_pipeline:
+            require_pipeline_extra()
+        yield display
+    except InputError as error:
+        display.complain(f"Error: {error}")
+        display.discard_temporary_log()
+        raise typer.Exit(BAD_INPUT) from error
+    except KeyboardInterrupt as error:
+        display.complain("Interrupted.")
+        display.discard_temporary_log()
+        raise typer.Exit(INTERRUPTED) from error
+    except Exception as error:
+        if _is_disk_full(display.log):
+            display.complain("Error: the disk is full. Free some space, and run the command again.")
+            raise typer.Exit(BAD_INPUT) from error
+        traceback.print_exc()
+        cause = _last_line(error)
+        log = f"\nThe details are in {display.log}" if display.log else ""
+        display.complain(f"Histoline failed: {type(error).__name__}: {cause}{log}")
+        raise typer.Exit(OUR_FAULT) from error
+    display.discard_temporary_log()
+
+
+def _is_disk_full(log: Path | None) -> bool:
+    """Beam and TensorFlow wrap the cause in errors of their own, and SQLite may not name it."""
+    if re.search("No space left|disk is full|quota exceeded", traceback.format_exc()):
+        return True
+    return log is not None and shutil.disk_usage(log.parent).free < 2**20
+
+
+def _last_line(error: Exception) -> str:
+    """Errors from Beam's workers and TensorFlow's graphs start with a traceback."""
+    return str(error).strip().rpartition("\n")[2][:300]

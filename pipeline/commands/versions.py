@@ -1,0 +1,89 @@
+"""`histoline versions`, `rollback` and `prune`."""
+
+import contextlib
+import json
+from collections.abc import Collection
+from pathlib import Path
+
+from rich.filesize import decimal
+
+from histoline.imaging.errors import InputError
+from histoline.pipeline.display import Display
+from histoline.pipeline.environment import require_pipeline_extra
+from histoline.pipeline.pruning import (
+    CACHES,
+    old_artifacts,
+    old_versions,
+    remove,
+    size_of,
+    withdrawn_files,
+)
+from histoline.pipeline.workspace import Workspace
+from histoline.serving.model_info import LINEAGE_FILE, check_whole
+from histoline.serving.rollback import roll_back
+from histoline.serving.versions import WITHDRAWN, changing, find_base, list_versions, served_version
+
+
+def show_versions(folder: Path, name: str | None, display: Display) -> None:
+    base = find_base(folder, name)
+    states = dict.fromkeys(list_versions(base / WITHDRAWN), "withdrawn")
+    states |= {
+        path: "served" if path == served_version(base) else "" for path in list_versions(base)
+    }
+    for path in sorted(states, key=lambda path: -int(path.name)):
+        display.say(f"{path.name}  {states[path]:9}  {_describe(path)}")
+
+
+def _describe(version: Path) -> str:
+    try:
+        model = f"model {check_whole(version).model_id}"
+    except InputError:
+        return "damaged, or pruned"
+    if not (version / LINEAGE_FILE).exists():
+        return model
+    lineage = json.loads((version / LINEAGE_FILE).read_bytes())
+    return f"{model}  run {lineage['run']}  balanced accuracy {lineage['balanced_accuracy']:.1%}"
+
+
+def rollback(folder: Path, name: str | None, to: int | None, display: Display) -> None:
+    served, withdrawn = roll_back(find_base(folder, name), to)
+    display.say(f"Version {served.name} is served, and is the gate's baseline.", "bold green")
+    display.say("Servers switch to it as soon as they have loaded it.")
+    if withdrawn:
+        display.say(f"Withdrawn: {', '.join(path.name for path in withdrawn)}")
+        display.say(f"To undo this, add: --to {withdrawn[-1].name}")
+
+
+def prune(
+    folder: Path, keep: int, pinned: Collection[int], caches: bool, dry_run: bool, display: Display
+) -> None:
+    """`folder` is a workspace, or a folder of versions."""
+    workspace = Workspace(folder.resolve())
+    bases = [each for each in [folder, *sorted(folder.glob("serving/*"))] if served_version(each)]
+    if not (bases or workspace.metadata.exists()):
+        raise InputError(f"{folder} is neither a workspace nor a folder of versions")
+
+    def drop(what: str, paths: list[Path]) -> None:
+        if paths:
+            size = decimal(sum(map(size_of, paths)))
+            for path in [] if dry_run else paths:
+                remove(path)
+            display.say(f"{'Would remove' if dry_run else 'Removed'} {what}: {size}")
+
+    with contextlib.ExitStack() as stack:
+        if workspace.metadata.exists():
+            require_pipeline_extra()
+            stack.enter_context(workspace.locked())
+            display.log_to()
+            with old_artifacts(workspace, keep) as old:
+                if not dry_run:
+                    old.forget()
+            drop(f"{len(old.folders):,} artifacts of earlier runs", old.folders)
+            for cache in (workspace.cache / each for each in CACHES if caches):
+                drop(f"the cache of {cache.name}", [cache] if cache.exists() else [])
+        for base in bases:
+            with changing(base):
+                versions = old_versions(base, keep, pinned)
+                drop("old withdrawn versions", withdrawn_files(base, versions, pinned))
+                drop(f"version {', '.join(path.name for path in versions)}", versions)
+            display.say(f"Still served from {base}: version {list_versions(base)[-1].name}")

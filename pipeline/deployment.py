@@ -1,0 +1,73 @@
+"""The settings that say where a run's work is done, and where its model goes."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from histoline.pipeline.workspace import Workspace
+from histoline.serving.versions import DEFAULT_MODEL_NAME
+from histoline.trainer.settings import Settings, as_list
+
+LOCAL_RUNNERS = {"fnapi", "direct", "bundlebaseddirect", "switchingdirect"}
+
+type Name = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$")]
+type Mount = Annotated[str, Field(pattern="^/")]
+type Memory = Annotated[str, Field(pattern=r"^[1-9]\d*(Mi|Gi|M|G)$")]
+
+
+def _mounted_folder(folder: str) -> str:
+    if "://" in folder:
+        raise ValueError("give a mounted folder: a push and a rollback rely on an atomic rename")
+    return str(Path(folder).expanduser().absolute())
+
+
+class ServingSettings(Settings):
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$")] = DEFAULT_MODEL_NAME
+    root: Annotated[str, AfterValidator(_mounted_folder)] | None = None
+
+    def base(self, workspace: Workspace) -> Path:
+        """The folder of versions."""
+        return Path(self.root, self.name) if self.root else workspace.serving(self.name)
+
+
+class BeamSettings(Settings):
+    args: Annotated[
+        tuple[Annotated[str, Field(pattern="^--")], ...],
+        BeforeValidator(lambda args: shlex.split(args) if isinstance(args, str) else args),
+    ] = ()
+
+    @model_validator(mode="after")
+    def _workers_have_histoline(self) -> Self:
+        options = {name[2:]: value for name, _, value in (a.partition("=") for a in self.args)}
+        runner = options.get("runner", "FnApi").rpartition(".")[2].lower().removesuffix("runner")
+        is_named = {"sdk_container_image", "environment_config", "environment_options"} & set(
+            options
+        )
+        if runner not in LOCAL_RUNNERS and not (
+            is_named or options.get("environment_type") == "LOOPBACK"
+        ):
+            raise ValueError(
+                "beam.args: remote workers need Histoline. Add --sdk_container_image=IMAGE, "
+                "or --environment_type=EXTERNAL with --environment_config=HOST:PORT."
+            )
+        return self
+
+
+class KubeflowSettings(Settings):
+    """Fixed when the pipeline is compiled, but for the service account, which `submit` sends."""
+
+    image: str = "histoline:latest"
+    gpu_image: str | None = None
+    image_pull_secrets: Annotated[tuple[Name, ...], BeforeValidator(as_list)] = ()
+    service_account: Name | None = None
+    cpus: Annotated[float, Field(gt=0)] = 2
+    memory: Memory = "8Gi"
+    step_memory: dict[str, Memory] = {}
+    gpus: Annotated[int, Field(ge=0)] = 1
+    gpu_resource: Annotated[str, Field(pattern=r"^[a-z0-9.-]+/[\w.-]+$")] = "nvidia.com/gpu"
+    # Claims and secrets, each with where it is mounted. An empty place takes a claim away.
+    volumes: dict[Name, Mount | None] = {}
+    secrets: dict[Name, Mount] = {}
+    secret_env: dict[str, Annotated[str, Field(pattern=r"^[^/]+/[^/]+$")]] = {}  # SECRET/KEY

@@ -1,0 +1,83 @@
+"""Finds what a workspace and its folder of versions no longer need."""
+
+import contextlib
+import shutil
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from histoline.imaging.errors import InputError
+from histoline.pipeline.workspace import Workspace
+from histoline.serving.model_info import INFO_FILE, LINEAGE_FILE, check_whole
+from histoline.serving.versions import STAGING, WITHDRAWN, list_versions
+
+CACHES = "features", "images", "training"
+
+
+def old_versions(base: Path, keep: int, pinned: Collection[int]) -> list[Path]:
+    """Only whole versions count as kept: behind a damaged one, servers use an older one."""
+    versions = list_versions(base)
+    while versions and keep:
+        with contextlib.suppress(InputError):
+            check_whole(versions.pop())
+            keep -= 1
+    return [path for path in versions if int(path.name) not in pinned]
+
+
+def withdrawn_files(base: Path, before: Collection[Path], pinned: Collection[int]) -> list[Path]:
+    """Of versions older than any that is kept. Their ids stay, so that no run pushes them again."""
+    oldest = min((int(p.name) for p in list_versions(base) if p not in before), default=0)
+    return [
+        file
+        for version in list_versions(base / WITHDRAWN)
+        if int(version.name) < oldest and int(version.name) not in pinned
+        for file in version.rglob("*")
+        if file.is_file() and file not in (version / INFO_FILE, version / LINEAGE_FILE)
+    ]
+
+
+@contextlib.contextmanager
+def old_artifacts(workspace: Workspace, keep: int) -> Iterator["OldArtifacts"]:
+    from tfx.orchestration.metadata import Metadata, sqlite_metadata_connection_config
+
+    with Metadata(sqlite_metadata_connection_config(str(workspace.metadata))) as metadata:
+        yield OldArtifacts(workspace, metadata.store, keep)
+
+
+class OldArtifacts:
+    """Those that neither the last `keep` runs, finished or not, nor `runs/latest` used."""
+
+    def __init__(self, workspace: Workspace, store: Any, keep: int) -> None:
+        runs = sorted(store.get_contexts_by_type("pipeline_run"), key=lambda run: run.id)
+        latest = (workspace.runs / "latest").resolve().name
+        kept = [run for run in runs if run in runs[-keep:] or run.name == latest]
+        used = {_place(each.uri) for run in kept for each in store.get_artifacts_by_context(run.id)}
+        # By what is on this disk: in a copied workspace, the recorded paths are the original's.
+        found = workspace.artifacts.glob("*/*/[0-9]*")
+        self.folders = sorted(folder for folder in found if _place(str(folder)) not in used)
+        self._store, self._used = store, used
+
+    def forget(self) -> None:
+        """The lineage stays, but TFX must not offer these from its cache."""
+        gone = [each for each in self._store.get_artifacts() if _place(each.uri) not in self._used]
+        for artifact in gone:
+            artifact.state = artifact.DELETED
+        self._store.put_artifacts(gone)
+
+
+def size_of(path: Path) -> int:
+    return sum(file.lstat().st_size for file in [path, *path.rglob("*")] if not file.is_dir())
+
+
+def remove(path: Path) -> None:
+    if path.is_symlink() or not path.is_dir():
+        path.unlink()
+        return
+    # Renamed first, so that no server or cache ever sees a part of it.
+    shutil.rmtree(aside := path.with_name(STAGING), ignore_errors=True)
+    shutil.rmtree(path.rename(aside))
+
+
+def _place(uri: str) -> tuple[str, ...]:
+    """A step, an output and an execution."""
+    return Path(uri).parts[-3:]

@@ -1,0 +1,54 @@
+"""Returns traffic to an earlier version, by moving the later ones out of every server's sight."""
+
+import contextlib
+import uuid
+from pathlib import Path
+
+from histoline.imaging.errors import InputError
+from histoline.serving.model_info import ModelInfo, check_whole
+from histoline.serving.versions import WITHDRAWN, changing, flush, list_versions
+
+
+def roll_back(base: Path, to: int | None = None) -> tuple[Path, list[Path]]:
+    """The version now served, and those withdrawn. `to` may also be a withdrawn one."""
+    with changing(base):
+        versions, aside = list_versions(base), base / WITHDRAWN
+        chosen = _previous(versions) if to is None else _named(to, versions + list_versions(aside))
+        check_whole(chosen)
+        target = chosen.rename(base / chosen.name)
+        later = [path for path in versions if int(path.name) > int(target.name)]
+        aside.mkdir(exist_ok=True)
+        # Servers follow the highest version, and it goes last, so traffic moves in one step.
+        for path in later:
+            if (aside / path.name).exists():  # It was copied back by hand.
+                (aside / path.name).rename(aside / f"{path.name}-{uuid.uuid4().hex[:8]}")
+            path.rename(aside / path.name)
+        flush(aside)
+        flush(base)
+    return target, later
+
+
+def withdrawn_as(candidate: ModelInfo, base: Path) -> str | None:
+    """The withdrawn version that is this model, or was trained exactly as it was."""
+    for path in reversed(list_versions(base / WITHDRAWN)):
+        with contextlib.suppress(InputError):  # It may have been withdrawn for being damaged.
+            info = ModelInfo.read(path)
+            is_trained_alike = info.training_id and info.training_id == candidate.training_id
+            if info.model_id == candidate.model_id or is_trained_alike:
+                return path.name
+    return None
+
+
+def _previous(versions: list[Path]) -> Path:
+    if len(versions) < 2:
+        raise InputError("There is no earlier version to return to")
+    return versions[-2]
+
+
+def _named(number: int, versions: list[Path]) -> Path:
+    for path in versions:
+        if int(path.name) == number:
+            return path
+    raise InputError(
+        f"There is no version {number}. There are: {', '.join(p.name for p in versions)}"
+    )

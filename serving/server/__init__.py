@@ -1,0 +1,1 @@
+"""Starts TF Serving, or the local server that stands in for it."""

@@ -1,0 +1,79 @@
+"""The local server's REST routes, which are TF Serving's."""
+
+import asyncio
+import re
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
+from grpc import StatusCode as Code
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from tensorflow_serving.apis.model_pb2 import ModelSpec
+
+from histoline.serving.server.rest_json import predict_json
+from histoline.serving.server.service import Refusal, Service
+from histoline.serving.server.work_queue import WorkQueue
+
+MODEL = (
+    r"/v1/models/(?P<name>[^/:]+)(/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?"
+)
+HTTP_STATUS = {Code.NOT_FOUND: 404, Code.UNAVAILABLE: 503, Code.RESOURCE_EXHAUSTED: 413}
+MAX_BODY_BYTES = 256_000_000
+
+
+def rest_app(service: Service, queue: WorkQueue) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+
+    @app.exception_handler(Refusal)
+    def refused(_: Request, refusal: Refusal) -> Response:
+        return JSONResponse({"error": str(refusal)}, HTTP_STATUS.get(refusal.code, 400))
+
+    @app.get("/monitoring/prometheus/metrics")
+    def metrics() -> Response:
+        return Response(generate_latest(queue.metrics), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/v1/{path:path}")
+    def describe(path: str) -> Any:
+        spec, is_metadata = _parse(path, "(?P<ending>/metadata)?")
+        if not is_metadata:
+            return _as_json(service.status(spec))
+        answer = _as_json(service.metadata(spec))
+        del answer["metadata"]["signature_def"]["@type"]
+        return answer
+
+    @app.post("/v1/{path:path}")
+    async def predict(path: str, request: Request) -> Response:
+        spec, _ = _parse(path, "(?P<ending>:predict)")
+        body = await _body(request)
+        job = queue.submit(lambda: predict_json(service, spec, body), len(body), "REST")
+        return Response(await asyncio.wrap_future(job), media_type="application/json")
+
+    return app
+
+
+def _parse(path: str, ending: str) -> tuple[ModelSpec, bool]:
+    if not (match := re.fullmatch(MODEL + ending, f"/v1/{path}", re.IGNORECASE)):
+        raise Refusal(f"Malformed request: /v1/{path}")
+    version = {"value": int(match["version"])} if match["version"] else None
+    spec = ModelSpec(name=match["name"], version=version, version_label=match["label"])
+    return spec, bool(match["ending"])
+
+
+async def _body(request: Request) -> bytes:
+    too_large = Refusal(f"The body is over {MAX_BODY_BYTES // 10**6} MB", Code.RESOURCE_EXHAUSTED)
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_BODY_BYTES:
+            raise too_large
+    return bytes(body)
+
+
+def _as_json(message: Message) -> dict[str, Any]:
+    return MessageToDict(
+        message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
+    )

@@ -1,0 +1,45 @@
+"""The Python examples of the README and the docs, run as they stand."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+
+from support import ROOT
+
+
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def run(code, folder):
+    done = subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
+
+
+def test_the_clients(demo, address, tmp_path):
+    shutil.copy(next((demo.workspace / "data" / "lesion").iterdir()), tmp_path / "tile.png")
+    (raw,), (own, *_) = examples("README.md"), examples("docs/python.md")
+    assert "from histoline" not in raw
+    raw_said, own_said = (
+        run(code.replace("127.0.0.1:8500", address), tmp_path) for code in (raw, own)
+    )
+    assert raw_said.startswith("lesion")
+    assert [line.split()[0] for line in own_said.splitlines()] == [
+        "lesion",
+        "missing.png:",
+        "lesion",
+    ]
+    assert Image.open(tmp_path / "overlay.png").size == (288, 224)
+
+
+@pytest.mark.slow
+def test_the_pipelines(small_data, tmp_path):
+    (tmp_path / "data").symlink_to(small_data)
+    _, whole, own = examples("docs/python.md")
+    assert "blessed: True" in run(whole, tmp_path)
+    assert "['Split-test', 'Split-train', 'Split-validation']" in run(own, tmp_path)

@@ -1,0 +1,72 @@
+"""Installs outside the checkout, as the README says, and runs what was installed."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from support import ROOT
+
+pytestmark = pytest.mark.slow
+
+
+def call(*command, **options):
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+    return subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, env=clean, **options
+    )
+
+
+def check(*command, **options):
+    done = call(*command, **options)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done.stdout
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installation_runs_the_demo(source, tmp_path):
+    check(ROOT / "run", "interpreter", tmp_path / "env")
+    pip, histoline = tmp_path / "env/bin/pip", tmp_path / "env/bin/histoline"
+    install = pip, "install", "--quiet", "--no-compile", "-c", ROOT / "requirements.lock"
+    if source == "git":
+        check(*install, f"histoline[pipeline] @ git+{ROOT.as_uri()}")
+    else:
+        clone = shutil.copytree(ROOT, tmp_path / "clone", ignore=shutil.ignore_patterns(".*"))
+        check(pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, clone)
+        (wheel,) = tmp_path.glob("*.whl")
+        check(*install, wheel)
+        for command in "demo", "run a --out b", "data inspect a", "kubeflow compile --out a.yaml":
+            refused = call(histoline, *command.split(), cwd=tmp_path)
+            assert (refused.returncode, "histoline[pipeline]" in refused.stderr) == (2, True)
+        modules = [
+            f"pipeline.commands.{n}" for n in ("predict", "review", "slide", "serve", "versions")
+        ]
+        modules += ["serving.review.app", "serving.server.local", "serving.slides.survey"]
+        check(
+            tmp_path / "env/bin/python",
+            "-c",
+            ";".join(f"import histoline.{m}" for m in modules),
+            cwd=tmp_path,
+        )
+        check(*install, f"{wheel}[pipeline]")
+
+    assert "20 of 20" in check(histoline, "demo", cwd=tmp_path)
+    check(
+        histoline,
+        "kubeflow",
+        "compile",
+        "--out",
+        "pipeline.yaml",
+        "--config",
+        "quick",
+        cwd=tmp_path,
+    )
+    (installed,) = tmp_path.glob("env/lib/python3.12/site-packages/histoline")
+    for folder in "pipeline/presets", "pipeline/sweeps", "components/report", "serving/review":
+        own, theirs = (
+            {f.relative_to(r) for f in (r / folder).rglob("*.*") if f.suffix != ".pyc"}
+            for r in (ROOT, installed)
+        )
+        assert own == theirs
+    shutil.rmtree(tmp_path / "env")

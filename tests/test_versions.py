@@ -1,0 +1,204 @@
+"""Pushes, rollbacks, pruning and faults, under a running local server."""
+
+import itertools
+import json
+import os
+import re
+import shutil
+import signal
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import numpy as np
+import pytest
+import requests
+from google.protobuf import text_format
+from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
+from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
+
+from histoline.imaging.errors import InputError
+from histoline.pipeline.workspace import FORMAT_FILE, Workspace
+from histoline.serving.client import Client
+from histoline.serving.model_info import INFO_FILE, ModelInfo
+from histoline.serving.rollback import roll_back, withdrawn_as
+from histoline.serving.server.service import Refusal
+from histoline.serving.server.work_queue import MOST_BYTES, MOST_REQUESTS, WorkQueue
+from histoline.serving.tensors import predict_request, strings
+from histoline.serving.versions import list_versions, publish
+from support import encode, histoline, noise, serving, serving_both, wait_until
+
+IMAGE = encode(noise())
+
+
+@pytest.fixture
+def base(two_versions, tmp_path):
+    return shutil.copytree(two_versions, tmp_path / "histoline")
+
+
+def names(base):
+    return [int(path.name) for path in list_versions(base)]
+
+
+def flip_a_bit(version):
+    graph = bytearray((version / "saved_model.pb").read_bytes())
+    graph[len(graph) // 2] ^= 1
+    (version / "saved_model.pb").write_bytes(graph)
+
+
+def test_no_request_fails_across_a_push_faults_and_a_rollback(base, two_versions):
+    seen, done = [], threading.Event()
+
+    def states():
+        statuses = requests.get(f"http://{rest}/v1/models/histoline").json()["model_version_status"]
+        return {int(each["version"]): each["state"] for each in statuses}
+
+    def ask():
+        while not done.wait(0.02):
+            seen.append(client.predict([IMAGE])[0].version)
+
+    with (
+        serving_both(base) as (_, address, rest),
+        Client(address, retries=0) as client,
+        ThreadPoolExecutor() as threads,
+    ):
+        asking = threads.submit(ask)
+        try:
+            wait_until(lambda: 2 in seen)
+            pushed = int(publish(two_versions / "1", base).name)
+            wait_until(lambda: pushed in seen or asking.done())
+            flip_a_bit(damaged := shutil.copytree(two_versions / "2", base / "damaged"))
+            damaged.rename(base / str(pushed + 1))
+            shutil.copytree(
+                two_versions / "2", base / str(pushed + 2), ignore=lambda *_: ["variables"]
+            )
+            wait_until(lambda: [states().get(pushed + n) for n in (1, 2)] == ["END", "END"])
+            assert histoline("rollback", base, "--to", 2).returncode == 0
+            wait_until(lambda: seen[-1] == 2 or asking.done())
+        finally:
+            done.set()
+        asking.result()
+    assert [version for version, _ in itertools.groupby(seen)] == [2, pushed, 2]
+
+
+def test_sigterm_lets_accepted_requests_finish(base):
+    request = predict_request(
+        "histoline",
+        "gradcam",
+        {"image_bytes": strings([IMAGE] * 400), "class_index": np.zeros(400, np.int64)},
+    )
+    with serving_both(base) as (server, address, rest), grpc.insecure_channel(address) as channel:
+        calls = [PredictionServiceStub(channel).Predict.future(request) for _ in range(8)]
+
+        def are_accepted():
+            metrics = requests.get(f"http://{rest}/monitoring/prometheus/metrics").text
+            counts = re.findall(
+                r'(?m)^(?:histoline_queued_requests|.*request_count.*"OK"\}) (.*)', metrics
+            )
+            return sum(map(float, counts)) == len(calls)
+
+        wait_until(are_accepted)
+        server.send_signal(signal.SIGTERM)
+        assert [call.code().name for call in calls] == ["OK"] * 8
+        assert server.wait(60) == 0
+
+
+def test_a_full_queue_refuses_at_once_and_recovers():
+    queue, go = WorkQueue("histoline"), threading.Event()
+    jobs = [queue.submit(go.wait, 1, "GRPC") for _ in range(MOST_REQUESTS - 1)]
+    with pytest.raises(Refusal, match="queue is full"):
+        queue.submit(go.wait, MOST_BYTES, "GRPC")
+    jobs.append(queue.submit(go.wait, 1, "GRPC"))
+    with pytest.raises(Refusal) as caught:
+        queue.submit(go.wait, 1, "GRPC")
+    assert caught.value.code == grpc.StatusCode.UNAVAILABLE
+    assert jobs.pop().cancel()
+    jobs.append(queue.submit(go.wait, 1, "GRPC"))
+    go.set()
+    assert all(job.result() for job in jobs)
+
+
+def test_a_rollback_can_be_undone_and_its_number_is_not_reused(base, monkeypatch):
+    second = ModelInfo.read(base / "2")
+    assert [path.name for path in roll_back(base)[1]] == ["2"]
+    assert (names(base), withdrawn_as(second, base)) == ([1], "2")
+    with pytest.raises(InputError, match="no earlier version"):
+        roll_back(base)
+    monkeypatch.setattr("time.time", lambda: 0)
+    assert publish(base / "1", base).name == "3"
+    roll_back(base, to=2)
+    assert (names(base), withdrawn_as(second, base)) == ([1, 2], None)
+
+
+def test_a_rollback_never_goes_to_a_damaged_version(base):
+    flip_a_bit(base / "1")
+    with pytest.raises(InputError, match="checksum"):
+        roll_back(base)
+    assert names(base) == [1, 2]
+
+
+def test_a_push_stops_if_the_served_version_is_not_the_one_that_it_beat(base, two_versions):
+    from histoline.components.pusher import push
+
+    roll_back(base)
+    with pytest.raises(InputError, match="Nothing was pushed"):
+        push(two_versions / "2", base, None, {})
+    assert names(base) == [1]
+
+
+def test_pruning_keeps_the_version_behind_a_damaged_one_and_remembers_withdrawals(base):
+    second = ModelInfo.read(base / "2")
+    roll_back(base)
+    for number in 3, 4, 5, 6:
+        shutil.copytree(base / "1", base / str(number))
+    flip_a_bit(base / "6")
+    assert (
+        "Would remove version 1, 3, 4" in histoline("prune", base, "--keep", 1, "--dry-run").stdout
+    )
+    assert names(base) == [1, 3, 4, 5, 6]
+    assert histoline("prune", base, "--keep", 1, "--keep-version", 3).returncode == 0
+    assert (names(base), withdrawn_as(second, base)) == ([3, 5, 6], "2")
+    assert not list(base.glob(".withdrawn/2/*.pb"))
+    assert "damaged" in histoline("versions", base).stdout.splitlines()[0]
+
+
+def test_a_newer_format_is_refused(base):
+    (base / "2" / INFO_FILE).write_text(json.dumps({"format_version": 2}))
+    (base / FORMAT_FILE).write_text(json.dumps({"format_version": 2}))
+    for opening in (lambda: ModelInfo.read(base / "2"), lambda: Workspace(base)):
+        with pytest.raises(InputError, match="newer Histoline"):
+            opening()
+
+
+# Takes TF Serving's flags, and answers on the socket with the local server.
+STAND_IN = """#!{python}
+import pathlib, shutil, signal, sys
+from histoline.serving.server import local, setup
+flags = dict(word[2:].split("=", 1) for word in sys.argv[1:])
+pathlib.Path(sys.argv[0] + ".flags").write_text(" ".join(sys.argv[1:]))
+file = pathlib.Path(shutil.copy(flags["model_config_file"], sys.argv[0] + ".config"))
+config = setup.read_model_config(file, "histoline")
+local.address_of = lambda host, port: "unix:" + flags["grpc_socket_path"]
+with local.local_server(setup.Setup(pathlib.Path(config.base_path), config.name, versions=config)):
+    signal.pause()
+"""
+
+
+def test_tf_serving_is_used_where_it_is_on_the_path_and_opens_no_port_of_its_own(
+    two_versions, tmp_path
+):
+    binary = tmp_path / "tensorflow_model_server"
+    binary.write_text(STAND_IN.format(python=sys.executable))
+    binary.chmod(0o755)
+    environment = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    words = ["--model-config", two_versions.parent / "models.config"]
+    with (
+        serving(two_versions, *words, env=environment) as address,
+        Client(address, version="stable") as client,
+    ):
+        assert address.startswith("127.0.0.1:")
+        assert client.predict([IMAGE])[0].version == 1
+    assert {"--port=0", "--rest_api_port=0"} < set(binary.with_suffix(".flags").read_text().split())
+    written = text_format.Parse(binary.with_suffix(".config").read_text(), ModelServerConfig())
+    assert written.model_config_list.config[0].base_path == str(two_versions)
