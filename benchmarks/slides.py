@@ -28,7 +28,7 @@ def write_pyramid(file: Path) -> None:
 
     def tiles(reduction: int) -> Iterator[bytes]:
         patch = np.tile(
-            tissue.crop((0, 0, TILE, TILE)).reduce(reduction), (reduction, reduction, 1)
+            np.asarray(tissue.crop((0, 0, TILE, TILE)).reduce(reduction)), (reduction, reduction, 1)
         )
         glass = np.full_like(patch, (242, 241, 238))
         plain = imagecodecs.jpeg8_encode(glass)

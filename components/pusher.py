@@ -17,7 +17,7 @@ from histoline.components.annotations import InputArtifact, OutputArtifact, Para
 from histoline.components.artifacts import Findings, load, saved_model_in
 from histoline.components.data.drift import watched_statistics
 from histoline.components.data.inventory import Inventory
-from histoline.components.evaluation.baseline import rival_of
+from histoline.components.evaluation.baseline import rival_of, withdrawn_from
 from histoline.components.evaluation.results import Evaluation
 from histoline.components.evaluation.verdict import Verdict
 from histoline.components.provenance import provenance
@@ -65,7 +65,9 @@ def Pusher(
         {name: artifact.id for name, artifact in inputs.items()},
     )
     extras[STATISTICS_FILE] = watched_statistics(statistics).SerializeToString()
-    version, is_new = push(candidate, base, verdict.baseline_version, extras)
+    version, is_new = push(
+        candidate, base, extras, verdict.baseline_version, verdict.withdrawn_version
+    )
     progress.summarise(f"{'' if is_new else 'already served, as '}version {version.name}")
     pushed_model.set_int_custom_property("pushed", int(is_new))
     pushed_model.set_string_custom_property("pushed_destination", str(version))
@@ -73,16 +75,20 @@ def Pusher(
 
 
 def push(
-    candidate: Path, base: Path, baseline: str | None, extras: dict[str, bytes]
+    candidate: Path,
+    base: Path,
+    extras: dict[str, bytes],
+    baseline: str | None,
+    withdrawn: str | None,
 ) -> tuple[Path, bool]:
-    """The candidate's version, and whether that is new."""
+    """The candidate's version, and whether that is new. The last two are what the gate saw."""
     with changing(base):
         served, rival = served_version(base), rival_of(candidate, base)
         if served and not rival:
             return served, False
-        if rival and rival.name != baseline:
+        if (rival and rival.name != baseline) or withdrawn_from(candidate, base) != withdrawn:
             raise InputError(
-                f"Version {rival.name} came to be served during this run, by a rollback or another "
-                "run, and the gate has not compared with it. Nothing was pushed. Run again."
+                "A rollback or another run changed the versions after this model was blessed. "
+                "Nothing was pushed. Run again."
             )
         return publish(candidate, base, extras), True

@@ -12,8 +12,9 @@ IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".w
 # Listed too, so that they are reported as unreadable rather than passed over.
 IMAGE_SUFFIXES |= {".avif", ".czi", ".dcm", ".gif", ".heic", ".j2k", ".jp2", ".jxl", ".nd2", ".vsi"}
 IMAGE_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*")
-# Archivers and NAS software fill these with files that have image names.
-HOUSEKEEPING_FOLDERS = {"__MACOSX", "@eaDir"}
+# Archivers and NAS software fill these with files that have image names. Only root can list
+# the last, which lies at the top of a volume.
+HOUSEKEEPING_FOLDERS = {"__MACOSX", "@eaDir", "lost+found"}
 
 
 def find_images(folder: Path) -> list[Path]:

@@ -18,6 +18,8 @@ RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 \
     && rm -rf /var/lib/apt/lists/* && useradd --uid 10001 --create-home histoline
 COPY --from=build /opt/histoline /opt/histoline
 ENV PATH=/opt/histoline/bin:$PATH HOME=/home/histoline KERAS_BACKEND=tensorflow TF_USE_LEGACY_KERAS=1
+# Where Kubernetes mounts the NVIDIA driver. The CUDA libraries come from pip.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 NVIDIA_DRIVER_CAPABILITIES=compute,utility
 WORKDIR /home/histoline
 # A number, so that Kubernetes can verify runAsNonRoot.
 USER 10001:10001

@@ -22,6 +22,12 @@ def compile_to(file: Path, source: str, overrides: Sequence[str], display: Displ
 
     steps = compile_pipeline(config, tree, file)
     display.say(f"Wrote {file}: {len(steps)} steps, in the image {config.kubeflow.image}.")
+    if config.kubeflow.gpus and not config.kubeflow.gpu_image:
+        display.say(
+            "Two steps ask for a GPU. If that image has no CUDA, set kubeflow.gpu_image, or "
+            "kubeflow.gpus=0.",
+            "yellow",
+        )
     display.say(f"Next: histoline kubeflow submit {file} --host URL")
 
 

@@ -9,6 +9,7 @@ from kfp import compiler, dsl, kubernetes
 
 from histoline.imaging.errors import InputError
 from histoline.kubeflow.components import last_step, step
+from histoline.kubeflow.steps import EXPECTS_GPU
 from histoline.kubeflow.submitting import ACCOUNT_NOTE
 from histoline.pipeline.config import Config, Tree
 from histoline.pipeline.deployment import KubeflowSettings
@@ -75,6 +76,7 @@ def _task(node: str, is_last: bool, cluster: KubeflowSettings, inputs: dict[str,
     task.set_cpu_request(f"{cluster.cpus:g}").set_memory_request(memory).set_memory_limit(memory)
     if gpus:
         task.set_accelerator_type(cluster.gpu_resource).set_accelerator_limit(gpus)
+        task.set_env_variable(EXPECTS_GPU, "1")
         kubernetes.add_toleration(task, cluster.gpu_resource, "Exists", effect="NoSchedule")
     _connect(task, cluster)
     return task

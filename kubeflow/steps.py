@@ -20,6 +20,7 @@ from histoline.pipeline.environment import set_environment
 from histoline.pipeline.workspace import Workspace
 
 SHOWN = "balanced_accuracy", "accuracy", "auc", "f1", "calibration_error"
+EXPECTS_GPU = "HISTOLINE_EXPECTS_GPU"
 
 
 def start_run(
@@ -54,7 +55,9 @@ def run_step(node: str, run: str, data: str, workspace: str) -> None:
             raise InputError(
                 f"This image's Histoline has no step {node}. Compile the pipeline again."
             )
-        run_locally(pipeline, folder, Display(), only=node)
+        display = Display()
+        _warn_of_an_idle_gpu(display)
+        run_locally(pipeline, folder, display, only=node)
 
 
 def finish_run(
@@ -78,6 +81,16 @@ def finish_run(
     confusion.log_confusion_matrix(found["classes"], found["overall"]["confusion_matrix"])
     shutil.copyfile(folder / "report.html", report.path)
     return bool(found["blessed"])
+
+
+def _warn_of_an_idle_gpu(display: Display) -> None:
+    import tensorflow as tf
+
+    if os.environ.get(EXPECTS_GPU) and not tf.config.list_physical_devices("GPU"):
+        display.complain(
+            "This step holds a GPU, but TensorFlow sees none, so it runs on the CPU. Set "
+            "kubeflow.gpu_image to an image with CUDA, or kubeflow.gpus=0."
+        )
 
 
 @contextlib.contextmanager

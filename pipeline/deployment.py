@@ -2,15 +2,17 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from histoline.imaging.errors import InputError
 from histoline.pipeline.workspace import Workspace
 from histoline.serving.versions import DEFAULT_MODEL_NAME
 from histoline.trainer.settings import Settings, as_list
 
-LOCAL_RUNNERS = {"fnapi", "direct", "bundlebaseddirect", "switchingdirect"}
+LOCAL_RUNNERS = {"fnapi", "direct", "bundlebaseddirect", "switchingdirect", "prism"}
+ENVIRONMENTS = {"sdk_container_image", "environment_config", "environment_options"}
 
 type Name = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$")]
 type Mount = Annotated[str, Field(pattern="^/")]
@@ -38,21 +40,18 @@ class BeamSettings(Settings):
         BeforeValidator(lambda args: shlex.split(args) if isinstance(args, str) else args),
     ] = ()
 
-    @model_validator(mode="after")
-    def _workers_have_histoline(self) -> Self:
+    def check_workers(self) -> None:
+        """Remote workers run Histoline's own code, and write to the workspace by its path."""
         options = {name[2:]: value for name, _, value in (a.partition("=") for a in self.args)}
         runner = options.get("runner", "FnApi").rpartition(".")[2].lower().removesuffix("runner")
-        is_named = {"sdk_container_image", "environment_config", "environment_options"} & set(
-            options
-        )
-        if runner not in LOCAL_RUNNERS and not (
-            is_named or options.get("environment_type") == "LOOPBACK"
-        ):
-            raise ValueError(
-                "beam.args: remote workers need Histoline. Add --sdk_container_image=IMAGE, "
-                "or --environment_type=EXTERNAL with --environment_config=HOST:PORT."
+        if runner == "dataflow":
+            raise InputError("beam.args: Dataflow's workers cannot mount the workspace")
+        is_named = options.get("environment_type") == "LOOPBACK" or ENVIRONMENTS & set(options)
+        if runner not in LOCAL_RUNNERS and not is_named:
+            raise InputError(
+                "beam.args: remote workers need Histoline. Add --sdk_container_image=IMAGE, or "
+                "--environment_type=EXTERNAL with --environment_config=HOST:PORT."
             )
-        return self
 
 
 class KubeflowSettings(Settings):

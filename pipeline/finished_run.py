@@ -21,7 +21,7 @@ from histoline.components.settings import SourceSettings
 from histoline.imaging.errors import InputError
 from histoline.pipeline.config import Config, load_config
 from histoline.pipeline.workspace import Workspace
-from histoline.serving.model_info import INFO_FILE, ModelInfo
+from histoline.serving.model_info import INFO_FILE, ModelInfo, check_whole
 from histoline.serving.review.cases import Case, ReviewedRun
 from histoline.serving.spreadsheet import as_typed
 
@@ -55,8 +55,9 @@ class FinishedRun:
         pushed = self.config.serving.base(self.workspace).glob(f"**/[0-9]*/{INFO_FILE}")
         trained = self.workspace.artifacts.glob(f"Trainer/model/*/*/{INFO_FILE}")
         for folder in (file.parents[1] for file in [*sorted(pushed, reverse=True), *trained]):
-            with contextlib.suppress(InputError):  # Another version's damage is no matter here.
+            with contextlib.suppress(InputError):  # Another copy may be whole.
                 if ModelInfo.read(folder).model_id == self.metrics["model"]["model_id"]:
+                    check_whole(folder)
                     return folder
         raise InputError(
             f"The model of run {self.folder.name} is gone. Name another with --server."
@@ -98,6 +99,10 @@ class FinishedRun:
         words = ["histoline", "run", manifest, "--out", str(self.workspace.root)]
         words += ["--config", str(self.folder / "config.yaml")]
         return shlex.join(words + [word for each in undone for word in ("--set", each)])
+
+    def keep_inventory(self) -> None:
+        if not (self.folder / INVENTORY_FILE).exists():
+            self._inventory().write(self.folder)
 
     def _inventory(self) -> Inventory:
         if (file := self.folder / INVENTORY_FILE).exists():

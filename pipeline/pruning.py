@@ -8,10 +8,11 @@ from typing import Any
 
 from histoline.imaging.errors import InputError
 from histoline.pipeline.workspace import Workspace
-from histoline.serving.model_info import INFO_FILE, LINEAGE_FILE, check_whole
+from histoline.serving.model_info import INFO_FILE, LINEAGE_FILE, SEEN_FILE, check_whole
 from histoline.serving.versions import STAGING, WITHDRAWN, list_versions
 
 CACHES = "features", "images", "training"
+REMEMBERED = INFO_FILE, LINEAGE_FILE, SEEN_FILE
 
 
 def old_versions(base: Path, keep: int, pinned: Collection[int]) -> list[Path]:
@@ -32,7 +33,7 @@ def withdrawn_files(base: Path, before: Collection[Path], pinned: Collection[int
         for version in list_versions(base / WITHDRAWN)
         if int(version.name) < oldest and int(version.name) not in pinned
         for file in version.rglob("*")
-        if file.is_file() and file not in (version / INFO_FILE, version / LINEAGE_FILE)
+        if file.is_file() and file not in [version / name for name in REMEMBERED]
     ]
 
 

@@ -30,6 +30,7 @@ class CheckedRun:
 
 def check_run(data: str, out: Path, config: Config) -> CheckedRun:
     workspace, data = Workspace(out.resolve()), absolute(data)
+    config.beam.check_workers()
     check_apart(workspace, data, config)
     images = list_for(data, config, workspace)
     config = check_against_data(config, images)

@@ -1,6 +1,7 @@
 """The Python client: the same calls for a gRPC server and for a SavedModel on disk."""
 
 import os
+import re
 import threading
 import time
 from dataclasses import dataclass
@@ -22,8 +23,8 @@ from histoline.serving.predictor import (
     Answered,
     MissingSignature,
     Predictor,
-    Refused,
     ServingError,
+    refusal,
 )
 from histoline.serving.session import ModelSession, cause_of
 from histoline.serving.tensors import MESSAGE_LIMITS, Arrays, predict_request, to_arrays
@@ -143,7 +144,7 @@ class Client(Predictor):
         if code == Code.UNAVAILABLE and "queue" not in details:
             return ServingError(f"No server answers at {self._address} ({details})")
         is_content = code == Code.INVALID_ARGUMENT and "version label" not in details
-        kind = Refused if is_content or _is_too_large(error) else ServingError
+        kind = refusal if is_content or _is_too_large(error) else ServingError
         return kind(f"{self._address} answered {code.name}: {details}")
 
 
@@ -155,7 +156,9 @@ def _may_pass(error: BaseException) -> bool:
 
 
 def _is_too_large(error: grpc.RpcError) -> bool:
-    return error.code() == Code.RESOURCE_EXHAUSTED and "larger than max" in (error.details() or "")
+    """For a message limit, or for the server's memory."""
+    is_about_size = re.search("larger than max|OOM", error.details() or "")
+    return error.code() == Code.RESOURCE_EXHAUSTED and bool(is_about_size)
 
 
 class LocalModel(Predictor):
@@ -175,4 +178,4 @@ class LocalModel(Predictor):
         try:
             return self._session.call(signature, inputs), self._version
         except tf.errors.InvalidArgumentError as error:
-            raise Refused(cause_of(error)) from error
+            raise refusal(cause_of(error)) from error

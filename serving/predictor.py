@@ -36,6 +36,15 @@ class Refused(ServingError):
     """The request's content or size was at fault, so a part of it may still succeed."""
 
 
+class NoSuchClass(ServingError):
+    pass
+
+
+def refusal(message: str) -> ServingError:
+    """For the model's own refusal of an input."""
+    return NoSuchClass(message) if "class_index needs" in message else Refused(message)
+
+
 class MissingSignature(ServingError):
     def __init__(self, signature: str) -> None:
         super().__init__(f"This model has no {signature}. `histoline run` exports one that has.")
@@ -114,7 +123,7 @@ class Predictor(ABC):
             index = self._classes.index(name) if name in self._classes else -1
             try:
                 outputs, version = self._call(signature, _with_class(inputs, index))
-            except Refused:
+            except NoSuchClass:
                 outputs, version = self._call(signature, _with_class(inputs, index := -1))
             self._classes = classes = tuple(each.decode() for each in outputs["class_names"][0])
             if name not in classes:

@@ -5,7 +5,7 @@ import uuid
 from pathlib import Path
 
 from histoline.imaging.errors import InputError
-from histoline.serving.model_info import ModelInfo, check_whole
+from histoline.serving.model_info import SEEN_FILE, ModelInfo, check_whole
 from histoline.serving.versions import WITHDRAWN, changing, flush, list_versions
 
 
@@ -28,15 +28,25 @@ def roll_back(base: Path, to: int | None = None) -> tuple[Path, list[Path]]:
     return target, later
 
 
-def withdrawn_as(candidate: ModelInfo, base: Path) -> str | None:
+def withdrawn_as(candidate: Path, base: Path) -> str | None:
     """The withdrawn version that is this model, or was trained exactly as it was."""
     for path in reversed(list_versions(base / WITHDRAWN)):
-        with contextlib.suppress(InputError):  # It may have been withdrawn for being damaged.
-            info = ModelInfo.read(path)
-            is_trained_alike = info.training_id and info.training_id == candidate.training_id
-            if info.model_id == candidate.model_id or is_trained_alike:
+        with contextlib.suppress(InputError, OSError):  # It may have been withdrawn as damaged.
+            if _is_trained_alike(candidate, path):
                 return path.name
     return None
+
+
+def _is_trained_alike(candidate: Path, withdrawn: Path) -> bool:
+    new, old = ModelInfo.read(candidate), ModelInfo.read(withdrawn)
+    if new.model_id == old.model_id:
+        return True
+    if old.training_id:
+        return new.training_id == old.training_id
+    # An export from before `training_id` is known by its facts, and the images that it has seen.
+    facts = [each.model_dump(exclude={"model_id", "training_id"}) for each in (new, old)]
+    seen = [(each / SEEN_FILE).read_bytes() for each in (candidate, withdrawn)]
+    return facts[0] == facts[1] and seen[0] == seen[1]
 
 
 def _previous(versions: list[Path]) -> Path:

@@ -7,10 +7,11 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import yaml
 from filelock import FileLock
 
 from histoline.imaging.errors import InputError
-from histoline.serving.model_info import ModelInfo
+from histoline.serving.model_info import CHECKSUM_FILE, ModelInfo, check_whole
 
 DEFAULT_MODEL_NAME = "histoline"
 # Servers ignore names that are not numbers.
@@ -58,6 +59,8 @@ def publish(saved_model: Path, base: Path, extra_files: Mapping[str, bytes] | No
             (staging / name).write_bytes(content)
         for path in [*staging.rglob("*"), staging]:
             flush(path)
+        if (staging / CHECKSUM_FILE).exists():  # TF Serving would not notice a damaged copy.
+            check_whole(staging)
         staging.rename(target)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
@@ -73,13 +76,28 @@ def flush(path: Path) -> None:
         os.close(descriptor)
 
 
+def find_bases(folder: Path) -> dict[str, Path]:
+    """Each model's folder of versions, by name, in a workspace or a serving root."""
+    inside = folder / "serving" if (folder / "serving").is_dir() else folder
+    found = {base.name: base for base in sorted(inside.glob("*"))}
+    # The last run says where it pushed, which need not be inside its workspace.
+    with contextlib.suppress(OSError, yaml.YAMLError, KeyError, TypeError):
+        pushed = yaml.safe_load((folder / "runs/latest/config.yaml").read_bytes())["serving"]
+        found[pushed["name"]] = Path(pushed["root"], pushed["name"])
+    return {name: base for name, base in found.items() if _holds_models(base)}
+
+
+def _holds_models(base: Path) -> bool:
+    return any((version / "saved_model.pb").exists() for version in list_versions(base))
+
+
 def find_base(folder: Path, model_name: str | None = None) -> Path:
-    """The folder of versions, given that or a workspace. A lone model needs no name."""
+    """The folder of versions, given that or a folder above. A lone model needs no name."""
     if not folder.is_dir():
         raise InputError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}")
-    if served_version(folder):
+    if _holds_models(folder):
         return folder
-    pushed = {base.name: base for base in sorted(folder.glob("serving/*")) if served_version(base)}
+    pushed = find_bases(folder)
     if not pushed:
         raise InputError(f"{folder} holds no pushed model. `histoline run` pushes a blessed one.")
     name = model_name or (next(iter(pushed)) if len(pushed) == 1 else DEFAULT_MODEL_NAME)

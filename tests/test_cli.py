@@ -48,6 +48,7 @@ def test_help_loads_nothing_heavy():
         ("prune .", "neither a workspace nor"),
         ("run DATA --out w --set serving.root=gs://models", "give a mounted folder"),
         ("run DATA --out w --set beam.args=--runner=FlinkRunner", "remote workers need Histoline"),
+        ("run DATA --out w --set beam.args=--runner=DataflowRunner", "cannot mount"),
         ("kubeflow compile --out p.yaml --set kubeflow.memory=lots", "kubeflow.memory"),
         ("review", "a workspace, or --server"),
         ("review .", "holds no finished run"),

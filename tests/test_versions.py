@@ -21,12 +21,12 @@ from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 from histoline.imaging.errors import InputError
 from histoline.pipeline.workspace import FORMAT_FILE, Workspace
 from histoline.serving.client import Client
-from histoline.serving.model_info import INFO_FILE, ModelInfo
+from histoline.serving.model_info import INFO_FILE, SEEN_FILE, ModelInfo
 from histoline.serving.rollback import roll_back, withdrawn_as
-from histoline.serving.server.service import Refusal
+from histoline.serving.server.service import Refusal, size_of
 from histoline.serving.server.work_queue import MOST_BYTES, MOST_REQUESTS, WorkQueue
 from histoline.serving.tensors import predict_request, strings
-from histoline.serving.versions import list_versions, publish
+from histoline.serving.versions import find_base, list_versions, publish
 from support import encode, histoline, noise, serving, serving_both, wait_until
 
 IMAGE = encode(noise())
@@ -119,8 +119,8 @@ def test_a_full_queue_refuses_at_once_and_recovers():
     assert all(job.result() for job in jobs)
 
 
-def test_a_rollback_can_be_undone_and_its_number_is_not_reused(base, monkeypatch):
-    second = ModelInfo.read(base / "2")
+def test_a_rollback_can_be_undone_and_its_number_is_not_reused(base, two_versions, monkeypatch):
+    second = two_versions / "2"
     assert [path.name for path in roll_back(base)[1]] == ["2"]
     assert (names(base), withdrawn_as(second, base)) == ([1], "2")
     with pytest.raises(InputError, match="no earlier version"):
@@ -138,17 +138,47 @@ def test_a_rollback_never_goes_to_a_damaged_version(base):
     assert names(base) == [1, 2]
 
 
-def test_a_push_stops_if_the_served_version_is_not_the_one_that_it_beat(base, two_versions):
+@pytest.mark.parametrize(("baseline", "withdrawn"), [("2", "2"), ("1", None)])
+def test_a_push_stops_if_the_versions_have_changed_since_the_gate(
+    base, two_versions, baseline, withdrawn
+):
     from histoline.components.pusher import push
 
     roll_back(base)
     with pytest.raises(InputError, match="Nothing was pushed"):
-        push(two_versions / "2", base, None, {})
+        push(two_versions / "2", base, {}, baseline, withdrawn)
     assert names(base) == [1]
+    assert push(two_versions / "2", base, {}, "1", "2")[1]
 
 
-def test_pruning_keeps_the_version_behind_a_damaged_one_and_remembers_withdrawals(base):
-    second = ModelInfo.read(base / "2")
+def test_a_withdrawn_export_without_a_training_id_is_known_after_an_upgrade(base, tmp_path):
+    retrained = shutil.copytree(base / "2", tmp_path / "retrained")
+    info = ModelInfo.read(retrained).model_copy(update={"model_id": "new", "training_id": "new"})
+    (retrained / INFO_FILE).write_text(info.model_dump_json())
+    roll_back(base)
+    assert withdrawn_as(retrained, base) == "2"
+    (retrained / SEEN_FILE).write_text("another image")
+    assert withdrawn_as(retrained, base) is None
+
+
+def test_a_workspace_stands_for_the_serving_root_of_its_last_run(base, tmp_path):
+    stale = shutil.copytree(base, tmp_path / "work/serving/histoline")
+    (latest := tmp_path / "work/runs/latest").mkdir(parents=True)
+    (latest / "config.yaml").write_text(f"serving: {{name: histoline, root: {tmp_path}}}")
+    assert histoline("rollback", tmp_path / "work").returncode == 0
+    assert (names(base), names(stale), find_base(tmp_path)) == ([1], [1, 2], base)
+
+
+def test_a_short_tensor_counts_as_padded():
+    request = predict_request("", "", {"image_bytes": strings([bytes(100_000)])})
+    request.inputs["image_bytes"].tensor_shape.dim[0].size = 50_000
+    assert size_of(request) > 5e9 - 1e5
+
+
+def test_pruning_keeps_the_version_behind_a_damaged_one_and_remembers_withdrawals(
+    base, two_versions
+):
+    second = two_versions / "2"
     roll_back(base)
     for number in 3, 4, 5, 6:
         shutil.copytree(base / "1", base / str(number))

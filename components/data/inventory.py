@@ -1,12 +1,15 @@
 """The table of a run's images: what each one is, and which split it is in."""
 
+import gzip
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import BaseModel
 
 from histoline.components.data.names import BREAKHIS, SYNTHETIC
 from histoline.components.data.names import Split as Split
+from histoline.imaging.atomic import write_atomically
 from histoline.imaging.errors import InputError
 from histoline.serving.spreadsheet import FORMER_LABEL
 
@@ -104,6 +107,11 @@ class Inventory(BaseModel, frozen=True):
         if all(image.group for image in self.images):
             return "group"
         return "external" if any(image.is_external for image in self.images) else "no_groups"
+
+    def write(self, run_dir: Path) -> None:
+        write_atomically(
+            run_dir / INVENTORY_FILE, gzip.compress(self.model_dump_json().encode(), 3)
+        )
 
     def split(self, name: Split) -> list[ImageRecord]:
         return [image for image in self.images if image.split == name]

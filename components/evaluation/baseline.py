@@ -37,7 +37,7 @@ def rival_fingerprint(execution: ExecutionInfo) -> str:
 def withdrawn_from(candidate: Path, serving_dir: Path) -> str | None:
     """None too where the candidate is served all the same."""
     is_served = served_version(serving_dir) and not rival_of(candidate, serving_dir)
-    return None if is_served else withdrawn_as(ModelInfo.read(candidate), serving_dir)
+    return None if is_served else withdrawn_as(candidate, serving_dir)
 
 
 def unseen_test_images(inventory: Inventory, seen: set[str]) -> list[ImageRecord]:

@@ -34,6 +34,7 @@ class Verdict(BaseModel):
     untested_classes: list[str]
     test_too_small: bool
     baseline_version: str | None
+    withdrawn_version: str | None = None
     comparisons: list[Comparison]
 
     @property
@@ -72,6 +73,7 @@ def judge(
         untested_classes=inventory.untested_classes,
         test_too_small=bool(too_small),
         baseline_version=baseline.version,
+        withdrawn_version=baseline.withdrawn,
         comparisons=comparisons,
     )
 

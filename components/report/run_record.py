@@ -1,6 +1,5 @@
 """Everything that is known about one run, and its machine-readable files."""
 
-import gzip
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -9,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 
 from histoline.components.data.drift import Drift
-from histoline.components.data.inventory import INVENTORY_FILE, Inventory
+from histoline.components.data.inventory import Inventory
 from histoline.components.evaluation.results import Evaluation
 from histoline.components.evaluation.slices import OVERALL
 from histoline.components.evaluation.verdict import Verdict
@@ -103,9 +102,7 @@ class RunRecord:
 
     def write_tables(self, folder: Path) -> None:
         results = self.evaluation
-        (folder / INVENTORY_FILE).write_bytes(
-            gzip.compress(self.inventory.model_dump_json().encode(), 3)
-        )
+        self.inventory.write(folder)
         write_csv(
             folder / "splits.csv",
             ["path", "group", "label", "split"],

@@ -21,7 +21,7 @@ def serve(
     folder: Folder,
     port: Annotated[int, Option(min=0, max=65535, help="For gRPC; 0 takes a free one.")] = 8500,
     rest_port: Annotated[
-        int | None, Option(min=0, max=65535, help="For REST and metrics: 8501, or else a free one.")
+        int | None, Option(min=0, max=65535, help="For REST: 8501, or else a free one; 0 is off.")
     ] = None,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     model_config: Annotated[

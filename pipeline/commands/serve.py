@@ -14,6 +14,7 @@ from histoline.serving.server.setup import Setup, read_model_config
 from histoline.serving.versions import find_base
 
 USUAL_REST_PORT = 8501
+NO_REST = "off; TF Serving has it only with --host 0.0.0.0"
 
 
 def serve_until_stopped(
@@ -26,7 +27,7 @@ def serve_until_stopped(
     display: Display,
 ) -> None:
     base = find_base(folder, name)
-    rest_port = _free_rest_port(host, port) if rest_port is None else rest_port
+    rest_port = _free_rest_port(host, port) if rest_port is None else rest_port or None
     setup = Setup(base, name or base.resolve().name, host, port, rest_port)
     if model_config:
         setup = replace(setup, versions=read_model_config(model_config, setup.name))
@@ -39,7 +40,7 @@ def serve_until_stopped(
             display.say(
                 f"Serving {setup.name!r} over gRPC at {endpoint.grpc_address}", "bold green"
             )
-            rest = endpoint.rest_address or "off; TF Serving has it only with --host 0.0.0.0"
+            rest = endpoint.rest_address or ("off" if rest_port is None else NO_REST)
             display.say(
                 f"REST: {rest}\nServer: {endpoint.server}\nLog: {display.log}\nCtrl-C stops it."
             )

@@ -21,7 +21,14 @@ from histoline.pipeline.pruning import (
 from histoline.pipeline.workspace import Workspace
 from histoline.serving.model_info import LINEAGE_FILE, check_whole
 from histoline.serving.rollback import roll_back
-from histoline.serving.versions import WITHDRAWN, changing, find_base, list_versions, served_version
+from histoline.serving.versions import (
+    WITHDRAWN,
+    changing,
+    find_base,
+    find_bases,
+    list_versions,
+    served_version,
+)
 
 
 def show_versions(folder: Path, name: str | None, display: Display) -> None:
@@ -48,7 +55,7 @@ def _describe(version: Path) -> str:
 def rollback(folder: Path, name: str | None, to: int | None, display: Display) -> None:
     served, withdrawn = roll_back(find_base(folder, name), to)
     display.say(f"Version {served.name} is served, and is the gate's baseline.", "bold green")
-    display.say("Servers switch to it as soon as they have loaded it.")
+    display.say(f"Servers of {served.parent} switch to it as soon as they have loaded it.")
     if withdrawn:
         display.say(f"Withdrawn: {', '.join(path.name for path in withdrawn)}")
         display.say(f"To undo this, add: --to {withdrawn[-1].name}")
@@ -59,7 +66,7 @@ def prune(
 ) -> None:
     """`folder` is a workspace, or a folder of versions."""
     workspace = Workspace(folder.resolve())
-    bases = [each for each in [folder, *sorted(folder.glob("serving/*"))] if served_version(each)]
+    bases = [folder] if served_version(folder) else list(find_bases(folder).values())
     if not (bases or workspace.metadata.exists()):
         raise InputError(f"{folder} is neither a workspace nor a folder of versions")
 
@@ -77,6 +84,7 @@ def prune(
             display.log_to()
             with old_artifacts(workspace, keep) as old:
                 if not dry_run:
+                    _keep_inventories(workspace)
                     old.forget()
             drop(f"{len(old.folders):,} artifacts of earlier runs", old.folders)
             for cache in (workspace.cache / each for each in CACHES if caches):
@@ -87,3 +95,12 @@ def prune(
                 drop("old withdrawn versions", withdrawn_files(base, versions, pinned))
                 drop(f"version {', '.join(path.name for path in versions)}", versions)
             display.say(f"Still served from {base}: version {list_versions(base)[-1].name}")
+
+
+def _keep_inventories(workspace: Workspace) -> None:
+    """An older run has its list of images among the artifacts only, and review needs that."""
+    from histoline.pipeline.finished_run import FinishedRun
+
+    for file in workspace.runs.glob("*/metrics.json"):
+        with contextlib.suppress(InputError):  # It was lost before.
+            FinishedRun(workspace, file.parent).keep_inventory()

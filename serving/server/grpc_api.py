@@ -12,7 +12,7 @@ from tensorflow_serving.apis.model_service_pb2_grpc import ModelServiceServicer
 from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceServicer
 
-from histoline.serving.server.service import Refusal, Service
+from histoline.serving.server.service import Refusal, Service, size_of
 from histoline.serving.server.work_queue import WorkQueue
 from histoline.serving.tensors import to_tensor
 
@@ -24,7 +24,7 @@ class GrpcApi(PredictionServiceServicer, ModelServiceServicer):
     def Predict(self, request: PredictRequest, context: grpc.ServicerContext) -> PredictResponse:
         with _answering(context):
             job = self._queue.submit(
-                lambda: self._service.predict(request), request.ByteSize(), "GRPC"
+                lambda: self._service.predict(request), size_of(request), "GRPC"
             )
             # A request whose client has gone, or whose deadline has passed, leaves the queue.
             if not context.add_callback(job.cancel):

@@ -14,7 +14,7 @@ from tensorflow_serving.apis.model_pb2 import ModelSpec
 
 from histoline.serving.server.rest_json import predict_json
 from histoline.serving.server.service import Refusal, Service
-from histoline.serving.server.work_queue import WorkQueue
+from histoline.serving.server.work_queue import MOST_BYTES, WorkQueue
 
 MODEL = (
     r"/v1/models/(?P<name>[^/:]+)(/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?"
@@ -25,6 +25,7 @@ MAX_BODY_BYTES = 256_000_000
 
 def rest_app(service: Service, queue: WorkQueue) -> FastAPI:
     app = FastAPI(openapi_url=None)
+    bodies = _Bodies()
 
     @app.exception_handler(Refusal)
     def refused(_: Request, refusal: Refusal) -> Response:
@@ -46,7 +47,7 @@ def rest_app(service: Service, queue: WorkQueue) -> FastAPI:
     @app.post("/v1/{path:path}")
     async def predict(path: str, request: Request) -> Response:
         spec, _ = _parse(path, "(?P<ending>:predict)")
-        body = await _body(request)
+        body = await bodies.read(request)
         job = queue.submit(lambda: predict_json(service, spec, body), len(body), "REST")
         return Response(await asyncio.wrap_future(job), media_type="application/json")
 
@@ -61,16 +62,26 @@ def _parse(path: str, ending: str) -> tuple[ModelSpec, bool]:
     return spec, bool(match["ending"])
 
 
-async def _body(request: Request) -> bytes:
-    too_large = Refusal(f"The body is over {MAX_BODY_BYTES // 10**6} MB", Code.RESOURCE_EXHAUSTED)
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise too_large
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise too_large
-    return bytes(body)
+class _Bodies:
+    """Bounds what is being received, which the queue does not yet count. Used on one thread."""
+
+    def __init__(self) -> None:
+        self._total = 0
+
+    async def read(self, request: Request) -> bytes:
+        body, stated = bytearray(), int(request.headers.get("content-length", 0))
+        try:
+            async for chunk in request.stream():
+                body += chunk
+                self._total += len(chunk)
+                if max(stated, len(body)) > MAX_BODY_BYTES:
+                    limit = MAX_BODY_BYTES // 10**6
+                    raise Refusal(f"The body is over {limit} MB", Code.RESOURCE_EXHAUSTED)
+                if self._total > MOST_BYTES:
+                    raise Refusal("The server's queue is full", Code.UNAVAILABLE)
+        finally:
+            self._total -= len(body)
+        return bytes(body)
 
 
 def _as_json(message: Message) -> dict[str, Any]:

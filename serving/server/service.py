@@ -14,6 +14,7 @@ from histoline.serving.tensors import Arrays, to_arrays
 
 LONGEST_ERROR = 1024
 MOST_VALUES_PER_INPUT = 100_000
+LARGEST_REQUEST = 2**31
 
 
 class Refusal(Exception):
@@ -35,6 +36,8 @@ class Service:
             return spec, session.call(spec.signature_name, inputs, request.output_filter)
         except tf.errors.InvalidArgumentError as error:
             raise Refusal(cause_of(error)) from error
+        except tf.errors.ResourceExhaustedError as error:
+            raise Refusal(cause_of(error), Code.RESOURCE_EXHAUSTED) from error
         except ValueError as error:  # Values that do not fit their stated shape.
             raise Refusal(str(error)) from error
 
@@ -78,6 +81,16 @@ class Service:
         return ModelSpec(name=self.name, version={"value": number}), loaded[number]
 
 
+def size_of(request: PredictRequest) -> int:
+    """In bytes, once each short tensor is padded to its shape with its last value."""
+    padding = (
+        max(0, each.tensor_shape.dim[0].size - len(each.string_val)) * len(each.string_val[-1])
+        for each in request.inputs.values()
+        if each.string_val and each.tensor_shape.dim
+    )
+    return request.ByteSize() + sum(padding)
+
+
 def _signature(session: ModelSession, name: str) -> SignatureDef:
     if name not in session.signatures:
         raise Refusal(f'Serving signature key "{name}" not found.', Code.FAILED_PRECONDITION)
@@ -98,6 +111,8 @@ def _check(request: PredictRequest, signature: SignatureDef) -> None:
             raise Refusal(
                 f"{name} must have the shape [N], with N at most {MOST_VALUES_PER_INPUT:,}"
             )
+    if size_of(request) > LARGEST_REQUEST:
+        raise Refusal("The inputs, padded to their shapes, are over 2 GiB")
     wanted_outputs = list(request.output_filter)
     if unknown := set(wanted_outputs) - set(signature.outputs):
         raise Refusal(f"Unknown outputs in output_filter: {sorted(unknown)}")

@@ -50,7 +50,11 @@ class WorkQueue:
                 raise Refusal("The server's queue is full", Code.UNAVAILABLE)
             self._requests, self._bytes = self._requests + 1, self._bytes + size
 
+        # A cancelled job stays with the executor until its turn, so it must let go of its request.
+        held = [work]
+
         def finish(future: Future[Result]) -> None:
+            held.clear()
             with self._lock:
                 self._requests, self._bytes = self._requests - 1, self._bytes - size
             code = _outcome(future)
@@ -60,7 +64,7 @@ class WorkQueue:
                     1e6 * (time.monotonic() - started)
                 )
 
-        future = self._workers.submit(work)
+        future = self._workers.submit(lambda: held[0]())
         future.add_done_callback(finish)
         return future
 

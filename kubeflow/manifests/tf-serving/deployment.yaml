@@ -35,6 +35,8 @@ spec:
             - --batching_parameters_file=/config/batching.config
             - --monitoring_config_file=/config/monitoring.config
             - --enable_grpc_healthcheck_service=true
+            # A gRPC connection stays on one pod. Renewing it lets new replicas share the load.
+            - --grpc_channel_arguments=grpc.max_connection_age_ms=60000
           ports:
             - {name: grpc, containerPort: 8500}
             - {name: http, containerPort: 8501}

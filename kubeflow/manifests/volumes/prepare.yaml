@@ -1,4 +1,5 @@
-# Makes the volumes writable for the image's user, and the folder that the servers watch.
+# Makes the folder that the servers watch, and fails if the image's user cannot write the volumes.
+# Many ReadWriteMany drivers ignore fsGroup: then give the volumes to 10001 on the storage itself.
 apiVersion: batch/v1
 kind: Job
 metadata:
