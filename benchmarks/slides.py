@@ -68,7 +68,8 @@ def main(workspace: str) -> None:
         with serving(workspace) as (_, address):
             for slide in slides:
                 time_slide(slide, scratch / "out", "--server", address)
-        time_slide(slides[0], scratch / "out", "--model", workspace)
+        for slide in slides:
+            time_slide(slide, scratch / "out", "--model", workspace)
 
 
 if __name__ == "__main__":

@@ -164,6 +164,8 @@ def _is_too_large(error: grpc.RpcError) -> bool:
 class LocalModel(Predictor):
     """Runs a SavedModel, or the one that a workspace serves, in this process."""
 
+    concurrency = 1  # One call keeps every core busy, and a second only takes memory.
+
     def __init__(self, folder: str | os.PathLike[str], model_name: str | None = None) -> None:
         path = find_saved_model(Path(folder), model_name)
         self._session = ModelSession(path)

@@ -6,6 +6,7 @@ from pathlib import Path
 import tensorflow as tf
 from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
 
+from histoline.serving.memory import release_memory
 from histoline.serving.model_info import check_whole
 from histoline.serving.tensors import Arrays, to_arrays
 from histoline.serving.warmup import read_warmup
@@ -22,12 +23,18 @@ class ModelSession:
             name: SignatureDef.FromString(signature.SerializeToString())
             for name, signature in meta_graph.signature_def.items()
         }
+        self._called: set[str] = set()
+        del meta_graph
+        release_memory()
 
     def call(self, signature: str, inputs: Arrays, outputs: Sequence[str] = ()) -> Arrays:
         definition = self.signatures[signature]
         fetches = {name: definition.outputs[name].name for name in outputs or definition.outputs}
         feeds = {definition.inputs[name].name: value for name, value in inputs.items()}
         results: Arrays = self._session.run(fetches, feeds)
+        if signature not in self._called:  # Optimising its graph took many copies of the weights.
+            self._called.add(signature)
+            release_memory()
         return results
 
     def warm_up(self) -> None:

@@ -38,7 +38,6 @@ def local_server(setup: Setup) -> Iterator[Endpoint]:
     for label, number in setup.versions.version_labels.items():
         if number not in versions.loaded:
             raise InputError(f"The label {label!r} names version {number}, which is not loaded")
-    release_memory()
     service, queue = Service(setup.name, versions), WorkQueue(setup.name)
     stopping = threading.Event()
     poller = threading.Thread(target=_poll, args=(versions, stopping), daemon=True)

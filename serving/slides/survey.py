@@ -4,7 +4,7 @@ import functools
 import heapq
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,8 @@ from histoline.imaging import progress
 from histoline.imaging.class_map import NOT_CLASSIFIED
 from histoline.imaging.decode import Picture
 from histoline.imaging.slides import Tiling
-from histoline.serving.client import Predictor, ServingError
+from histoline.serving.client import LocalModel, Prediction, Predictor, ServingError
+from histoline.serving.predictor import ImageSource
 from histoline.serving.slides.tables import Tile
 
 HEATMAP_ENDING = ".gradcam.png"
@@ -37,7 +38,7 @@ class Survey:
         places = np.argwhere(chosen)[:, ::-1]
         progress.expect(len(places), "tiles")
         readers = (functools.partial(self._read, _place(each)) for each in places)
-        predictions = self._model.iter_predict(readers)
+        predictions = self._predict(readers)
         for (column, row), prediction in zip(map(_place, places), predictions, strict=True):
             if list(prediction.probabilities) != self._classes:
                 raise ServingError("The server's model changed its classes. Run the slide again.")
@@ -61,6 +62,12 @@ class Survey:
                 folder.mkdir(exist_ok=True)
                 _side_by_side(each.image, each.overlay()).save(folder / f"{stem}{HEATMAP_ENDING}")
         return sum(map(len, self._best))
+
+    def _predict(self, tiles: Iterable[ImageSource]) -> Iterator[Prediction]:
+        if isinstance(self._model, LocalModel):
+            # The top tiles need `gradcam`. A second signature would take half a gigabyte to start.
+            return (each.prediction for each in self._model.iter_explain(tiles))
+        return self._model.iter_predict(tiles)
 
     def _read(self, place: Place) -> Picture:
         return Picture(self._tiling.read(*place))
