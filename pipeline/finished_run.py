@@ -82,7 +82,7 @@ class FinishedRun:
             for image in images
         ]
         model_id = self.metrics["model"]["model_id"]
-        by_name = not any(image.grouped_by for image in images)
+        by_name = any(i.group and i.group == read_name(Path(i.path).name).group for i in images)
         patient = functools.partial(patient_of, self.config.data.group_pattern, by_name)
         title = f"Run {self.folder.name}"
         return ReviewedRun(title, cases, model_id, patient, self.rerun("reviewed.csv"))

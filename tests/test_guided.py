@@ -1,17 +1,21 @@
 """Guided Grad-CAM against the rule written out by hand, and the maps' dependence on weights."""
 
+import functools
+import re
+
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from histoline.imaging.synthetic import Lesion
-from histoline.serving.forward import Forward
+from histoline.serving.forward import CLASS_INDEX, IMAGE_BYTES, Forward
 from histoline.serving.heads.dense import DenseHead
 from histoline.serving.network import pool
 from histoline.serving.tensors import strings
+from histoline.trainer.backbones.registry import BACKBONES
 from histoline.trainer.ensemble import frozen_model
-from modelling import SIZE, ensemble_of, field_with
+from modelling import SIZE, STOCK_OPS, ensemble_of, field_with, nodes_of
 from support import encode
 
 IMAGE = field_with(Lesion(30, 30, 20), 0)
@@ -83,3 +87,16 @@ def test_the_maps_change_when_weights_are_randomised(b0, randomised, tmp_path):
     after = maps_of(ensemble, head_for(ensemble, seed=int(randomised == "head")))
     for name in before:
         assert np.corrcoef(before[name].ravel(), after[name].ravel())[0, 1] < 0.6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [n for n in BACKBONES if not re.search(r"_b[1-7]|169|201", n)])
+def test_each_family_has_a_guided_pass_in_stock_ops(name):
+    ensemble = ensemble_of(name, weights="random")
+    layer = np.ones((ensemble.width, 2), "f"), np.zeros(2, "f")
+    forward = Forward(ensemble, DenseHead(np.zeros(ensemble.width, "f"), [layer]))
+    guided = functools.partial(forward.explain, guided=True)
+    traced = tf.function(guided, [IMAGE_BYTES, CLASS_INDEX], autograph=False)
+    assert np.isfinite(traced([encode(IMAGE)], [0])["saliency"]).all()
+    graph = traced.get_concrete_function().graph.as_graph_def()
+    assert {node.op for node in nodes_of(graph)} - STOCK_OPS == set()
