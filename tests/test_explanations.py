@@ -13,6 +13,7 @@ from histoline.imaging.overlay import peak_of
 from histoline.imaging.structure import by_superpixels
 from histoline.imaging.synthetic import SIZE, Lesion
 from histoline.serving.client import LocalModel, MissingSignature
+from histoline.serving.model_info import CHECKSUM_FILE, graph_checksum
 from support import field, noise
 
 LESION, NORMAL = 0, 1
@@ -143,6 +144,7 @@ def test_a_model_that_was_exported_without_flags_still_answers(demo, tmp_path):
     for name in set(signatures["gradcam"].outputs) - first:
         del signatures["gradcam"].outputs[name]
     file.write_bytes(saved.SerializeToString())
+    (file.parent / CHECKSUM_FILE).write_text(graph_checksum(file.parent))
     model = LocalModel(tmp_path / "1")
     answer = explain(model, field(SPOT))
     assert (answer.prediction.flags, answer.evidence, answer.members) == ((), None, [])

@@ -98,6 +98,7 @@ def test_dropped_images_are_classified_explained_and_judged(page, url):
 
 def test_a_comment_typed_while_the_case_loads_gives_no_verdict(page, url):
     page.goto(url)
+    page.wait_for_selector("#queue option", state="attached")
     held = []
     page.route("**/view?*", lambda route: held.append(route))
     drop(page, {"slow.png": encode(noise(5))})

@@ -244,7 +244,8 @@ def test_views_covariance_stain_and_own_sizes_are_all_in_the_export(tmp_path, st
         outputs["stage_evidence"].sum(axis=1), outputs["logits"][:, 1], atol=1e-3
     )
     np.testing.assert_allclose(outputs["heatmap"][0], outputs["heatmap"][1][:, ::-1], atol=0.05)
-    row, column = np.unravel_index(outputs["heatmap"][0].argmax(), (14, 14))
+    # The hottest part's centre: the peak itself can slip into the corner that the lesion touches.
+    row, column = np.argwhere(outputs["heatmap"][0] > 0.8).mean(axis=0)
     assert Lesion(22, 20, 20).holds((column + 0.5) * 96 / 14, (row + 0.5) * 64 / 14)
 
 
