@@ -153,7 +153,8 @@ def test_a_plug_in_with_shared_and_nested_layers(tmp_path, monkeypatch):
     plain = [np.mean(maps, (1, 2)) for maps in ensemble.members[0].build()(pixels(SIZE))]
     np.testing.assert_allclose(features(ensemble), np.hstack(plain), atol=1e-5)
     graph = ensemble.pooling_function().get_concrete_function()
-    assert not graph.variables  # They would not be exported.
+    # A variable would not be exported.
+    assert tf.resource not in {each.dtype for each in graph.captured_inputs}
 
     assert list(ensemble_of("lab_nets.partial").widths().values()) == [4, 6]
     assert ensemble_of("lab_nets.build").fingerprint() == ensemble.fingerprint()
