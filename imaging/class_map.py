@@ -23,6 +23,10 @@ def class_colours(count: int) -> list[Colour]:
     return [(r, g, b) for r, g, b in [*map(bytes.fromhex, FIRST_COLOURS), *further][:count]]
 
 
+def tile_counts(found: NDArray[np.int16], class_count: int) -> list[int]:
+    return np.bincount(found[found != NOT_CLASSIFIED], minlength=class_count).tolist()
+
+
 def draw_class_map(
     overview: Overview, classes: list[str], found: NDArray[np.int16], flagged: NDArray[np.bool_]
 ) -> Image.Image:
@@ -41,7 +45,7 @@ def draw_class_map(
     picture.paste(
         "white", mask=Image.fromarray(np.asarray(enlarged(flagged)) & _hatching(picture.size, unit))
     )
-    counts = np.bincount(found[found != NOT_CLASSIFIED], minlength=len(classes)).tolist()
+    counts = tile_counts(found, len(classes))
     entries = [*zip(classes, colours, counts, strict=True), ("flagged", None, int(flagged.sum()))]
     return _with_legend(picture, entries, max(1, sum(counts)), unit)
 

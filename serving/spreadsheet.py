@@ -10,6 +10,8 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 # The column in which a review's manifest keeps each label that it replaced.
 FORMER_LABEL = "label_before_review"
 NO_FORMER_LABEL = "(unlabelled)"
+# In a manifest, the split of a separate test set, which `data.test` would otherwise name.
+EXTERNAL = "external"
 
 type Cell = str | float | None
 

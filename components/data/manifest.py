@@ -12,6 +12,7 @@ from histoline.components.data.sheets import Rows, readings
 from histoline.components.data.storage import as_stored, is_url, join
 from histoline.imaging.errors import InputError
 from histoline.imaging.files import IMAGE_SUFFIXES
+from histoline.serving.spreadsheet import EXTERNAL
 
 NUMBER = "(_?(id|no|nr|num|number|code|ref|uid|#))?"
 # The headings that each role goes by, as patterns, the likeliest first.
@@ -25,8 +26,6 @@ HEADINGS = {
     "subtype": ["subtype"],
     "split": ["split", "set", "subset"],
 }
-# The split of a separate test set's images, which `data.test` would otherwise name.
-EXTERNAL = "external"
 ROWS_ABOVE_HEADER = 20
 # What spreadsheets and R write for a missing value.
 MISSING = {"", "NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null"}

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from histoline.imaging.class_map import draw_class_map
+from histoline.imaging.class_map import draw_class_map, tile_counts
 from histoline.imaging.errors import InputError
 from histoline.imaging.slides import Pair, Slide, Tiling
 from histoline.imaging.tissue import choose_tiles, read_overview, tissue_shares
@@ -112,8 +110,8 @@ def classify_slide(
 
 
 def _show_shares(survey: "Survey", classes: list[str], display: Display) -> None:
-    counts = np.bincount(survey.found[survey.found >= 0], minlength=len(classes))
-    total = counts.sum()
+    counts = tile_counts(survey.found, len(classes))
+    total = sum(counts)
     display.say()
     for count, name in sorted(zip(counts, classes, strict=True), reverse=True):
         if count:

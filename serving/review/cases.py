@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from histoline.imaging.decode import Picture, decode_picture
 from histoline.imaging.errors import InputError
+from histoline.serving.spreadsheet import EXTERNAL
 
 
 @dataclass(frozen=True)
@@ -44,5 +45,5 @@ class ReviewedRun:
     @property
     def patients(self) -> list[str]:
         """Empty where the run's own images name none."""
-        own = (case.row for case in self.cases if case.row["split"] != "external")
+        own = (case.row for case in self.cases if case.row["split"] != EXTERNAL)
         return sorted({row["patient"] for row in own if "patient" in row})

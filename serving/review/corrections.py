@@ -7,7 +7,7 @@ from pathlib import Path
 
 from histoline.serving.review.cases import ReviewedRun
 from histoline.serving.review.store import Store, Verdict
-from histoline.serving.spreadsheet import FORMER_LABEL, NO_FORMER_LABEL, Cell
+from histoline.serving.spreadsheet import EXTERNAL, FORMER_LABEL, NO_FORMER_LABEL, Cell
 
 FIRST_COLUMNS = "path", "label", "patient", "split"
 DISPUTED = "Not applied, since reviewers disagree"
@@ -62,7 +62,7 @@ def correct(run: ReviewedRun, store: Store) -> Corrections:
         if (label := label_for(case.identity, case.name)) and label != case.label:
             _relabel(row, label)
             result.changed += 1
-            result.changed_in_test += row["split"] in ("test", "external")
+            result.changed_in_test += row["split"] in ("test", EXTERNAL)
         result.rows.append(row)
     typed = {each.digest: each.patient for each in verdicts if each.patient}
     dropped = [
