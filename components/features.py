@@ -76,7 +76,8 @@ def FeatureGen(
     counters = beam_pipeline.result.metrics().query(MetricsFilter().with_name(COMPUTED))["counters"]
     computed = sum(counter.result for counter in counters)
     sizes = ", ".join(map(str, decided.ensemble.sizes))
-    progress.summarise(f"{computed:,} of {total:,} images were new, at {sizes}")
+    precision = decided.ensemble.feature_dtype.name
+    progress.summarise(f"{computed:,} of {total:,} images were new, at {sizes}, in {precision}")
 
 
 class WriteFeatures(beam.DoFn):

@@ -84,10 +84,18 @@ def _card(
             f"| {_text(name)} | {_percent(each.precision)} | {_percent(each.recall)} |"
             for name, each in overall.per_class.items()
         ),
+        *_fast_lines(results),
         "\n## Limits\n",
         *(f"- {caveat}" for caveat, holds in caveats.items() if holds),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _fast_lines(results: Evaluation) -> list[str]:
+    if results.fast is None:
+        return []
+    accuracy = _percent(results.fast.overall.balanced_accuracy)
+    return [f"\nThe `fast` signature's balanced accuracy is {accuracy}."]
 
 
 def _percent(share: float | None) -> str:

@@ -33,13 +33,16 @@ def ServingCheck(
     blessed = is_model_blessed(model_blessing)
     if blessed:
         image = next(read_split(examples, "test"))
-        evaluated = load(Evaluation, evaluation).probabilities[image.path]
-        check_serving(saved_model_in(model), image.encoded(), evaluated)
+        results = load(Evaluation, evaluation)
+        whole, fast = (
+            each.probabilities[image.path] for each in (results, results.fast or results)
+        )
+        check_serving(saved_model_in(model), image.encoded(), whole, fast)
     blessing.set_int_custom_property("blessed", int(blessed))
     progress.summarise("every signature answers as evaluated" if blessed else "skipped")
 
 
-def check_serving(saved_model: Path, image: bytes, evaluated: list[float]) -> None:
+def check_serving(saved_model: Path, image: bytes, whole: list[float], fast: list[float]) -> None:
     """A failure here is a fault in the export, so it stops the run."""
     session = ModelSession(saved_model)
     session.warm_up()
@@ -51,6 +54,7 @@ def check_serving(saved_model: Path, image: bytes, evaluated: list[float]) -> No
         for name, values in outputs.items():
             if len(values) != 1 or (values.dtype.kind == "f" and not np.isfinite(values).all()):
                 raise RuntimeError(f"{signature} returned an unusable {name}")
+        evaluated = fast if signature == "fast" else whole
         # Rounding differs between batches, and can send a tree down another branch.
         if signature != "model_info" and not np.allclose(
             outputs["probabilities"][0], evaluated, atol=0.02

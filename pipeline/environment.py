@@ -1,9 +1,11 @@
 """What must hold in a process before TensorFlow or TFX is imported."""
 
 import os
-from importlib.util import find_spec
+import sys
+from importlib.util import find_spec, module_from_spec
 
 from histoline.imaging.errors import InputError
+from histoline.imaging.parallel import CORES
 
 
 def set_environment() -> None:
@@ -11,6 +13,9 @@ def set_environment() -> None:
     # to be Keras 2, which would otherwise depend on the order of imports.
     os.environ.update(KERAS_BACKEND="tensorflow", TF_USE_LEGACY_KERAS="1")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    # On two cores, running two ops at once is a third quicker than sharing out each one.
+    if CORES <= 2:
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 
 
 def require_pipeline_extra() -> None:
@@ -19,3 +24,13 @@ def require_pipeline_extra() -> None:
             "This needs histoline[pipeline], and only the inference client is installed. "
             "In a checkout: pip install -c requirements.lock '.[pipeline]'"
         )
+
+
+def spare_tensorflow() -> None:
+    """For a process that only asks a server, and will never run TensorFlow.
+
+    TF Serving's messages lie inside that package, and importing it takes seconds and 500 MB. An
+    empty package in its place still finds them.
+    """
+    if spec := find_spec("tensorflow"):
+        sys.modules.setdefault("tensorflow", module_from_spec(spec))

@@ -64,7 +64,7 @@ class FinishedRun:
         )
 
     def for_review(self) -> ReviewedRun:
-        images = self._inventory().images
+        images = self.inventory().images
         answers = {
             row[0]: (row[3], max(map(float, row[4:]))) for row in self._rows("predictions.csv")
         }
@@ -102,9 +102,9 @@ class FinishedRun:
 
     def keep_inventory(self) -> None:
         if not (self.folder / INVENTORY_FILE).exists():
-            self._inventory().write(self.folder)
+            self.inventory().write(self.folder)
 
-    def _inventory(self) -> Inventory:
+    def inventory(self) -> Inventory:
         if (file := self.folder / INVENTORY_FILE).exists():
             return Inventory.model_validate_json(gzip.decompress(file.read_bytes()))
         # An older run has it among the artifacts only.

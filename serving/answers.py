@@ -39,6 +39,7 @@ class Prediction:
     flags: tuple[str, ...] = ()
     uncertainty: float | None = None  # 0 for one certain class, 1 for equal odds.
     unfamiliarity: float | None = None  # Flagged above 1.
+    deferred: bool | None = None  # From `fast`: whether the whole ensemble had to answer.
 
     @property
     def confidence(self) -> float:
@@ -55,6 +56,7 @@ class Prediction:
             flags=_words(row, "flags"),
             uncertainty=_number(row, "uncertainty"),
             unfamiliarity=_number(row, "unfamiliarity"),
+            deferred=bool(row["deferred"]) if "deferred" in row else None,
         )
 
 

@@ -26,7 +26,6 @@ from histoline.serving.predictor import (
     ServingError,
     refusal,
 )
-from histoline.serving.session import ModelSession, cause_of
 from histoline.serving.tensors import MESSAGE_LIMITS, Arrays, predict_request, to_arrays
 from histoline.serving.versions import DEFAULT_MODEL_NAME, find_saved_model
 
@@ -164,9 +163,11 @@ def _is_too_large(error: grpc.RpcError) -> bool:
 class LocalModel(Predictor):
     """Runs a SavedModel, or the one that a workspace serves, in this process."""
 
-    concurrency = 1  # One call keeps every core busy, and a second only takes memory.
+    concurrency = 1  # A call runs two batches at once, and a second call only takes memory.
 
     def __init__(self, folder: str | os.PathLike[str], model_name: str | None = None) -> None:
+        from histoline.serving.session import ModelSession  # Late, for `spare_tensorflow`.
+
         path = find_saved_model(Path(folder), model_name)
         self._session = ModelSession(path)
         self._version = int(path.name) if path.name.isdecimal() else None
@@ -175,6 +176,8 @@ class LocalModel(Predictor):
         return self._session.info
 
     def _call(self, signature: str, inputs: Arrays) -> Answered:
+        from histoline.serving.session import cause_of
+
         if signature not in self._session.signatures:
             raise MissingSignature(signature)
         try:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from histoline.serving.cascade import Cascade
 from histoline.serving.forward import Forward
 from histoline.serving.model_info import (
     CHECKSUM_FILE,
@@ -19,12 +20,17 @@ from histoline.serving.warmup import write_warmup
 
 
 def export(
-    forward: Forward, norms: Norms, info: ModelInfo, seen: Iterable[str], folder: Path
+    forward: Forward,
+    norms: Norms,
+    cascade: Cascade | None,
+    info: ModelInfo,
+    seen: Iterable[str],
+    folder: Path,
 ) -> None:
     tf.saved_model.save(
         tf.Module(),
         str(folder),
-        signatures=build_signatures(forward, norms, info),
+        signatures=build_signatures(forward, norms, cascade, info),
         options=tf.saved_model.SaveOptions(experimental_custom_gradients=False),
     )
     (folder / INFO_FILE).parent.mkdir()

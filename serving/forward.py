@@ -21,6 +21,21 @@ IMAGE_BYTES = tf.TensorSpec([None], tf.string, name="image_bytes")
 CLASS_INDEX = tf.TensorSpec([None], tf.int64, name="class_index")
 
 
+class _TracedMember:
+    def __init__(self, member: Members) -> None:
+        (self._size,), self._member = member.sizes, member
+        self._layout: list[Stage] = []
+        self._tensors = tf.function(self._trace, autograph=False)
+
+    def stages(self, images: Images) -> list[Stage]:
+        tensors = self._tensors(images[self._size])
+        return [replace(stage, **own) for stage, own in zip(self._layout, tensors, strict=True)]
+
+    def _trace(self, images: tf.Tensor) -> list[Tensors]:
+        self._layout = self._member.stages({self._size: images})
+        return [{"maps": stage.maps, "pooled": stage.pooled} for stage in self._layout]
+
+
 class Forward:
     """The members and the head are traced once, and every caller shares them.
 
@@ -29,19 +44,43 @@ class Forward:
     """
 
     def __init__(self, members: Members, head: Head) -> None:
-        self._members = members
-        self._layout: list[Stage] = []
-        self._logits, self._attribute, self._stage_tensors = (
-            tf.function(each, autograph=False)
-            for each in (head.logits, head.attribute, self._trace_stages)
+        self._members, self._traced = members, [_TracedMember(each) for each in members.apart()]
+        # One member is one chain of ops, so it takes two smaller batches to keep two cores busy.
+        self._half_batch = max(1, batch_size(members.sizes) // 2)
+        self._batch_size = batch_size(members.sizes) if self._traced[1:] else self._half_batch
+        self._logits, self._attribute = (
+            tf.function(each, autograph=False) for each in (head.logits, head.attribute)
         )
 
     def classify(self, image_bytes: tf.Tensor) -> Tensors:
         def compute(few: tf.Tensor) -> Tensors:
-            batch = read_batch(few, self._members.sizes)
-            return self._measure(batch, self._stages(self._members.normalised(batch.images)))
+            batch, images = self._read(few)
+            return self._measure(batch, self._stages(images))
 
-        return in_batches(compute, [image_bytes], batch_size(self._members.sizes))
+        return in_batches(compute, [image_bytes], self._batch_size)
+
+    def begin(self, image_bytes: tf.Tensor, member: int) -> Tensors:
+        """What `classify` gives but the logits, with the features of one member alone."""
+
+        def compute(few: tf.Tensor) -> Tensors:
+            batch, images = self._read(few)
+            return _appearance(batch) | {"pooled": pool(self._traced[member].stages(images))}
+
+        return in_batches(compute, [image_bytes], self._half_batch)
+
+    def finish(self, image_bytes: tf.Tensor, member: int, begun: tf.Tensor) -> Tensors:
+        """All features, and the logits. The images are decoded again, to keep memory bounded."""
+
+        def compute(few: tf.Tensor, own: tf.Tensor) -> Tensors:
+            _, images = self._read(few)
+            parts = [
+                own if place == member else pool(each.stages(images))
+                for place, each in enumerate(self._traced)
+            ]
+            pooled = tf.concat(parts, axis=1)
+            return {"pooled": pooled, "logits": self._logits(pooled)}
+
+        return in_batches(compute, [image_bytes, begun], self._batch_size)
 
     def explain(
         self, image_bytes: tf.Tensor, class_index: tf.Tensor, *, guided: bool = False
@@ -49,8 +88,7 @@ class Forward:
         """What `classify` gives, and the maps. `class_index` -1 asks for the predicted class."""
 
         def compute(few: tf.Tensor, asked: tf.Tensor) -> Tensors:
-            batch = read_batch(few, self._members.sizes)
-            images = self._members.normalised(batch.images)
+            batch, images = self._read(few)
             # A backward pass needs the layers in its own graph.
             stages = self._members.stages(images) if guided else self._stages(images)
             raw = self._measure(batch, stages)
@@ -63,25 +101,26 @@ class Forward:
             return raw
 
         # It also holds every layer's output, so it takes one image at a time.
-        size = 1 if guided else batch_size(self._members.sizes)
-        return in_batches(compute, [image_bytes, class_index], size)
+        return in_batches(compute, [image_bytes, class_index], 1 if guided else self._batch_size)
+
+    def _read(self, image_bytes: tf.Tensor) -> tuple[Batch, Images]:
+        batch = read_batch(image_bytes, self._members.sizes)
+        return batch, self._members.normalised(batch.images)
 
     def _measure(self, batch: Batch, stages: list[Stage]) -> Tensors:
-        pooled, sides = pool(stages), tf.cast(batch.sides, tf.float32)
-        return {
-            "logits": self._logits(pooled),
-            "pooled": pooled,
-            "cells": measure_cells(batch.images[batch.largest]),
-            "sides": tf.stack([tf.reduce_min(sides, 1), tf.reduce_max(sides, 1)], axis=1),
-        }
+        pooled = pool(stages)
+        return _appearance(batch) | {"pooled": pooled, "logits": self._logits(pooled)}
 
     def _stages(self, images: Images) -> list[Stage]:
-        tensors = self._stage_tensors([images[size] for size in self._members.sizes])
-        return [replace(stage, **own) for stage, own in zip(self._layout, tensors, strict=True)]
+        return [stage for member in self._traced for stage in member.stages(images)]
 
-    def _trace_stages(self, images: list[tf.Tensor]) -> list[Tensors]:
-        self._layout = self._members.stages(dict(zip(self._members.sizes, images, strict=True)))
-        return [{"maps": stage.maps, "pooled": stage.pooled} for stage in self._layout]
+
+def _appearance(batch: Batch) -> Tensors:
+    sides = tf.cast(batch.sides, tf.float32)
+    return {
+        "cells": measure_cells(batch.images[batch.largest]),
+        "sides": tf.stack([tf.reduce_min(sides, 1), tf.reduce_max(sides, 1)], axis=1),
+    }
 
 
 def _at_peak(cells: tf.Tensor, heatmap: tf.Tensor, transposed: tf.Tensor) -> tf.Tensor:

@@ -31,6 +31,16 @@ class Size(BaseModel, frozen=True):
         return f"{self.width}x{self.height}"
 
 
+class EarlyExit(BaseModel, frozen=True):
+    """How the `fast` signature was set, on the validation split."""
+
+    member: str
+    threshold: float  # An image is deferred where the member's confidence is no higher.
+    asked_agreement: float
+    validation_agreement: float
+    validation_deferred: float
+
+
 class ModelInfo(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
     # Equal for two exports that give the same answers.
@@ -51,6 +61,7 @@ class ModelInfo(BaseModel, frozen=True):
     fine_tuned: bool = False
     # Equal for two trainings on the same images and labels, with the same settings.
     training_id: str = ""
+    early_exit: EarlyExit | None = None  # Without it, `fast` defers every image.
 
     @classmethod
     def read(cls, saved_model: Path) -> "ModelInfo":

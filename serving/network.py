@@ -1,5 +1,6 @@
 """The seam between training and serving: feature maps, pooled into one vector, then a head."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -41,6 +42,9 @@ class Stage:
 class Members(Protocol):
     @property
     def sizes(self) -> list[Size]: ...
+
+    def apart(self) -> Sequence["Members"]:
+        """Each member alone."""
 
     def normalised(self, images: Images) -> Images: ...
 

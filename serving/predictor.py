@@ -47,7 +47,9 @@ def refusal(message: str) -> ServingError:
 
 class MissingSignature(ServingError):
     def __init__(self, signature: str) -> None:
-        super().__init__(f"This model has no {signature}. `histoline run` exports one that has.")
+        super().__init__(
+            f"This model has no {signature} signature. `histoline run` exports one that has."
+        )
 
 
 @dataclass(frozen=True)
@@ -66,12 +68,12 @@ class Predictor(ABC):
     bytes_per_request = BYTES_PER_REQUEST
     _classes: tuple[str, ...] = ()
 
-    def predict(self, images: Iterable[ImageSource]) -> list[Prediction]:
-        """Classify files, or their bytes, in any supported format.
+    def predict(self, images: Iterable[ImageSource], *, fast: bool = False) -> list[Prediction]:
+        """Classify files, or their bytes, in any supported format. `fast` allows an early exit.
 
         The first error is raised at the end, with every image's answer or error in its `results`.
         """
-        return _collect(lambda on_error: self.iter_predict(images, on_error=on_error))
+        return _collect(lambda on_error: self.iter_predict(images, fast=fast, on_error=on_error))
 
     def explain(
         self, images: Iterable[ImageSource], class_index: int | str = -1, *, guided: bool = False
@@ -80,12 +82,12 @@ class Predictor(ABC):
         return _collect(lambda e: self.iter_explain(images, class_index, guided=guided, on_error=e))
 
     def iter_predict(
-        self, images: Iterable[ImageSource], *, on_error: OnError = None
+        self, images: Iterable[ImageSource], *, fast: bool = False, on_error: OnError = None
     ) -> Iterator[Prediction]:
         """For any number of images. One that fails goes to `on_error` in its turn, or is raised."""
 
         def ask(inputs: Arrays) -> Answered:
-            return self._call("serving_default", inputs)
+            return self._call("fast" if fast else "serving_default", inputs)
 
         return (
             Prediction.of(row, version) for _, row, version in self._answers(ask, images, on_error)

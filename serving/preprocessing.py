@@ -1,4 +1,4 @@
-"""Decodes and resizes images in the graph. Training and serving both call `read_batch`."""
+"""Decodes and resizes images in the graph. Training and serving both use `decode` and `fit`."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from histoline.serving.model_info import Size
 PNG_MAGIC = b"\x89PNG"
 JPEG_MAGIC = b"\xff\xd8\xff"
 # Cache-sized batches are the fastest on a CPU, and they bound the memory that a request takes.
-PIXELS_PER_BATCH = 4 * 224 * 224
+PIXELS_PER_BATCH = 8 * 224 * 224
 BATCHES_AT_ONCE = 2
 
 type Tensors = dict[str, tf.Tensor]
@@ -45,7 +45,7 @@ def batch_size(sizes: list[Size]) -> int:
 
 def in_batches(compute: Callable[..., Tensors], inputs: list[tf.Tensor], size: int) -> Tensors:
     """Call `compute` on `size` rows of `inputs` at a time."""
-    specs = [tf.TensorSpec([None], each.dtype) for each in inputs]
+    specs = [tf.TensorSpec([None, *each.shape[1:]], each.dtype) for each in inputs]
     run = tf.function(compute, input_signature=specs, autograph=False)
     count = tf.size(inputs[0])
     with _requiring(count > 0, "image_bytes holds no image"):
@@ -86,8 +86,16 @@ def fit(image: tf.Tensor, sizes: list[Size]) -> tuple[list[tf.Tensor], tf.Tensor
     """Tissue has no up or down, so a portrait photo is transposed, not squashed, to landscape."""
     transposed = (tf.shape(image)[0] - tf.shape(image)[1]) * (sizes[0].height - sizes[0].width) < 0
     aligned = tf.cond(transposed, lambda: tf.transpose(image, (1, 0, 2)), lambda: image)
-    resized = [tf.image.resize(aligned, (s.height, s.width), antialias=True) for s in sizes]
-    return resized, transposed
+    return [_resize(aligned, (size.height, size.width)) for size in sizes], transposed
+
+
+def _resize(image: tf.Tensor, sides: tuple[int, int]) -> tf.Tensor:
+    """Antialiasing is slow, and changes nothing where no side shrinks."""
+    return tf.cond(
+        tf.reduce_any(tf.shape(image)[:2] > sides),
+        lambda: tf.image.resize(image, sides, antialias=True),
+        lambda: tf.image.resize(image, sides),
+    )
 
 
 def decode(encoded: tf.Tensor) -> tf.Tensor:

@@ -44,7 +44,9 @@ def _is_trained_alike(candidate: Path, withdrawn: Path) -> bool:
     if old.training_id:
         return new.training_id == old.training_id
     # An export from before `training_id` is known by its facts, and the images that it has seen.
-    facts = [each.model_dump(exclude={"model_id", "training_id"}) for each in (new, old)]
+    facts = [
+        each.model_dump(exclude={"model_id", "training_id", "early_exit"}) for each in (new, old)
+    ]
     seen = [(each / SEEN_FILE).read_bytes() for each in (candidate, withdrawn)]
     return facts[0] == facts[1] and seen[0] == seen[1]
 

@@ -6,16 +6,20 @@ from pathlib import Path
 import tensorflow as tf
 from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
 
+from histoline.serving.hardware import has_gpu
 from histoline.serving.memory import release_memory
 from histoline.serving.model_info import check_whole
 from histoline.serving.tensors import Arrays, to_arrays
 from histoline.serving.warmup import read_warmup
 
+# On a CPU, TensorFlow's other passes over the graph gain nothing, and slow each first call.
+OPTIMISERS = "pruning", "function", "common_subgraph_elimination", "constfold", "remap"
+
 
 class ModelSession:
     def __init__(self, saved_model: Path) -> None:
         self.path, self.info = saved_model, check_whole(saved_model)
-        self._session = tf.compat.v1.Session(graph=tf.Graph())
+        self._session = tf.compat.v1.Session(graph=tf.Graph(), config=_config())
         with self._session.graph.as_default():
             meta_graph = tf.compat.v1.saved_model.load(self._session, ["serve"], str(saved_model))
         # Copies, since a part of the message would keep all of it, weights included, in memory.
@@ -40,6 +44,13 @@ class ModelSession:
     def warm_up(self) -> None:
         for request in read_warmup(self.path):
             self.call(request.model_spec.signature_name, to_arrays(request.inputs))
+
+
+def _config() -> tf.compat.v1.ConfigProto:
+    if has_gpu():
+        return tf.compat.v1.ConfigProto()
+    passes = {"optimizers": OPTIMISERS, "meta_optimizer_iterations": "ONE"}
+    return tf.compat.v1.ConfigProto(graph_options={"rewrite_options": passes})
 
 
 def cause_of(error: tf.errors.OpError) -> str:

@@ -1,7 +1,10 @@
 """The SavedModel's signatures. All of them call one traced network."""
 
+from dataclasses import replace
+
 import tensorflow as tf
 
+from histoline.serving.cascade import Cascade
 from histoline.serving.forward import CLASS_INDEX, IMAGE_BYTES, Forward
 from histoline.serving.model_info import ModelInfo
 from histoline.serving.norms import Norms
@@ -13,22 +16,43 @@ INTERNAL = "pooled", "cells", "peak_cell", "sides"
 
 
 def build_signatures(
-    forward: Forward, norms: Norms, info: ModelInfo
+    forward: Forward, norms: Norms, cascade: Cascade | None, info: ModelInfo
 ) -> dict[str, tf.types.experimental.PolymorphicFunction]:
-    def classify(image_bytes: tf.Tensor) -> Tensors:
-        raw = forward.classify(image_bytes)
-        return _prediction(raw["logits"], info.classes) | norms.screen(raw)
+    def answer(raw: Tensors, usual: Norms = norms) -> Tensors:
+        return _prediction(raw["logits"], info.classes) | usual.screen(raw)
+
+    def cascaded(image_bytes: tf.Tensor, cascade: Cascade) -> Tensors:
+        raw = forward.begin(image_bytes, cascade.member)
+        raw["logits"] = cascade.head.logits(raw["pooled"])
+        early = answer(raw, replace(norms, familiarity=cascade.familiarity))
+        deferred = cascade.defers(raw["logits"])
+
+        def finished() -> Tensors:
+            rows = tf.cast(tf.where(deferred)[:, 0], tf.int32)
+            own = {name: tf.gather(values, rows) for name, values in raw.items()}
+            own |= forward.finish(tf.gather(image_bytes, rows), cascade.member, own["pooled"])
+            late, places = answer(own), [tf.range(tf.size(deferred)), rows]
+            return {name: tf.dynamic_stitch(places, [early[name], late[name]]) for name in early}
+
+        return {"deferred": deferred, **tf.cond(tf.reduce_any(deferred), finished, lambda: early)}
 
     def explain(image_bytes: tf.Tensor, class_index: tf.Tensor, *, guided: bool) -> Tensors:
         asked = _checked(class_index, image_bytes, len(info.classes))
         raw = forward.explain(image_bytes, asked, guided=guided)
         outputs = {name: raw[name] for name in raw if name not in INTERNAL} | norms.judge_map(raw)
         outputs["member_names"] = _for_each(image_bytes, info.members)
-        return outputs | _prediction(raw["logits"], info.classes) | norms.screen(raw)
+        return outputs | answer(raw)
 
     @tf.function(input_signature=[IMAGE_BYTES], autograph=False)
     def serving_default(image_bytes: tf.Tensor) -> Tensors:
-        return classify(image_bytes)
+        return answer(forward.classify(image_bytes))
+
+    @tf.function(input_signature=[IMAGE_BYTES], autograph=False)
+    def fast(image_bytes: tf.Tensor) -> Tensors:
+        if cascade:
+            return cascaded(image_bytes, cascade)
+        every = tf.fill(tf.shape(image_bytes), True)
+        return answer(forward.classify(image_bytes)) | {"deferred": every}
 
     @tf.function(input_signature=[IMAGE_BYTES, CLASS_INDEX], autograph=False)
     def gradcam(image_bytes: tf.Tensor, class_index: tf.Tensor) -> Tensors:
@@ -41,15 +65,24 @@ def build_signatures(
     @tf.function(input_signature=[EXAMPLES], autograph=False)
     def examples(examples: tf.Tensor) -> Tensors:
         features = {"image_bytes": tf.io.FixedLenFeature((), tf.string)}
-        return classify(tf.io.parse_example(examples, features)["image_bytes"])
+        raw = forward.classify(tf.io.parse_example(examples, features)["image_bytes"])
+        return answer(raw) | (_as_fast(raw, cascade) if cascade else {})
 
     # A server's clients cannot read assets.extra.
     @tf.function(input_signature=[ANYTHING], autograph=False)
     def model_info(anything: tf.Tensor) -> Tensors:
         return {"json": _for_each(anything, [info.model_dump_json()])[:, 0]}
 
-    signatures = serving_default, gradcam, guided_gradcam, examples, model_info
+    signatures = serving_default, fast, gradcam, guided_gradcam, examples, model_info
     return {each.__name__: each for each in signatures}
+
+
+def _as_fast(raw: Tensors, cascade: Cascade) -> Tensors:
+    """What `fast` would answer, so that TFMA scores both in one pass through the members."""
+    early = cascade.head.logits(raw["pooled"][:, cascade.columns])
+    deferred = cascade.defers(early)
+    logits = tf.where(deferred[:, None], raw["logits"], early)
+    return {"fast_probabilities": tf.nn.softmax(logits), "deferred": deferred}
 
 
 def _prediction(logits: tf.Tensor, classes: list[str]) -> Tensors:

@@ -1,11 +1,12 @@
-"""NumPy arrays to and from the tensors of TF Serving's gRPC API."""
+"""NumPy arrays to and from the tensors of TF Serving's gRPC API. It runs no TensorFlow op."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 from numpy.typing import NDArray
+from tensorflow.core.framework import types_pb2
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow_serving.apis import predict_pb2
 
@@ -16,6 +17,14 @@ MESSAGE_LIMITS = [
     ("grpc.max_receive_message_length", 2**31 - 1),
     ("grpc.max_send_message_length", 2**31 - 1),
 ]
+# The types that the signatures use, and the field that holds each one's values.
+TYPES: dict[int, tuple[np.dtype[Any], str]] = {
+    types_pb2.DT_STRING: (np.dtype(object), "string_val"),
+    types_pb2.DT_FLOAT: (np.dtype(np.float32), "float_val"),
+    types_pb2.DT_INT64: (np.dtype(np.int64), "int64_val"),
+    types_pb2.DT_INT32: (np.dtype(np.int32), "int_val"),
+    types_pb2.DT_BOOL: (np.dtype(bool), "bool_val"),
+}
 
 
 def strings(values: Sequence[bytes]) -> NDArray[np.object_]:
@@ -24,17 +33,26 @@ def strings(values: Sequence[bytes]) -> NDArray[np.object_]:
 
 
 def to_arrays(tensors: Mapping[str, TensorProto]) -> Arrays:
-    return {name: tf.make_ndarray(tensor) for name, tensor in tensors.items()}
+    return {name: _to_array(tensor) for name, tensor in tensors.items()}
+
+
+def _to_array(tensor: TensorProto) -> NDArray[Any]:
+    """Too few values are filled up with the last one, as in TensorFlow."""
+    (dtype, field), shape = TYPES[tensor.dtype], [each.size for each in tensor.tensor_shape.dim]
+    if tensor.tensor_content:
+        return np.frombuffer(tensor.tensor_content, dtype).reshape(shape).copy()
+    values = list(getattr(tensor, field))
+    filler = values[-1:] or [b"" if dtype.hasobject else 0]
+    return np.array(values + filler * (math.prod(shape) - len(values)), dtype).reshape(shape)
 
 
 def to_tensor(array: NDArray[Any]) -> TensorProto:
     """With the values in repeated fields, as TF Serving answers."""
-    tensor = tf.make_tensor_proto(array)
-    field = {tf.float32: tensor.float_val, tf.int64: tensor.int64_val}.get(tf.as_dtype(array.dtype))
-    if tensor.tensor_content and field is not None:
-        tensor.ClearField("tensor_content")
-        field.extend(array.ravel().tolist())
-    return tensor
+    kind, field = next(
+        (kind, field) for kind, (each, field) in TYPES.items() if each == array.dtype
+    )
+    shape = {"dim": [{"size": size} for size in array.shape]}
+    return TensorProto(dtype=kind, tensor_shape=shape, **{field: array.ravel().tolist()})
 
 
 def predict_request(model_name: str, signature: str, inputs: Arrays) -> predict_pb2.PredictRequest:

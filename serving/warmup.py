@@ -20,6 +20,7 @@ def inputs_by_signature(image: bytes) -> dict[str, Arrays]:
     explained = {"image_bytes": strings([image]), "class_index": np.array([-1])}
     return {
         "serving_default": {"image_bytes": strings([image])},
+        "fast": {"image_bytes": strings([image])},
         "gradcam": explained,
         "guided_gradcam": explained,
         "examples": {"examples": strings([example.SerializeToString()])},

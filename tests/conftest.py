@@ -1,6 +1,9 @@
 import os
 
-os.environ.update(KERAS_BACKEND="tensorflow", TF_USE_LEGACY_KERAS="1", TF_CPP_MIN_LOG_LEVEL="2")
+from histoline.pipeline.environment import set_environment
+
+set_environment()
+os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
 
 import shutil
 

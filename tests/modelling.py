@@ -37,13 +37,13 @@ STOCK_OPS = set(
     GatherV2 Greater GreaterEqual Identity If InvertPermutation Less LessEqual Log LogSoftmax
     LogicalAnd LogicalNot LogicalOr MatMul Max MaxPool MaxPoolGrad Maximum Mean MergeV2Checkpoints
     Min Minimum MirrorPad Mul Neg NoOp OneHot OnesLike Pack Pad ParseExampleV2 PartitionedCall
-    Placeholder Pow Prod Range RealDiv Relu Relu6 ReluGrad Reshape RestoreV2 ReverseV2 SaveV2
-    ScaleAndTranslate Select SelectV2 SelfAdjointEigV2 Shape ShapeN ShardedFilename Sigmoid Sin Size
-    Slice Softmax SplitV Sqrt SquaredDifference Squeeze StatefulPartitionedCall StatelessIf
-    StatelessWhile StaticRegexFullMatch StopGradient StridedSlice StridedSliceGrad StringJoin
-    StringLength StringStrip Sub Substr Sum Tanh TanhGrad TensorListConcatV2 TensorListFromTensor
-    TensorListGetItem TensorListReserve TensorListSetItem TensorListStack Tile TopKV2 Transpose
-    Unpack UnsortedSegmentSum Where While ZerosLike
+    Placeholder Pow Prod Range RealDiv Relu Relu6 ReluGrad Reshape ResizeBilinear RestoreV2
+    ReverseV2 SaveV2 ScaleAndTranslate Select SelectV2 SelfAdjointEigV2 Shape ShapeN ShardedFilename
+    Sigmoid Sin Size Slice Softmax SplitV Sqrt SquaredDifference Squeeze StatefulPartitionedCall
+    StatelessIf StatelessWhile StaticRegexFullMatch StopGradient StridedSlice StridedSliceGrad
+    StringJoin StringLength StringStrip Sub Substr Sum Tanh TanhGrad TensorListConcatV2
+    TensorListFromTensor TensorListGetItem TensorListReserve TensorListSetItem TensorListStack Tile
+    TopKV2 Transpose Unpack UnsortedSegmentSum Where While ZerosLike
     """.split()  # noqa: SIM905
 )
 
@@ -105,7 +105,7 @@ def train(folder, *settings):
     return train_model(recipe, ensemble, Material(2, *splits, cache), folder / "logs")
 
 
-def export_plainly(ensemble, head, folder, classes=("normal", "lesion")):
+def export_plainly(ensemble, head, folder, classes=("normal", "lesion"), cascade=None):
     """With limits that are not fitted to anything."""
     ones, count = np.ones(ensemble.width, "f"), len(classes)
     sides = np.zeros(2, "f"), np.full(2, 1e4, "f")
@@ -113,7 +113,7 @@ def export_plainly(ensemble, head, folder, classes=("normal", "lesion")):
     facts = {"input_size": SIZE, "image_size": SIZE, "microns_per_pixel": None, "synthetic": True}
     names = [member.name for member in ensemble.members]
     info = ModelInfo(model_id=folder.name, classes=classes, members=names, stages=[], **facts)
-    export(Forward(ensemble, head), norms, info, [], folder)
+    export(Forward(ensemble, head), norms, cascade, info, [], folder)
     return ModelSession(folder)
 
 

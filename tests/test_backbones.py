@@ -8,15 +8,19 @@ import pytest
 import tensorflow as tf
 
 from histoline.imaging.errors import InputError
+from histoline.serving.hardware import has_quick_bfloat16
 from histoline.serving.model_info import Size
 from histoline.serving.network import pool
-from histoline.trainer.backbones.building import Normalise, leaves
+from histoline.trainer.backbones.building import leaves, normalised
 from histoline.trainer.backbones.folding import run_folded
 from histoline.trainer.backbones.registry import BACKBONES, canonical_name
 from histoline.trainer.backbones.weights import timm_file
+from histoline.trainer.cache import Cache
 from histoline.trainer.ensemble import frozen_model
-from histoline.trainer.plan import input_size_for
-from modelling import SIZE, STOCK_OPS, ensemble_of, nodes_of
+from histoline.trainer.plan import input_size_for, plan_ensemble
+from histoline.trainer.settings import MemberSettings, TrainingSettings
+from histoline.trainer.tuning.networks import Start, WholeNetwork, unfreeze
+from modelling import SIZE, STOCK_OPS, ensemble_of, nodes_of, samples
 from support import ROOT, slow_but
 
 TIMM = np.load(ROOT / "tests" / "data" / "timm_features.npz")
@@ -84,7 +88,7 @@ def test_the_contract_of_every_backbone(name):
 def test_the_normalisation_is_the_one_that_keras_weights_expect(name):
     application = getattr(keras.applications, BACKBONES[name].keras_application)
     expected = importlib.import_module(application.__module__).preprocess_input(pixels(SIZE))
-    ours = Normalise(BACKBONES[name].normalisation)(pixels(SIZE))
+    ours = normalised(pixels(SIZE), BACKBONES[name].normalisation)
     np.testing.assert_allclose(ours, expected, atol=1e-4)
 
 
@@ -145,6 +149,23 @@ def flat(height, width):
 """
 
 
+OWN_LAYER = """
+import keras
+
+class Block(keras.Layer):
+    def __init__(self):
+        super().__init__()
+        self.norm = keras.layers.BatchNormalization()
+
+    def call(self, images):
+        return self.norm(images)
+
+def build(height, width):
+    images = keras.Input((height, width, 3))
+    return keras.Model(images, Block()(images))
+"""
+
+
 def test_a_plug_in_with_shared_and_nested_layers(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "lab_nets.py").write_text(PLUGIN)
@@ -192,3 +213,52 @@ def test_weights_from_a_folder_must_be_there_and_be_the_pinned_ones(tmp_path):
 def test_the_input_size_follows_the_data_and_keeps_its_shape(image, expected):
     width, height = map(int, image.split("x"))
     assert str(input_size_for(Size(width=width, height=height), 224, 768)) == expected
+
+
+@pytest.mark.parametrize("count", ["all", 9])
+def test_a_folded_network_learns_as_keras_does(count):
+    model, images = ensemble_of("b0").members[0].build(), tf.constant(pixels(SIZE))
+    unfreeze(model, count, batch_norm=False)
+
+    def gradients(network):
+        with tf.GradientTape() as tape:
+            total = tf.add_n([tf.reduce_mean(maps) for maps in network(images)])
+        return tape.gradient(total, model.trainable_variables)
+
+    folded = gradients(lambda x: run_folded(model, x, learns=True))
+    for ours, plain in zip(folded, gradients(model), strict=True):
+        np.testing.assert_allclose(ours, plain, atol=1e-3 * np.abs(plain).max() + 1e-7)
+
+
+def test_bfloat16_is_for_many_images_through_networks_where_it_was_checked():
+    def allows(count, **settings):
+        return plan_ensemble(MemberSettings(**settings), 0, SIZE, count).allows_bfloat16
+
+    assert allows(3000)
+    assert not allows(2999)
+    assert not allows(3000, feature_precision="float32")
+    assert not allows(3000, pooling="covariance")
+    assert not allows(3000, members="b0,resnet50")
+
+
+@pytest.mark.skipif(not has_quick_bfloat16(), reason="this CPU has no bfloat16")
+def test_bfloat16_features_are_near_and_are_stored_apart(tmp_path):
+    exact = ensemble_of("b0")
+    coarse = exact.model_copy(update={"allows_bfloat16": True})
+    assert coarse.fingerprint() == exact.fingerprint()
+    ours, plain = (
+        Cache(tmp_path).features(e).features(samples(0, 48)).array() for e in (coarse, exact)
+    )
+    assert 0 < np.linalg.norm(ours - plain) < 0.05 * np.linalg.norm(plain)
+    np.testing.assert_array_equal(features(coarse), features(exact))  # What is exported.
+
+
+def test_a_plug_ins_own_layer_keeps_its_batch_norm_frozen_in_training(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "own_layers.py").write_text(OWN_LAYER)
+    ensemble = ensemble_of("own_layers.build")
+    start = Start(np.zeros(3, "f"), np.ones(3, "f"))
+    network = WholeNetwork(ensemble, "softmax", 2, start, TrainingSettings(unfreeze="all"))
+    before = network.members[0].get_weights()
+    network((tf.constant(pixels(SIZE)),), training=True)
+    np.testing.assert_equal(network.members[0].get_weights(), before)

@@ -36,7 +36,14 @@ def test_only_long_established_stock_ops(model):
 def test_the_folder_is_what_tf_serving_needs(model):
     assert (model.path / "variables" / "variables.index").exists()
     warmed = {request.model_spec.signature_name for request in read_warmup(model.path)}
-    assert warmed == {"serving_default", "gradcam", "guided_gradcam", "examples", "model_info"}
+    assert warmed == {
+        "serving_default",
+        "fast",
+        "gradcam",
+        "guided_gradcam",
+        "examples",
+        "model_info",
+    }
     info = ModelInfo.read(model.path)
     assert (info.classes, info.synthetic) == (["lesion", "normal"], True)
     assert info.input_size == info.image_size == Size(width=288, height=224)
@@ -127,4 +134,4 @@ def test_the_last_layers_map_is_plain_grad_cam(random_head):
 
 def test_the_serving_check_catches_a_model_that_answers_otherwise(random_head):
     with pytest.raises(RuntimeError, match="probabilities that were evaluated"):
-        check_serving(random_head[2].path, encode(noise()), [1, 0, 0])
+        check_serving(random_head[2].path, encode(noise()), [1, 0, 0], [1, 0, 0])

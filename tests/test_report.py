@@ -20,6 +20,7 @@ def test_the_verdict_comes_first_and_the_page_fits(browser, demo, width):
         "plots",
         "mistakes",
         "explanations",
+        "fast",
         "training",
         "model",
     ]

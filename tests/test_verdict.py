@@ -18,7 +18,14 @@ def inventory_of(images):
 
 
 def verdict(
-    wrong=(), served_wrong=None, count=400, classes="ab", at_400x=40, patients=40, **settings
+    wrong=(),
+    served_wrong=None,
+    count=400,
+    classes="ab",
+    at_400x=40,
+    patients=40,
+    fast_wrong=None,
+    **settings,
 ):
     """Test images alternate between `a` and `b`. The first `at_400x` are a slice of their own."""
     test = [
@@ -35,24 +42,30 @@ def verdict(
     def answers(mistakes):
         return {str(n): (n + (n in mistakes)) % 2 for n in range(count)}
 
-    rows = {path: np.eye(len(classes))[answer] for path, answer in answers(set(wrong)).items()}
-    slices = {
-        name: score(
-            np.array([classes.index(image.label) for image in images]),
-            np.array([rows[image.path] for image in images]),
-            list(classes),
-            None,
+    def evaluate(wrong):
+        rows = {path: np.eye(len(classes))[answer] for path, answer in answers(set(wrong)).items()}
+        slices = {
+            name: score(
+                np.array([classes.index(image.label) for image in images]),
+                np.array([rows[image.path] for image in images]),
+                list(classes),
+                None,
+            )
+            for name, images in images_by_slice(test).items()
+        }
+        return Evaluation(
+            classes=list(classes),
+            positive_class=None,
+            slicings=BUILT_IN,
+            slices=slices,
+            probabilities=rows,
+            intervals={
+                "overall": intervals(test, {str(n): n not in set(wrong) for n in range(count)})
+            },
         )
-        for name, images in images_by_slice(test).items()
-    }
-    evaluation = Evaluation(
-        classes=list(classes),
-        positive_class=None,
-        slicings=BUILT_IN,
-        slices=slices,
-        probabilities=rows,
-        intervals={"overall": intervals(test, {str(n): n not in set(wrong) for n in range(count)})},
-    )
+
+    evaluation = evaluate(wrong)
+    evaluation.fast = None if fast_wrong is None else evaluate(fast_wrong)
     train = [record(f"train {label}", label, split="train") for label in classes]
     baseline = Baseline()
     if served_wrong is not None:
@@ -154,3 +167,16 @@ def test_the_served_model_is_not_scored_on_patients_that_it_has_seen():
         record("new patient", "a", group="2", split="test"),
     ]
     assert unseen_test_images(inventory_of(images), {"seen"}) == images[2:]
+
+
+def test_fast_faces_the_floors_the_served_model_and_its_own_ensemble():
+    assert verdict(fast_wrong=range(100, 104)).blessed
+    floored = verdict(fast_wrong=range(100, 104), min_balanced_accuracy=0.995)
+    assert failed(floored) == [("overall", "fast_balanced_accuracy")]
+    assert (
+        "the whole ensemble has 100.0%" in verdict(fast_wrong=range(100, 140)).failures[0].message
+    )
+    # Each step down is within the limit, and the two together are not.
+    creeping = verdict(wrong=range(100, 107), fast_wrong=range(100, 114), served_wrong=())
+    assert "In `fast`" in creeping.failures[0].message
+    assert "served version 7" in creeping.failures[0].message

@@ -6,19 +6,19 @@ These hold names only, so Beam can send them to workers, which build the network
 import functools
 import hashlib
 import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import keras
-import numpy as np
 import tensorflow as tf
 from pydantic import BaseModel
 
+from histoline.serving.hardware import has_quick_bfloat16
 from histoline.serving.model_info import Size
 from histoline.serving.network import Stage, pool, with_views
 from histoline.serving.preprocessing import Batch, Images, Tensors, map_images
 from histoline.serving.stain import normalise_stain
+from histoline.trainer.arrays import read_arrays
 from histoline.trainer.backbones.building import build_backbone, leaves
 from histoline.trainer.backbones.folding import run_folded
 from histoline.trainer.backbones.registry import backbone_named
@@ -38,8 +38,7 @@ class Member(BaseModel, frozen=True):
         size = self.size
         model = build_backbone(backbone_named(self.name), self.weights, size.height, size.width)
         if self.tuned:
-            with np.load(self.tuned) as stored:
-                model.set_weights(list(stored.values()))
+            model.set_weights(read_arrays(self.tuned))
         return model
 
     def chosen_maps(self, outputs: Any) -> list[tuple[Any, bool]]:
@@ -66,6 +65,8 @@ class Ensemble(BaseModel, frozen=True):
     members: tuple[Member, ...]
     stain: str = "none"
     views: int = 1
+    # The stored features may be computed in bfloat16. The export never is.
+    allows_bfloat16: bool = False
 
     @property
     def sizes(self) -> list[Size]:
@@ -75,23 +76,45 @@ class Ensemble(BaseModel, frozen=True):
     def width(self) -> int:
         return sum(self.widths().values())
 
+    @property
+    def is_tuned(self) -> bool:
+        return any(member.tuned for member in self.members)
+
     def of(self, *members: Member) -> Self:
         return self.model_copy(update={"members": members})
 
+    def apart(self) -> list[Self]:
+        return [self.of(member) for member in self.members]
+
+    def columns_of(self, part: "Ensemble") -> slice:
+        """Where the features of `part` are, whose members are neighbours here."""
+        start = self.of(*self.members[: self.members.index(part.members[0])]).width
+        return slice(start, start + part.width)
+
+    @property
+    def feature_dtype(self) -> tf.DType:
+        """Settled by each process, since Beam's workers may have other CPUs."""
+        is_coarse = self.allows_bfloat16 and not self.is_tuned and has_quick_bfloat16()
+        return tf.bfloat16 if is_coarse else tf.float32
+
     def fingerprint(self) -> str:
-        """Covers all that the features depend on but the pixels and the code, and no folder."""
-        paths: Any = {"members": {"__all__": {"weights": {"file"}, "tuned": True}}}
+        """Covers all that the exported features depend on but the pixels and the code."""
+        left_out: Any = {"members": {"__all__": {"weights": {"file"}, "tuned": True}}}
+        left_out["allows_bfloat16"] = True
         tuned = [member.tuned and member.tuned.name for member in self.members]
-        return hashlib.sha256(f"{self.model_dump_json(exclude=paths)}{tuned}".encode()).hexdigest()
+        return hashlib.sha256(
+            f"{self.model_dump_json(exclude=left_out)}{tuned}".encode()
+        ).hexdigest()
 
     def normalised(self, images: Images) -> Images:
         return {size: normalise_stain(images[size], self.stain) for size in self.sizes}
 
-    def stages(self, normalised: Images) -> list[Stage]:
+    def stages(self, normalised: Images, dtype: tf.DType = tf.float32) -> list[Stage]:
         views = {size: with_views(normalised[size], self.views) for size in self.sizes}
         stages = []
         for member in self.members:
-            chosen = member.chosen_maps(run_folded(frozen_model(member), views[member.size]))
+            outputs = run_folded(frozen_model(member), views[member.size], dtype=dtype)
+            chosen = member.chosen_maps(outputs)
             for number, (maps, is_covariance) in enumerate(chosen, start=1):
                 each_view = pool_maps(maps, is_covariance)
                 pooled = tf.reshape(each_view, (self.views, -1, each_view.shape[1]))
@@ -101,12 +124,12 @@ class Ensemble(BaseModel, frozen=True):
                 ]
         return stages
 
-    def pooling_function(self) -> Callable[[tf.Tensor], Tensors]:
+    def pooling_function(self) -> tf.types.experimental.PolymorphicFunction:
         """From encoded images to each member's features, by its name."""
 
         def compute(batch: Batch) -> Tensors:
-            images = self.normalised(batch.images)
-            return {m.name: pool(self.of(m).stages(images)) for m in self.members}
+            images, dtype = self.normalised(batch.images), self.feature_dtype
+            return {m.name: pool(self.of(m).stages(images, dtype)) for m in self.members}
 
         @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
         def pooled(image_bytes: tf.Tensor) -> Tensors:

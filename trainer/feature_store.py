@@ -5,6 +5,7 @@ import itertools
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import tensorflow as tf
@@ -19,15 +20,17 @@ from histoline.trainer.ensemble import Ensemble, Member
 from histoline.trainer.features import ROWS_PER_BLOCK, LabelledFeatures
 from histoline.trainer.samples import Sample
 
-IMAGES_PER_CALL = 32
+IMAGES_PER_CALL = 16
+
+type Pooling = Callable[[tf.Tensor], Tensors]
 
 
 class FeatureStore:
     def __init__(self, root: Path, ensemble: Ensemble) -> None:
         self._ensemble = ensemble
-        code = code_digest(Ensemble.__module__)
+        how = f"{code_digest(Ensemble.__module__)}-{ensemble.feature_dtype.name}"
         self._folders = {
-            member: root / f"{ensemble.of(member).fingerprint()[:16]}-{code}"
+            member: root / f"{ensemble.of(member).fingerprint()[:16]}-{how}"
             for member in ensemble.members
         }
         self.computed = 0
@@ -44,9 +47,15 @@ class FeatureStore:
                 else:
                     progress.advance()
 
-        for batch in itertools.batched(lacking(), IMAGES_PER_CALL):
-            members = tuple(m for m in self._folders if any(m in each for _, each in batch))
-            self._compute([sample for sample, _ in batch], members)
+        def calls() -> Iterator[tuple[list[Sample], Pooling]]:
+            for batch in itertools.batched(lacking(), IMAGES_PER_CALL):
+                members = (m for m in self._folders if any(m in each for _, each in batch))
+                yield [each for each, _ in batch], _pooling_function(self._ensemble.of(*members))
+
+        # A second call keeps the cores busy while the first one's files are read and written.
+        for count in map_in_threads(lambda call: self._compute(*call), calls(), 2):
+            self.computed += count
+            progress.advance(count)
         paths, digests, labels = zip(*rows, strict=True)
 
         def blocks() -> Iterator[Floats]:
@@ -55,16 +64,14 @@ class FeatureStore:
 
         return LabelledFeatures(blocks, np.array(labels), list(digests), list(paths))
 
-    def _compute(self, samples: list[Sample], members: tuple[Member, ...]) -> None:
-        encoded = list(map_in_threads(lambda sample: sample.encoded(), samples))
-        pooled = _pooling_function(self._ensemble.of(*members))(tf.constant(encoded))
-        for member in members:
+    def _compute(self, samples: list[Sample], pooling: Pooling) -> int:
+        pooled = pooling(tf.constant([sample.encoded() for sample in samples]))
+        for member in (each for each in self._folders if each.name in pooled):
             for sample, vector in zip(samples, pooled[member.name].numpy(), strict=True):
                 content = vector.astype("<f4").tobytes()
                 file = Path(self._file(member, sample.digest))
                 write_atomically(file, content + _checksum(content), durable=False)
-        self.computed += len(samples)
-        progress.advance(len(samples))
+        return len(samples)
 
     def _vector(self, digest: str) -> Floats:
         parts = [self._get(member, digest) for member in self._folders]
@@ -86,9 +93,9 @@ class FeatureStore:
 
 
 @functools.lru_cache(maxsize=1)
-def _pooling_function(ensemble: Ensemble) -> Callable[[tf.Tensor], Tensors]:
+def _pooling_function(ensemble: Ensemble) -> Pooling:
     """Traced when first needed, and then kept: a sweep comes back for each split's new images."""
-    return ensemble.pooling_function()
+    return cast(Pooling, ensemble.pooling_function().get_concrete_function())
 
 
 def _checksum(content: bytes) -> bytes:

@@ -31,12 +31,17 @@ class Material:
 
     def for_part(self, whole: Ensemble, part: Ensemble) -> Self:
         """With the features of `part` alone, whose members are neighbours in `whole`."""
-        before = whole.of(*whole.members[: whole.members.index(part.members[0])])
-        columns = slice(before.width, before.width + part.width)
+        columns = whole.columns_of(part)
         train, validation = (
             replace(each, features=each.features.columns(columns))
             for each in (self.train, self.validation)
         )
+        return replace(self, train=train, validation=validation)
+
+    def as_seen_by(self, ensemble: Ensemble) -> Self:
+        if not ensemble.is_tuned:
+            return self
+        train, validation = (self.through(ensemble, each) for each in (self.train, self.validation))
         return replace(self, train=train, validation=validation)
 
     def through(self, tuned: Ensemble, split: Split) -> Split:

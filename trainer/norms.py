@@ -42,8 +42,6 @@ def fit_norms(forward: Forward, ensemble: Ensemble, material: Material, sides: A
 def fit_familiarity(ensemble: Ensemble, material: Material) -> Familiarity:
     """The centre and spread are the training split's, and the limit is the validation split's."""
     train, validation = material.train, material.validation
-    if any(member.tuned for member in ensemble.members):
-        train, validation = (material.through(ensemble, split) for split in (train, validation))
     standard = standard_for(ensemble, train.features)
     unlimited = Familiarity(standard.mean, standard.scale)
     distances = np.concatenate([unlimited.distance(b) for b in validation.features.blocks()])

@@ -15,6 +15,9 @@ from histoline.trainer.settings import MemberSettings
 
 # The members halve an image five times.
 SMALLEST_SIDE = 32
+# On fewer images it saves only seconds, and results had better not depend on the CPU.
+FEWEST_FOR_BFLOAT16 = 3000
+CHECKED_IN_BFLOAT16 = "efficientnet_b0", "efficientnet_b1", "efficientnet_b2"
 
 
 class TrainingPlan(BaseModel, frozen=True):
@@ -29,7 +32,8 @@ class TrainingPlan(BaseModel, frozen=True):
     image_files: dict[str, list[Path]] = {}
 
 
-def plan_ensemble(settings: MemberSettings, seed: int, image: Size) -> Ensemble:
+def plan_ensemble(settings: MemberSettings, seed: int, image: Size, count: int = 0) -> Ensemble:
+    """For `count` images, whose usual size is `image`."""
     members = tuple(
         Member(
             name=name,
@@ -40,7 +44,16 @@ def plan_ensemble(settings: MemberSettings, seed: int, image: Size) -> Ensemble:
         )
         for name in settings.members
     )
-    return Ensemble(members=members, stain=settings.stain, views=settings.views)
+    is_known_to_hold = settings.pooling == "mean" and all(
+        member.name in CHECKED_IN_BFLOAT16 and member.weights.origin == "timm" for member in members
+    )
+    is_worth_it = settings.feature_precision == "auto" and count >= FEWEST_FOR_BFLOAT16
+    return Ensemble(
+        members=members,
+        stain=settings.stain,
+        views=settings.views,
+        allows_bfloat16=is_known_to_hold and is_worth_it,
+    )
 
 
 def weights_for(name: str, settings: MemberSettings, seed: int) -> Weights:

@@ -11,15 +11,15 @@ from histoline.imaging import progress
 from histoline.serving.export import export
 from histoline.serving.forward import Forward
 from histoline.serving.model_info import ModelInfo
-from histoline.serving.norms import Norms
 from histoline.trainer.cache import Cache
+from histoline.trainer.cascade import fit_cascade
 from histoline.trainer.feature_records import read_features
 from histoline.trainer.history import LOGS_FOLDER, RECORD_FILE
 from histoline.trainer.material import Material, Split
 from histoline.trainer.norms import fit_norms
 from histoline.trainer.plan import TrainingPlan
 from histoline.trainer.samples import read_samples
-from histoline.trainer.settings import Recipe
+from histoline.trainer.settings import ModelSettings, Recipe
 from histoline.trainer.training import Trained, train_model
 
 
@@ -34,23 +34,26 @@ def run_fn(arguments: FnArgs) -> None:
     trained = train_model(recipe, plan.ensemble, material, run_dir / LOGS_FOLDER)
     (run_dir / RECORD_FILE).write_text(trained.record.model_dump_json())
     seen = train.features.digests + validation.features.digests
-    forward = Forward(trained.ensemble, trained.head)
-    norms = fit_norms(forward, trained.ensemble, material, plan.sides)
-    info = describe(plan, trained, norms, recipe.head, custom["code"])
-    info = info.model_copy(update={"training_id": training_id(plan, recipe, material)})
-    export(forward, norms, info, seen, Path(arguments.serving_model_dir))
+    forward, final = Forward(trained.ensemble, trained.head), material.as_seen_by(trained.ensemble)
+    norms = fit_norms(forward, trained.ensemble, final, plan.sides)
+    cascade, early_exit = fit_cascade(trained, final, recipe.model.fast_agreement)
+    info = describe(plan, trained, (norms, cascade), recipe.head, custom["code"]).model_copy(
+        update={"training_id": training_id(plan, recipe, material), "early_exit": early_exit}
+    )
+    export(forward, norms, cascade, info, seen, Path(arguments.serving_model_dir))
     accuracy = trained.record.validation_balanced_accuracy
     progress.summarise(f"{info.head} head, {accuracy:.1%} balanced accuracy in validation")
 
 
 def describe(
-    plan: TrainingPlan, trained: Trained, norms: Norms, head: str, code_digest: str
+    plan: TrainingPlan, trained: Trained, fitted: object, head: str, code_digest: str
 ) -> ModelInfo:
+    """`fitted` is all else that the answers depend on."""
     ensemble = trained.ensemble
     facts = plan.model_dump(exclude={"ensemble", "image_files", "sides"})
     identity = repr((facts, ensemble.fingerprint(), code_digest)).encode()
     return ModelInfo(
-        model_id=hashlib.sha256(identity + pickle.dumps((trained.head, norms))).hexdigest()[:16],
+        model_id=hashlib.sha256(identity + pickle.dumps((trained.head, fitted))).hexdigest()[:16],
         members=[member.name for member in ensemble.members],
         member_sizes=[member.size for member in ensemble.members],
         weights=[member.weights.origin for member in ensemble.members],
@@ -60,7 +63,7 @@ def describe(
         stain=ensemble.stain,
         views=ensemble.views,
         multiply_adds=ensemble.multiply_adds(),
-        fine_tuned=any(member.tuned for member in ensemble.members),
+        fine_tuned=ensemble.is_tuned,
         **facts,
     )
 
@@ -71,6 +74,9 @@ def training_id(plan: TrainingPlan, recipe: Recipe, material: Material) -> str:
         sorted(zip(each.features.digests, each.features.labels.tolist(), strict=True))
         for each in (material.train, material.validation)
     ]
+    # These two make the same model quicker, and must not get it past a rollback.
+    usual = ModelSettings().model_dump(include={"fast_agreement", "feature_precision"})
+    recipe = recipe.model_copy(update={"model": recipe.model.model_copy(update=usual)})
     settings = recipe.model_dump_json(exclude_defaults=True)
     everything = repr((splits, plan.classes, settings, plan.ensemble.fingerprint()))
     return hashlib.sha256(everything.encode()).hexdigest()[:16]

@@ -64,6 +64,7 @@ class MemberSettings(Settings):
     max_side: Side = 768
     views: Annotated[int, Field(ge=1, le=4)] = 1
     stain: Annotated[Literal["none", "macenko", "reinhard"], BeforeValidator(_snake_case)] = "none"
+    feature_precision: Literal["auto", "float32"] = "auto"
     weights: dict[str, Annotated[str, AfterValidator(_weights_choice)]] = {}
     weights_dir: Annotated[Path, AfterValidator(lambda p: p.expanduser().resolve())] | None = None
 
@@ -111,6 +112,7 @@ class ModelSettings(MemberSettings):
         BeforeValidator(_snake_case),
     ] = "linear"
     refit: bool = True
+    fast_agreement: Annotated[float, Field(ge=0.5, le=1)] = 0.995
 
 
 def _layer_count(value: object) -> object:

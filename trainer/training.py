@@ -45,7 +45,7 @@ def train_model(recipe: Recipe, ensemble: Ensemble, material: Material, logs: Pa
         fitted, own = _fit_head(recipe, material.problem(ensemble, recipe.training.seed), logs)
         histories |= own
     refits = recipe.model.refit and recipe.head == "linear"
-    head = _refit(ensemble, material, fitted) if refits else fitted.head
+    head = refit(ensemble, material, fitted) if refits else fitted.head
 
     logits = logits_of(fitted.head, validation)
     probabilities = softmax(logits, axis=1).tolist()
@@ -72,7 +72,7 @@ def _fit_head(recipe: Recipe, problem: Problem, logs: Path) -> tuple[Fitted, dic
     return fit_stack(problem, recipe.head), {}
 
 
-def _refit(ensemble: Ensemble, material: Material, fitted: Fitted) -> Head:
+def refit(ensemble: Ensemble, material: Material, fitted: Fitted) -> Head:
     everything = material.train.features + material.validation.features
     standard = standard_for(ensemble, everything)
     return refit_ridge(everything, material.class_count, standard, fitted.chosen)

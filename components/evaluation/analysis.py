@@ -16,12 +16,14 @@ from histoline.components.data.inventory import Inventory
 from histoline.components.data.records import split_files
 from histoline.components.evaluation.results import Evaluation
 from histoline.components.evaluation.slices import Slicing, images_by_slice, slice_name
-from histoline.components.evaluation.tfma_metric import SliceScores, read_scores
+from histoline.components.evaluation.tfma_metric import FAST, SliceScores, read_scores
 from histoline.imaging import progress
+from histoline.serving.model_info import ModelInfo
 from histoline.trainer.samples import read_records
 
 # Beam's automatic batching takes no account of how large images are.
-IMAGES_PER_CALL = 16
+IMAGES_PER_CALL = 32
+KEPT_OUTPUTS = "probabilities", f"{FAST}probabilities", "deferred"
 
 
 def analyse(
@@ -35,7 +37,8 @@ def analyse(
 ) -> Evaluation:
     """Leaves TFMA's own result files in `output`, for `tfma.load_eval_result`."""
     classes, test = inventory.classes, inventory.split("test")
-    config = eval_config(classes, positive, slicings)
+    prefixes = ["", FAST] if ModelInfo.read(saved_model).early_exit else [""]
+    config = eval_config(classes, positive, slicings, prefixes)
     model = tfma.default_eval_shared_model(str(saved_model), eval_config=config)
     # TFXIO's own reader flattens its files, which the local runner does in memory.
     source = tfxio.TFExampleBeamRecord(
@@ -62,26 +65,37 @@ def analyse(
     # Beam keeps the last shared object alive, here the model, until another takes its place.
     Shared().acquire(set)
     by_name = {_name(metrics): metrics for metrics in tfma.load_metrics(output)}
-    return Evaluation(
-        classes=classes,
-        positive_class=positive,
-        slices={
-            name: read_scores(by_name[name], classes) for name in images_by_slice(test, slicings)
-        },
-        slicings=slicings,
-        probabilities={path: probabilities for path, probabilities, _ in sorted(rows)},
-        flags={path: flags for path, _, flags in sorted(rows) if flags},
-    )
+    by_path = dict(sorted(rows, key=lambda row: row[0]))
+
+    def evaluation(prefix: str) -> Evaluation:
+        names = images_by_slice(test, slicings)
+        return Evaluation(
+            classes=classes,
+            positive_class=positive,
+            slices={name: read_scores(by_name[name], classes, prefix) for name in names},
+            slicings=slicings,
+            probabilities={path: kept[f"{prefix}probabilities"] for path, kept in by_path.items()},
+        )
+
+    results = evaluation("")
+    results.flags = {path: kept["flags"] for path, kept in by_path.items() if kept["flags"]}
+    if FAST in prefixes:
+        results.fast = evaluation(FAST)
+        results.fast.deferred = [path for path, kept in by_path.items() if np.any(kept["deferred"])]
+    return results
 
 
 def eval_config(
-    classes: list[str], positive: str | None, slicings: list[Slicing]
+    classes: list[str], positive: str | None, slicings: list[Slicing], prefixes: list[str]
 ) -> config_pb2.EvalConfig:
-    metric = config_pb2.MetricConfig(
-        class_name=SliceScores.__name__,
-        module=SliceScores.__module__,
-        config=json.dumps({"classes": classes, "positive": positive}),
-    )
+    metrics = [
+        config_pb2.MetricConfig(
+            class_name=SliceScores.__name__,
+            module=SliceScores.__module__,
+            config=json.dumps({"classes": classes, "positive": positive, "prefix": prefix}),
+        )
+        for prefix in prefixes
+    ]
     model = config_pb2.ModelSpec(
         model_type=tfma.TF_GENERIC,
         signature_name="examples",
@@ -90,7 +104,7 @@ def eval_config(
     )
     return config_pb2.EvalConfig(
         model_specs=[model],
-        metrics_specs=[config_pb2.MetricsSpec(metrics=[metric])],
+        metrics_specs=[config_pb2.MetricsSpec(metrics=metrics)],
         slicing_specs=[config_pb2.SlicingSpec(feature_keys=features) for features in slicings],
     )
 
@@ -107,7 +121,8 @@ def _prediction_line(extracts: tfma.Extracts) -> str:
     path = np.ravel(extracts[tfma.FEATURES_KEY]["path"])[0].decode()
     outputs = extracts[tfma.PREDICTIONS_KEY]
     flags = np.ravel(outputs.get("flags", b""))[0].decode()  # A served model may have none.
-    return json.dumps([path, outputs["probabilities"].tolist(), flags.split()])
+    kept = {name: outputs[name].tolist() for name in KEPT_OUTPUTS if name in outputs}
+    return json.dumps([path, kept | {"flags": flags.split()}])
 
 
 def _name(metrics: tfma.MetricsForSlice) -> str:

@@ -1,5 +1,6 @@
 """The document that holds a model's results on the test split."""
 
+import numpy as np
 from pydantic import BaseModel
 
 from histoline.components.data.inventory import ImageRecord
@@ -17,6 +18,8 @@ class Evaluation(BaseModel):
     flags: dict[str, list[str]] = {}  # Likewise, for the images that have any.
     intervals: dict[str, Intervals] = {}
     patients: PatientScores | None = None
+    fast: "Evaluation | None" = None  # Of the `fast` signature, where it has an early exit.
+    deferred: list[str] = []  # In that one: the images that the whole ensemble answered.
 
     @property
     def overall(self) -> Scores:
@@ -28,3 +31,15 @@ class Evaluation(BaseModel):
 
     def confidence(self, image: ImageRecord) -> float:
         return max(self.probabilities[image.path])
+
+    def fast_figures(self) -> dict[str, float] | None:
+        if self.fast is None:
+            return None
+        own, early = (
+            np.argmax([each.probabilities[path] for path in self.probabilities], axis=1)
+            for each in (self, self.fast)
+        )
+        return {
+            "deferred": len(self.fast.deferred) / len(own),
+            "agreement": float(np.mean(own == early)),
+        }

@@ -16,27 +16,35 @@ from histoline.components.evaluation.scores import ClassScores, Scores, score
 type Rows = list[tuple[int, list[float]]]
 
 FIGURES = [name for name in Scores.model_fields if name != "per_class"]
+FAST = "fast_"  # Starts the names of the `fast` signature's output and figures.
 
 
 class SliceScores(tfma.metrics.Metric):
-    def __init__(self, classes: list[str], positive: str | None, name: str = "scores") -> None:
-        super().__init__(_computations, classes=classes, positive=positive, name=name)
+    def __init__(
+        self, classes: list[str], positive: str | None, prefix: str = "", name: str = "scores"
+    ) -> None:
+        super().__init__(
+            _computations, classes=classes, positive=positive, prefix=prefix, name=prefix + name
+        )
 
 
-def read_scores(metrics: tfma.MetricsForSlice, classes: list[str]) -> Scores:
+def read_scores(metrics: tfma.MetricsForSlice, classes: list[str], prefix: str = "") -> Scores:
     """The inverse of what `SliceScores` has TFMA write."""
     figures: dict[str, Any] = {"per_class": {name: {} for name in classes}}
     for entry in metrics.metric_keys_and_values:
         key, value = entry.key, entry.value
+        if key.name.startswith(FAST) != (prefix == FAST):
+            continue
+        figure = key.name.removeprefix(prefix)
         if value.HasField("array_value"):
-            figures[key.name] = np.reshape(
+            figures[figure] = np.reshape(
                 value.array_value.int64_values, (len(classes), -1)
             ).tolist()
         elif key.HasField("sub_key"):
             name = classes[key.sub_key.class_id.value]
-            figures["per_class"][name][key.name] = value.double_value.value
+            figures["per_class"][name][figure] = value.double_value.value
         else:
-            figures[key.name] = value.double_value.value
+            figures[figure] = value.double_value.value
     return Scores(**figures)
 
 
@@ -46,24 +54,27 @@ def _key(figure: str, class_id: int | None = None) -> tfma.metrics.MetricKey:
 
 
 def _computations(
-    classes: list[str], positive: str | None, name: str
+    classes: list[str], positive: str | None, prefix: str, name: str
 ) -> list[tfma.metrics.MetricComputation]:
-    keys = [_key(figure) for figure in FIGURES]
-    keys += [_key(f, index) for f in ClassScores.model_fields for index in range(len(classes))]
-    return [tfma.metrics.MetricComputation(keys, None, _ScoreSlice(classes, positive))]
+    keys = [_key(prefix + figure) for figure in FIGURES]
+    keys += [
+        _key(prefix + f, index) for f in ClassScores.model_fields for index in range(len(classes))
+    ]
+    return [tfma.metrics.MetricComputation(keys, None, _ScoreSlice(classes, positive, prefix))]
 
 
 class _ScoreSlice(beam.CombineFn):
     """Keeps each image's label and probabilities, which an exact AUC needs."""
 
-    def __init__(self, classes: list[str], positive: str | None) -> None:
-        self._classes, self._positive = classes, positive
+    def __init__(self, classes: list[str], positive: str | None, prefix: str) -> None:
+        self._classes, self._positive, self._prefix = classes, positive, prefix
 
     def create_accumulator(self) -> Rows:
         return []
 
     def add_input(self, rows: Rows, inputs: tfma.metrics.StandardMetricInputs) -> Rows:
-        rows.append((inputs.label.item(), inputs.prediction["probabilities"].tolist()))
+        probabilities = inputs.prediction[f"{self._prefix}probabilities"]
+        rows.append((inputs.label.item(), probabilities.tolist()))
         return rows
 
     def merge_accumulators(self, accumulators: Iterable[Rows]) -> Rows:
@@ -73,8 +84,14 @@ class _ScoreSlice(beam.CombineFn):
         # Sorted, so that sums do not depend on the order in which workers finish.
         labels, probabilities = map(np.array, zip(*sorted(rows), strict=True))
         scores = score(labels, probabilities, self._classes, self._positive)
-        figures = {_key(figure): getattr(scores, figure) for figure in FIGURES}
-        figures[_key("confusion_matrix")] = np.array(scores.confusion_matrix)
+        figures: dict[tuple[str, int | None], Any] = {
+            (figure, None): getattr(scores, figure) for figure in FIGURES
+        }
+        figures["confusion_matrix", None] = np.array(scores.confusion_matrix)
         for index, name in enumerate(self._classes):
-            figures |= {_key(figure, index): value for figure, value in scores.per_class[name]}
-        return {key: value for key, value in figures.items() if value is not None}
+            figures |= {(figure, index): value for figure, value in scores.per_class[name]}
+        return {
+            _key(self._prefix + figure, index): value
+            for (figure, index), value in figures.items()
+            if value is not None
+        }

@@ -90,6 +90,7 @@ class RunRecord:
             "overall": slices.pop(OVERALL),
             "patient_level": results.patients and results.patients.model_dump(),
             "slices": slices,
+            "fast": results.fast and _fast_metrics(results, results.fast),
             "flags": {name: each.model_dump() for name, each in self.flagged().items()},
             "faithfulness": self.faithfulness.model_dump(),
             "test_labels_changed_in_review": len(self.inventory.relabelled("test")),
@@ -117,3 +118,8 @@ class RunRecord:
             images = [image for image in self.inventory.images if image.split == split]
             rows = [(image, probabilities[image.path]) for image in images]
             write_predictions(folder / name, results.classes, rows)
+
+
+def _fast_metrics(results: Evaluation, fast: Evaluation) -> dict[str, Any]:
+    slices = {name: scores.model_dump() for name, scores in fast.slices.items()}
+    return {**(results.fast_figures() or {}), "overall": slices.pop(OVERALL), "slices": slices}

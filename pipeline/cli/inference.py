@@ -12,8 +12,13 @@ from histoline.pipeline.cli.common import (
     Server,
     command,
 )
+from histoline.pipeline.environment import spare_tensorflow
 
 app = typer.Typer()
+
+Fast = Annotated[
+    bool, Option("--fast", help="Let the cheapest member answer where it is confident.")
+]
 
 
 @app.command()
@@ -35,6 +40,7 @@ def predict(
     bach: Annotated[
         Path | None, Option(metavar="FILE", help="Write a submission for the BACH challenge.")
     ] = None,
+    fast: Fast = False,
     name: ModelName = None,
 ) -> None:
     """Classify images, and show where the evidence lies."""
@@ -43,7 +49,10 @@ def predict(
         from histoline.pipeline.model_source import ModelSource
 
         overlays = Overlays(explain, method, palette, class_name) if explain else None
-        predict_files(paths, ModelSource(server, model, name), csv, overlays, bach, display)
+        source = ModelSource(server, model, name)
+        if server:
+            spare_tensorflow()
+        predict_files(paths, source, csv, overlays, bach, display, fast=fast)
 
 
 @app.command()
@@ -97,6 +106,7 @@ def slide(
     tile_size: Annotated[
         str | None, Option(metavar="WxH", help="The training images' size in pixels.")
     ] = None,
+    fast: Fast = False,
     name: ModelName = None,
 ) -> None:
     """Classify a whole slide, tile by tile: a class map, a CSV, GeoJSON and heatmaps."""
@@ -105,4 +115,6 @@ def slide(
         from histoline.pipeline.model_source import ModelSource
 
         source, scale = ModelSource(server, model, name), Scale(slide_mpp, model_mpp, tile_size)
-        classify_slide(file, source, scale, out, top, min_tissue, display)
+        if server:
+            spare_tensorflow()
+        classify_slide(file, source, scale, out, top, min_tissue, display, fast=fast)

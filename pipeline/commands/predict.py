@@ -40,9 +40,13 @@ def predict_files(
     explain: Overlays | None,
     bach: Path | None,
     display: Display,
+    *,
+    fast: bool = False,
 ) -> None:
     """An unreadable file costs no other its result. All such files are listed at the end."""
     source.check()
+    if fast and explain:
+        raise InputError("--explain needs every member, so it does not go with --fast")
     files = expand(paths)
     cases = case_numbers(files) if bach else {}
     for option, table in ("--csv", csv), ("--bach", bach):
@@ -56,7 +60,7 @@ def predict_files(
     problems: list[str] = []
     codes: dict[int, int] = {}
     try:
-        for file, prediction in classify(predictor, files, explain, problems):
+        for file, prediction in classify(predictor, files, explain, problems, fast):
             results[file] = prediction
             if bach:
                 codes[cases[file]] = class_codes(prediction.probabilities)[prediction.label]
@@ -65,11 +69,14 @@ def predict_files(
             display.say(line, "yellow" if flags else None)
     finally:
         if csv and results:
-            _write_results(csv, results)
+            _write_results(csv, results, fast)
     if len(versions := {each.version for each in results.values()}) > 1:
         display.errors.print(
             f"Versions {', '.join(sorted(map(str, versions)))} answered. --csv says which."
         )
+    if fast and results:
+        deferred = sum(bool(each.deferred) for each in results.values())
+        display.errors.print(f"{deferred:,} of {len(results):,} images went to the whole ensemble.")
     if explain and results:
         display.errors.print(f"Overlays are in {explain.folder}")
     if problems:
@@ -93,7 +100,11 @@ def expand(paths: Sequence[Path]) -> list[Path]:
 
 
 def classify(
-    predictor: "Predictor", files: list[Path], explain: Overlays | None, problems: list[str]
+    predictor: "Predictor",
+    files: list[Path],
+    explain: Overlays | None,
+    problems: list[str],
+    fast: bool,
 ) -> Iterator[tuple[Path, "Prediction"]]:
     pending = deque(files)
 
@@ -102,7 +113,8 @@ def classify(
         problems.append(str(error))
 
     if explain is None:
-        return ((pending.popleft(), each) for each in predictor.iter_predict(files, on_error=note))
+        predictions = predictor.iter_predict(files, fast=fast, on_error=note)
+        return ((pending.popleft(), each) for each in predictions)
     # Overlays keep the folders below the images' common one, so that equal names cannot collide.
     common = os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in files])
 
@@ -124,7 +136,7 @@ def classify(
     return map_in_threads(save, ((pending.popleft(), each) for each in explanations))
 
 
-def _write_results(csv: Path, results: dict[Path, "Prediction"]) -> None:
+def _write_results(csv: Path, results: dict[Path, "Prediction"], fast: bool) -> None:
     classes = list(dict.fromkeys(name for each in results.values() for name in each.probabilities))
     write_csv(
         csv,
@@ -135,6 +147,7 @@ def _write_results(csv: Path, results: dict[Path, "Prediction"]) -> None:
             "uncertainty",
             "flags",
             "version",
+            *(["deferred"] if fast else []),
         ],
         (
             [
@@ -144,6 +157,7 @@ def _write_results(csv: Path, results: dict[Path, "Prediction"]) -> None:
                 each.uncertainty,
                 " ".join(each.flags),
                 each.version,
+                *([int(bool(each.deferred))] if fast else []),
             ]
             for file, each in results.items()
         ),

@@ -61,6 +61,11 @@ def show_verdict(metrics: dict[str, Any], display: Display) -> None:
         f"accuracy {overall['accuracy']:.1%}"
         + (f", at patient level {patients['accuracy']:.1%}." if patients else ".")
     )
+    if fast := metrics["fast"]:
+        display.say(
+            f"The fast signature: balanced accuracy {fast['overall']['balanced_accuracy']:.1%}, "
+            f"with {fast['deferred']:.0%} of the images deferred to the whole ensemble."
+        )
     display.say(metrics["protocol_note"], None if metrics["protocol"] == "group" else "yellow")
     for note in verdict["notes"]:
         display.say(note, "yellow")

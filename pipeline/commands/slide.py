@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from histoline.imaging.class_map import draw_class_map, tile_counts
+from histoline.imaging.decode import Picture
 from histoline.imaging.errors import InputError
 from histoline.imaging.slides import Pair, Slide, Tiling
 from histoline.imaging.tissue import choose_tiles, read_overview, tissue_shares
@@ -76,6 +77,8 @@ def classify_slide(
     top: int,
     min_tissue: float,
     display: Display,
+    *,
+    fast: bool = False,
 ) -> None:
     source.check()
     slide, out = Slide(file), out or Path(f"{file.stem}-histoline")
@@ -87,7 +90,10 @@ def classify_slide(
 
         model = source.open()
         tiling = Tiling.of(slide, slide_microns, *scale.of_model(model))
-        classes = list(model.probe().prediction.probabilities)
+        blank = model.probe()
+        classes = list(blank.prediction.probabilities)
+        if fast:  # An older model has no such signature, which must not be found out late.
+            model.predict([Picture(blank.image)], fast=True)
     prepare_folder(out)
     with display.step("Finding tissue") as line:
         overview = read_overview(tiling)
@@ -97,7 +103,7 @@ def classify_slide(
         line.summary = f"in {chosen.sum():,} of {chosen.size:,} tiles of {across}x{down} pixels"
     if not chosen.any():
         raise InputError(f"No tissue was found on {file}. --min-tissue 0 classifies every tile.")
-    survey = Survey(tiling, model, classes, top)
+    survey = Survey(tiling, model, classes, top, fast=fast)
     with display.step("Classifying"), tile_tables(out, classes) as write:
         for tile in survey.classify(chosen, shares):
             write(tile)
@@ -106,6 +112,8 @@ def classify_slide(
         class_map.save(out / "class_map.png", compress_level=3)
         line.summary = f"the class map, and {survey.write_heatmaps(out / 'top')} heatmaps"
     _show_shares(survey, classes, display)
+    if fast:
+        display.say(f"{survey.deferred:,} of {chosen.sum():,} tiles went to the whole ensemble.")
     display.say(f"Results: {out}")
 
 

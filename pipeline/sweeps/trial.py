@@ -49,7 +49,7 @@ def run_trial(config: Config, inventories: list[Inventory], cache: Cache, folder
     seconds = []
     for number, inventory in enumerate(inventories, start=1):
         place = folder / f"fold_{number}" if len(inventories) > 1 else folder
-        trained = _train(config, inventory, cache, place)
+        trained = train_on(config, inventory, cache, place)
         by_path = trained.record.validation_probabilities
         rows = np.array([by_path[image.path] for image in inventory.split("validation")])
         validation += zip(
@@ -83,7 +83,7 @@ def run_trial(config: Config, inventories: list[Inventory], cache: Cache, folder
     return result
 
 
-def _train(config: Config, inventory: Inventory, cache: Cache, place: Path) -> Trained:
+def train_on(config: Config, inventory: Inventory, cache: Cache, place: Path) -> Trained:
     copies, train = config.copies_for_head, functools.partial(samples_of, inventory, "train")
     validation = functools.partial(samples_of, inventory, "validation")
     rows = len(inventory.split("train")) * (1 + copies.count)

@@ -25,10 +25,14 @@ type Place = tuple[int, int]  # A tile's column and row.
 
 
 class Survey:
-    def __init__(self, tiling: Tiling, model: Predictor, classes: list[str], top: int) -> None:
+    def __init__(
+        self, tiling: Tiling, model: Predictor, classes: list[str], top: int, *, fast: bool = False
+    ) -> None:
+        self._fast = fast
         self._tiling, self._model, self._classes, self._top = tiling, model, classes, top
         self.found = np.full((tiling.rows, tiling.columns), NOT_CLASSIFIED, np.int16)
         self.flagged = np.zeros(self.found.shape, bool)
+        self.deferred = 0
         self.flags: Counter[str] = Counter()
         self.versions: set[int | None] = set()
         self._best: list[list[tuple[bool, float, Place]]] = [[] for _ in classes]
@@ -64,10 +68,10 @@ class Survey:
         return sum(map(len, self._best))
 
     def _predict(self, tiles: Iterable[ImageSource]) -> Iterator[Prediction]:
-        if isinstance(self._model, LocalModel):
+        if isinstance(self._model, LocalModel) and not self._fast:
             # The top tiles need `gradcam`. A second signature would take half a gigabyte to start.
             return (each.prediction for each in self._model.iter_explain(tiles))
-        return self._model.iter_predict(tiles)
+        return self._model.iter_predict(tiles, fast=self._fast)
 
     def _read(self, place: Place) -> Picture:
         return Picture(self._tiling.read(*place))
@@ -76,6 +80,7 @@ class Survey:
         answer = tile.prediction
         self.found[tile.row, tile.column] = answer.class_index
         self.flagged[tile.row, tile.column] = bool(answer.flags)
+        self.deferred += bool(answer.deferred)
         self.flags.update(answer.flags)
         self.versions.add(answer.version)
         best = self._best[answer.class_index]

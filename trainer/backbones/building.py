@@ -13,21 +13,6 @@ from histoline.trainer.backbones.timm_weights import with_timm_weights
 from histoline.trainer.backbones.weights import Weights
 
 
-class Normalise(keras.Layer):
-    def __init__(self, normalisation: Normalisation) -> None:
-        super().__init__()
-        self._normalisation = normalisation
-
-    def call(self, images: keras.KerasTensor) -> keras.KerasTensor:
-        rule = self._normalisation
-        ordered = keras.ops.flip(images, axis=-1) if rule.bgr else images
-        mean, gain = (
-            keras.ops.convert_to_tensor(values, self.compute_dtype)
-            for values in (np.array(rule.mean), 1 / np.array(rule.deviation))
-        )
-        return (ordered - mean) * gain
-
-
 def build_backbone(backbone: Backbone, weights: Weights, height: int, width: int) -> keras.Model:
     """It returns the bottlenecks, then the stages. The same arguments give the same weights."""
     keras.utils.set_random_seed(int(weights.version) if weights.origin == "random" else 0)
@@ -40,7 +25,13 @@ def build_backbone(backbone: Backbone, weights: Weights, height: int, width: int
     maps = [network.get_layer(name).output if name else network.output for name in backbone.stages]
     narrow = [network.get_layer(name).input for name in backbone.bottlenecks]
     stages = keras.Model(network.input, narrow + maps)
-    return keras.Model(images, stages(Normalise((timm or backbone).normalisation)(images)))
+    return keras.Model(images, stages(normalised(images, (timm or backbone).normalisation)))
+
+
+def normalised(images: keras.KerasTensor, rule: Normalisation) -> keras.KerasTensor:
+    gain = 1 / np.array(rule.deviation)
+    rescale = keras.layers.Rescaling(gain.tolist(), (-gain * rule.mean).tolist())
+    return rescale(keras.ops.flip(images, axis=-1) if rule.bgr else images)
 
 
 def leaves(model: keras.Model) -> list[keras.Layer]:

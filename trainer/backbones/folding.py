@@ -1,10 +1,11 @@
-"""Runs any frozen Keras model as plain TensorFlow ops, with constant weights and batch norm folded.
+"""Runs any Keras model as plain TensorFlow ops, with batch norm, scaling and padding folded.
 
-Constants let oneDNN fuse each convolution with its bias and activation, and cache its weights.
+Frozen weights become constants. Those let oneDNN fuse each convolution with its bias and
+activation, and cache its weights.
 """
 
 import hashlib
-from collections import Counter
+import math
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -13,67 +14,75 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
-_CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D)
+from histoline.trainer.backbones.foldable import CONVOLUTIONS, foldable
+
 _KERNELS: WeakValueDictionary[object, tf.Tensor] = WeakValueDictionary()
 
 
-def run_folded(model: keras.Model, inputs: Any) -> Any:
-    """The same values as `model(inputs, training=False)`."""
-    norm_after = _foldable_norms(model)
-    folded = set(map(id, norm_after.values()))
+def run_folded(
+    model: keras.Model, inputs: Any, *, learns: bool = False, dtype: tf.DType = tf.float32
+) -> Any:
+    """The same values as `model(inputs, training=False)`.
+
+    With `learns`, the trainable weights stay variables. The batch norms must be frozen.
+    `dtype` holds from the first convolution on, and suits only a model with no other weights.
+    """
+    norms, paddings = foldable(model)
+    folded = set(map(id, [*norms.values(), *paddings.values()]))
 
     def call(layer: keras.Operation, *arguments: Any, **options: Any) -> Any:
         if id(layer) in folded:
             return arguments[0]
-        if type(layer) in _CONVOLUTIONS:
-            return _convolve(arguments[0], layer, norm_after.get(id(layer)))
-        return _apply(layer, *arguments, **options)
+        if isinstance(layer, keras.Function):
+            return run_folded(layer, arguments[0], learns=learns, dtype=dtype)
+        is_live = learns and bool(getattr(layer, "trainable_weights", ()))
+        if type(layer) in CONVOLUTIONS:
+            kernel, bias = _weights(layer, norms.get(id(layer)), is_live)
+            padding = "SAME" if id(layer) in paddings else layer.padding.upper()
+            return _convolve(tf.cast(arguments[0], dtype), layer, kernel, bias, padding)
+        return _apply(layer, is_live, *arguments, **options)
 
     return model._run_through_graph(inputs, call_fn=call)
 
 
-def _foldable_norms(model: keras.Model) -> dict[int, layers.BatchNormalization]:
-    """Batch norms, by the id of the linear convolution that feeds them and nothing else."""
-    nodes = [node for level in model._nodes_by_depth.values() for node in level]
-    readers = Counter(id(tensor) for node in nodes for tensor in node.input_tensors)
-    readers.update(map(id, model.outputs))
-    calls = Counter(id(node.operation) for node in nodes)
-    makers = {id(node.outputs[0]): node.operation for node in nodes}
-    return {
-        id(maker): node.operation
-        for node in nodes
-        if isinstance(node.operation, layers.BatchNormalization)
-        and node.operation.axis in (-1, 3)
-        and type(maker := makers.get(id(node.input_tensors[0]))) in _CONVOLUTIONS
-        and getattr(maker, "activation", None) is keras.activations.linear
-        and readers[id(node.input_tensors[0])] == calls[id(maker)] == calls[id(node.operation)] == 1
-    }
+def _weights(
+    layer: keras.Layer, norm: layers.BatchNormalization | None, is_live: bool
+) -> tuple[Any, Any]:
+    read = tf.convert_to_tensor if is_live else _value
+    kernel, is_depthwise = read(layer.kernel), isinstance(layer, layers.DepthwiseConv2D)
+    channels = tuple(kernel.shape[2 if is_depthwise else 3 :])
+    bias = read(layer.bias) if layer.use_bias else np.zeros(math.prod(channels), np.float32)
+    if norm is not None:
+        gain, shift = _gain_and_shift(norm)
+        kernel, bias = kernel * gain.reshape(channels), bias * gain + shift
+    return kernel, bias
 
 
 def _convolve(
-    inputs: tf.Tensor, layer: keras.Layer, norm: layers.BatchNormalization | None
+    inputs: tf.Tensor, layer: keras.Layer, kernel: Any, bias: Any, padding: str
 ) -> tf.Tensor:
     is_depthwise = isinstance(layer, layers.DepthwiseConv2D)
-    kernel = _value(layer.kernel)
-    channels = kernel[0, 0].size if is_depthwise else kernel.shape[3]
-    bias = _value(layer.bias) if layer.use_bias else np.zeros(channels, np.float32)
-    if norm is not None:
-        gain, shift = _gain_and_shift(norm)
-        kernel = kernel * (gain.reshape(kernel.shape[2:]) if is_depthwise else gain)
-        bias = bias * gain + shift
+    # On a single cell, as in a squeeze-and-excitation gate, a matrix product starts quicker.
+    is_dense = not is_depthwise and inputs.shape[1:3] == kernel.shape[:2] == (1, 1)
+    is_dense = is_dense and layer.groups == 1
+    kernel = kernel[0, 0] if is_dense else kernel
+    if not tf.is_tensor(kernel):
+        kernel, bias = _shared(kernel, inputs.dtype), bias.astype(inputs.dtype.as_numpy_dtype)
+    if is_dense:
+        outputs = tf.matmul(tf.reshape(inputs, (-1, kernel.shape[0])), kernel)
+        outputs = _activate(tf.nn.bias_add(outputs, bias), layer)
+        return tf.reshape(outputs, (-1, 1, 1, kernel.shape[1]))
     convolution = tf.nn.depthwise_conv2d if is_depthwise else tf.nn.conv2d
     strides = (1, *layer.strides, 1)
-    outputs = convolution(
-        inputs, _shared(kernel), strides, layer.padding.upper(), dilations=layer.dilation_rate
-    )
+    outputs = convolution(inputs, kernel, strides, padding, dilations=layer.dilation_rate)
     return _activate(tf.nn.bias_add(outputs, bias), layer)
 
 
-def _shared(kernel: np.ndarray) -> tf.Tensor:
+def _shared(kernel: np.ndarray, dtype: tf.DType) -> tf.Tensor:
     """One tensor for equal values, so that an export stores it once however many graphs use it."""
-    key = kernel.shape, hashlib.sha256(kernel.tobytes()).digest()
+    key = kernel.shape, dtype, hashlib.sha256(kernel.tobytes()).digest()
     with tf.init_scope():
-        return _KERNELS.setdefault(key, tf.constant(kernel))
+        return _KERNELS.setdefault(key, tf.constant(kernel.astype(dtype.as_numpy_dtype)))
 
 
 def _gain_and_shift(norm: layers.BatchNormalization) -> tuple[np.ndarray, np.ndarray]:
@@ -82,9 +91,30 @@ def _gain_and_shift(norm: layers.BatchNormalization) -> tuple[np.ndarray, np.nda
     return gain, (_value(norm.beta) if norm.center else 0) - _value(norm.moving_mean) * gain
 
 
-def _apply(layer: keras.Operation, *arguments: Any, **options: Any) -> Any:
-    if isinstance(layer, keras.Function):
-        return run_folded(layer, arguments[0])
+def _rescale(inputs: tf.Tensor, layer: keras.Layer) -> tf.Tensor:
+    """As one convolution, since arithmetic that broadcasts over three colours is slow."""
+    levels = np.array([0, 256], np.float32)[:, None, None, None] * np.ones(
+        inputs.shape[3], np.float32
+    )
+    with tf.init_scope():
+        shift, high = np.asarray(layer.call(tf.constant(levels)))[:, 0, 0]
+    gain = (high - shift) / 256
+    if (gain == 1).all() and not shift.any():
+        return inputs
+    return tf.nn.bias_add(tf.nn.conv2d(inputs, np.diag(gain)[None, None], 1, "VALID"), shift)
+
+
+def _scales_colours(layer: keras.Operation, inputs: Any) -> bool:
+    is_by_channel = type(layer) is layers.Normalization and layer.axis in ((-1,), (3,))
+    is_uniform = (
+        type(layer) is layers.Rescaling and np.broadcast(layer.scale, layer.offset).ndim < 2
+    )
+    return (is_by_channel or is_uniform) and inputs.shape.rank == 4 and inputs.shape[3] == 3
+
+
+def _apply(layer: keras.Operation, is_live: bool, *arguments: Any, **options: Any) -> Any:
+    if _scales_colours(layer, arguments[0]):
+        return _rescale(arguments[0], layer)
     if isinstance(layer, layers.BatchNormalization) and layer.axis in (-1, 3):
         gain, shift = _gain_and_shift(layer)
         return arguments[0] * gain + shift
@@ -96,6 +126,8 @@ def _apply(layer: keras.Operation, *arguments: Any, **options: Any) -> Any:
         arguments = keras.tree.map_structure(_unfused, arguments)
     if "training" in options:
         options["training"] = False
+    if is_live:
+        return layer.call(*arguments, **options)
     constants = [(each, tf.constant(_value(each))) for each in getattr(layer, "weights", [])]
     with keras.StatelessScope(constants):
         return layer.call(*arguments, **options)

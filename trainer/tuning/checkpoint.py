@@ -1,13 +1,11 @@
 """All that training needs to go on after a kill, in one file that is replaced whole."""
 
-import io
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from histoline.imaging.atomic import write_atomically
+from histoline.trainer.arrays import read_arrays, write_arrays
 from histoline.trainer.history import History
 
 
@@ -28,14 +26,3 @@ class Checkpoint:
     def write(self, file: Path) -> None:
         heading = [np.array(self.history.model_dump_json()), np.array(len(self.best))]
         write_arrays(file, heading + self.best + self.latest)
-
-
-def write_arrays(file: Path, arrays: Sequence[np.ndarray]) -> None:
-    content = io.BytesIO()
-    np.savez(content, *arrays)
-    write_atomically(file, content.getvalue())
-
-
-def read_arrays(file: Path) -> list[np.ndarray]:
-    with np.load(file) as stored:
-        return list(stored.values())

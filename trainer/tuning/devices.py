@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from histoline.imaging.errors import InputError
+from histoline.serving.hardware import has_gpu
 
 MESSAGE_BYTES = 4096
 
@@ -47,7 +48,7 @@ def announce(message: str = "") -> str:
 def settled_precision(setting: str) -> str:
     if setting != "auto":
         return setting
-    return "mixed_float16" if tf.config.list_physical_devices("GPU") else "float32"
+    return "mixed_float16" if has_gpu() else "float32"
 
 
 @contextlib.contextmanager
@@ -62,7 +63,7 @@ def building_in(precision: str) -> Iterator[None]:
 
 
 def describe(chosen: tf.distribute.Strategy, precision: str) -> str:
-    kind = "GPU" if tf.config.list_physical_devices("GPU") else "CPU"
+    kind = "GPU" if has_gpu() else "CPU"
     count = chosen.num_replicas_in_sync
     devices = (
         f"{count} {kind} devices, {type(chosen).__name__}" if count > 1 else f"1 {kind} device"

@@ -15,11 +15,11 @@ from histoline.imaging.errors import InputError
 from histoline.serving.heads.dense import DenseHead
 from histoline.serving.preprocessing import decode, fit
 from histoline.serving.stain import normalise_stain
+from histoline.trainer.arrays import read_arrays, write_arrays
 from histoline.trainer.augmentation import augment
 from histoline.trainer.ensemble import Ensemble, Member
 from histoline.trainer.history import History
 from histoline.trainer.settings import AugmentationSettings, TrainingSettings
-from histoline.trainer.tuning.checkpoint import read_arrays, write_arrays
 from histoline.trainer.tuning.descent import Descent, Places, Rows
 from histoline.trainer.tuning.devices import announce, settled_precision, strategy
 from histoline.trainer.tuning.networks import Start, WholeNetwork

@@ -7,8 +7,10 @@ import keras
 import numpy as np
 from keras import layers
 
+from histoline.serving.hardware import has_one_thread_per_op
 from histoline.serving.heads.dense import DenseHead, Floats
 from histoline.trainer.backbones.building import leaves
+from histoline.trainer.backbones.folding import run_folded
 from histoline.trainer.ensemble import Ensemble, Member
 from histoline.trainer.pooling import pool_maps
 from histoline.trainer.settings import TrainingSettings
@@ -85,14 +87,32 @@ class WholeNetwork(keras.Model):
         self.built = True
 
     def call(self, images: Any, training: bool = False) -> Any:
+        # A single member is one chain of ops. Two halves of the batch keep two cores busy.
+        is_chain = len(self.members) == 1 and self._can_fold(0)
+        if training and is_chain and images[0].shape[0] > 1 and has_one_thread_per_op():
+            half = images[0].shape[0] // 2
+            parts = [(images[0][:half],), (images[0][half:],)]
+        else:
+            parts = [images]
+        pooled = keras.ops.concatenate([self._pooled(each, training) for each in parts])
+        return self.head(pooled, training=training)
+
+    def _pooled(self, images: Any, training: bool) -> Any:
         by_size = dict(zip(self._ensemble.sizes, images, strict=True))
-        parts = zip(self._ensemble.members, self.members, self._trains_norm, strict=True)
-        pooled = [
-            pool_maps(*each)
-            for member, model, moves in parts
-            for each in member.chosen_maps(model(by_size[member.size], training=training and moves))
-        ]
-        return self.head(keras.ops.concatenate(pooled, axis=1), training=training)
+        pooled = []
+        for place, member in enumerate(self._ensemble.members):
+            model, inputs = self.members[place], by_size[member.size]
+            if self._can_fold(place):
+                outputs = run_folded(model, inputs, learns=True)
+            else:
+                outputs = model(inputs, training=training and self._trains_norm[place])
+            pooled += [pool_maps(*each) for each in member.chosen_maps(outputs)]
+        return keras.ops.concatenate(pooled, axis=1)
+
+    def _can_fold(self, place: int) -> bool:
+        """Folded, a plug-in's own layers would not be told that their batch norm is frozen."""
+        is_built_in = self._ensemble.members[place].weights.origin != "plug-in"
+        return is_built_in and not self._trains_norm[place] and self.compute_dtype == "float32"
 
     def penalised(self) -> list[keras.Variable]:
         return self.head.penalised()

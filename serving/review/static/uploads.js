@@ -3,6 +3,8 @@
 import { byId, complain, send } from "./page.js";
 
 const PROBLEMS_LISTED = 10;
+// Enough to keep the model busy. A browser allows six requests, and the viewer needs some.
+const AT_ONCE = 3;
 
 // The files of a dropped file or folder, less the hidden ones.
 async function filesIn(entry) {
@@ -17,18 +19,21 @@ async function filesIn(entry) {
 }
 
 export function takeUploads(limit, onAdded) {
-  // One bad file costs no other its result.
+  // Never rejects: one bad file costs no other its result.
+  async function upload(file) {
+    if (file.size > limit) return new Error(`larger than the limit of ${limit / 1e6} MB`);
+    return send(`uploads?${new URLSearchParams({ name: file.name })}`, file).catch((error) => error);
+  }
+
   async function add(files) {
     const problems = [];
+    const sent = files.slice(0, AT_ONCE).map(upload);
     for (const [number, file] of files.entries()) {
       byId("add").textContent = `Adding ${number + 1} of ${files.length}`;
-      try {
-        if (file.size > limit) throw new Error(`larger than the limit of ${limit / 1e6} MB`);
-        const added = await send(`uploads?${new URLSearchParams({ name: file.name })}`, file);
-        onAdded(added, number === problems.length);
-      } catch (error) {
-        problems.push(`${file.name}: ${error.message}`);
-      }
+      const added = await sent.shift();
+      if (files[number + AT_ONCE]) sent.push(upload(files[number + AT_ONCE]));
+      if (added instanceof Error) problems.push(`${file.name}: ${added.message}`);
+      else onAdded(added, number === problems.length);
     }
     byId("add").textContent = "Add images";
     const more = problems.length > PROBLEMS_LISTED ? [`and ${problems.length - PROBLEMS_LISTED} more`] : [];

@@ -1,0 +1,144 @@
+"""The `fast` signature: its threshold, its graph, and its way through the pipeline."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy.special import softmax
+
+from histoline.serving.cascade import Cascade
+from histoline.serving.heads.dense import DenseHead
+from histoline.serving.norms import Familiarity
+from histoline.serving.tensors import strings
+from histoline.serving.warmup import inputs_by_signature
+from histoline.trainer.cascade import allowed_disagreements, least_threshold
+from histoline.trainer.material import Material, Split
+from histoline.trainer.run import training_id
+from histoline.trainer.settings import Recipe
+from modelling import TINY, ensemble_of, export_plainly, feature_sample, samples, unusual_ops
+from support import histoline, open_page, read_csv, run_pipeline
+
+IMAGES = strings([each.encoded() for each in samples(0, 48)[:40]])
+
+
+@pytest.mark.parametrize(
+    ("count", "agreement", "allowed"),
+    [(198, 0.995, -1), (199, 0.995, 0), (480, 0.995, 1), (99, 0.9, 9), (10**6, 1, -1)],
+)
+def test_few_images_cannot_show_a_high_agreement(count, agreement, allowed):
+    assert allowed_disagreements(count, agreement) == allowed
+
+
+def test_the_threshold_is_the_lowest_that_will_do():
+    confidence, differs = np.array([0.9, 0.6, 0.8, 0.99, 0.7]), np.array([0, 1, 1, 0, 1], bool)
+    assert [least_threshold(confidence, differs, n) for n in range(4)] == [0.8, 0.7, 0.6, 0]
+
+
+def test_the_agreement_holds_on_new_images_and_is_not_overdone():
+    """An image differs with the odds that its confidence leaves, so the true rate is known."""
+    random, rates = np.random.default_rng(0), []
+    for _ in range(3000):
+        confidence = random.uniform(0.5, 1, 149)
+        differs = random.random(149) > confidence
+        threshold = least_threshold(confidence, differs, allowed_disagreements(149, 0.98))
+        rates.append((1 - threshold) ** 2)
+    assert np.mean(rates) == pytest.approx(0.02, abs=0.001)
+
+
+@pytest.fixture(scope="module")
+def cascaded(tmp_path_factory):
+    """The second of two members answers early, for half of the images."""
+    ensemble = ensemble_of("small_cnn,lenet5", weights="random")
+    random, part = np.random.default_rng(0), ensemble.apart()[1]
+    pooled = np.hstack([ensemble.pooling_function()(IMAGES)[n] for n in ("small_cnn", "lenet5")])
+
+    def head_for(features):
+        weights = random.standard_normal((features.shape[1], 3), "f")
+        weights /= np.std((features - features.mean(0)) @ weights)
+        return DenseHead(features.mean(0), [(weights, np.zeros(3, "f"))])
+
+    own = pooled[:, -part.width :]
+    head, familiarity = head_for(own), Familiarity(own.mean(0), np.ones(part.width, "f"))
+    early = softmax(head.logits(own), axis=1)
+    cascade = Cascade(1, ensemble.columns_of(part), head, familiarity, np.median(early.max(1)))
+    folder = tmp_path_factory.mktemp("cascade")
+    session = export_plainly(ensemble, head_for(pooled), folder, list("abc"), cascade)
+    return session, early, early.max(1) < cascade.threshold, familiarity.distance(own).numpy()
+
+
+@pytest.mark.parametrize("which", ["both", "early", "deferred"])
+def test_confident_images_get_the_members_answer_and_the_rest_the_ensembles(cascaded, which):
+    session, early, is_unsure, distances = cascaded
+    rows = {"both": np.ones(len(IMAGES), bool), "early": ~is_unsure, "deferred": is_unsure}[which]
+    fast, whole = (
+        session.call(name, {"image_bytes": IMAGES[rows]}) for name in ("fast", "serving_default")
+    )
+    deferred = fast.pop("deferred")
+    assert (deferred.tolist(), fast.keys()) == (is_unsure[rows].tolist(), whole.keys())
+    expected = np.where(deferred[:, None], whole["probabilities"], early[rows])
+    np.testing.assert_allclose(fast["probabilities"], expected, atol=1e-4)
+    assert [each.decode() for each in fast["label"]] == ["abc"[n] for n in expected.argmax(1)]
+    expected = np.where(deferred, whole["unfamiliarity"], distances[rows])
+    np.testing.assert_allclose(fast["unfamiliarity"], expected, rtol=1e-3)
+    assert fast["flags"][deferred].tolist() == whole["flags"][deferred].tolist()
+
+
+def test_what_tfma_scores_is_what_fast_answers(cascaded):
+    session, *_ = cascaded
+    examples = np.concatenate([inputs_by_signature(i)["examples"]["examples"] for i in IMAGES])
+    scored = session.call("examples", {"examples": examples})
+    served = session.call("fast", {"image_bytes": IMAGES})
+    np.testing.assert_allclose(scored["fast_probabilities"], served["probabilities"], atol=1e-4)
+    assert scored["deferred"].tolist() == served["deferred"].tolist()
+
+
+def test_it_runs_on_stock_ops_under_tensorflows_own_optimisers(cascaded):
+    """TF Serving makes more passes over the graph than Histoline's sessions do."""
+    session, *_ = cascaded
+    assert unusual_ops(session.path) == set()
+    stock = tf.saved_model.load(str(session.path))
+    for name, ours in session.call("fast", {"image_bytes": IMAGES}).items():
+        theirs = stock.signatures["fast"](image_bytes=IMAGES)[name].numpy()
+        assert np.allclose(ours, theirs, atol=1e-4) if ours.dtype == "f" else (ours == theirs).all()
+
+
+def test_a_run_reports_the_figures_that_predict_then_gives(small_data, tmp_path, browser):
+    settings = [*TINY, "model.members=lenet5,small_cnn", "model.fast_agreement=0.9"]
+    run = run_pipeline(small_data, tmp_path / "out", *settings, "gate.min_balanced_accuracy=0")
+    assert run.status == 0, run.output
+    fast, early_exit = run.metrics["fast"], run.metrics["model"]["early_exit"]
+    assert early_exit["member"] == "small_cnn"
+    assert early_exit["validation_agreement"] >= 0.9
+
+    tested, table = run.table("predictions.csv"), tmp_path / "fast.csv"
+    files = [small_data / row["path"] for row in tested]
+    done = histoline("predict", *files, "--model", run.workspace, "--fast", "--csv", table)
+    assert done.returncode == 0, done.stderr
+    pairs = list(zip(read_csv(table), tested, strict=True))
+    assert fast["deferred"] == np.mean([int(own["deferred"]) for own, _ in pairs]) < 1
+    assert fast["agreement"] == np.mean([own["predicted"] == t["predicted"] for own, t in pairs])
+    accuracy = np.mean([own["predicted"] == each["label"] for own, each in pairs])
+    assert fast["overall"]["accuracy"] == pytest.approx(accuracy)
+    assert fast["slices"].keys() == run.metrics["slices"].keys()
+    page = open_page(browser, run.folder / "report.html")
+    assert "small_cnn answers alone" in page.inner_text("#fast")
+
+
+def test_without_enough_validation_images_everything_is_deferred(demo, demo_model):
+    assert (demo.metrics["fast"], demo.metrics["model"]["early_exit"]) == (None, None)
+    (fast,), (whole,) = (demo_model.predict(IMAGES[:1], fast=each) for each in (True, False))
+    assert (fast.deferred, whole.deferred) == (True, None)
+    assert fast.probabilities == pytest.approx(whole.probabilities, abs=1e-6)
+
+
+def test_the_settings_for_speed_do_not_make_a_rolled_back_model_new():
+    split = Split(list, feature_sample(0, [2, 2]))
+    plan = SimpleNamespace(classes=["a", "b"], ensemble=ensemble_of("lenet5", weights="random"))
+
+    def known_as(**model):
+        recipe = Recipe.model_validate(Recipe(model=model).model_dump(exclude={"augmentation"}))
+        return training_id(plan, recipe, Material(2, split, split, None))
+
+    assert known_as() == known_as(fast_agreement=1, feature_precision="float32")
+    assert known_as() != known_as(head="svc")
