@@ -36,7 +36,8 @@ def tiles(count: int, scratch: Path) -> None:
 
     list(map_in_threads(write, range(count)))
     settings = [r"data.group_pattern=^p\d+", "model.members=b0", "model.min_side=32"]
-    run(f"{count:,} tiles", scratch / "data", scratch / "out", *settings, "model.max_side=32")
+    done = run(scratch / "data", scratch / "out", *settings, "model.max_side=32")
+    print(f"{count:,} tiles: {done.measured}")
 
 
 def breakhis(scratch: Path) -> None:
@@ -50,7 +51,8 @@ def breakhis(scratch: Path) -> None:
         shutil.copyfile(original, copy)
     print(f"{sum(path.stat().st_size for path in paths) / 1e9:.1f} GB of images")
     print("data inspect:", measure("data", "inspect", scratch / "data"))
-    run(f"{len(paths):,} BreakHis paths", scratch / "data", scratch / "out", "model.members=b0")
+    done = run(scratch / "data", scratch / "out", "model.members=b0")
+    print(f"{len(paths):,} BreakHis paths: {done.measured}")
 
 
 if __name__ == "__main__":

@@ -1,18 +1,12 @@
-"""Times `histoline slide` on the real slide, and on a generated gigapixel pyramid.
+"""Writes a gigapixel slide, of real tiles on glass."""
 
-Usage: slides.py WORKSPACE, after `histoline run` on Kather.
-"""
-
-import csv
-import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import imagecodecs
 import numpy as np
 import tifffile
-from measuring import REAL_DATA, measure, serving
+from measuring import REAL_DATA
 from PIL import Image
 
 SIDE, TILE = 65_536, 512
@@ -52,25 +46,3 @@ def write_pyramid(file: Path) -> None:
                 resolution=(1e4 / 0.495 / reduction,) * 2,
                 resolutionunit="CENTIMETER",
             )
-
-
-def time_slide(slide: Path, out: Path, *source: str) -> None:
-    measured = measure("slide", slide, "--out", out, *source)
-    with (out / "tiles.csv").open() as file:
-        print(f"{slide.name} {source[0]}: {measured}, {len(list(csv.DictReader(file))):,} tiles")
-
-
-def main(workspace: str) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        write_pyramid(scratch / "generated.tif")
-        slides = [*REAL_DATA.glob("slides/*.svs"), scratch / "generated.tif"]
-        with serving(workspace) as (_, address):
-            for slide in slides:
-                time_slide(slide, scratch / "out", "--server", address)
-        for slide in slides:
-            time_slide(slide, scratch / "out", "--model", workspace)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

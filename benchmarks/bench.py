@@ -1,0 +1,111 @@
+"""What the benchmarks share: the data sets, a model of each, and the peers' environment."""
+
+import functools
+import itertools
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from measuring import REAL_DATA, Run, run
+from PIL import Image
+
+from histoline.components.data.inventory import Inventory
+from histoline.pipeline.finished_run import FinishedRun
+from histoline.pipeline.workspace import Workspace
+
+HERE = Path(__file__).resolve().parent
+PEERS = HERE / "peers"
+# The first turns OpenVINO's telemetry off.
+PEER_ENVIRONMENT = {"CI": "true", "HF_HUB_DISABLE_TELEMETRY": "1", "PYTHONWARNINGS": "ignore"}
+TILE = 150
+# The photos have about 90 validation images, which can show an agreement of 98% and no more.
+SETTINGS = {"tiles": ["split.by=image"], "photos": ["model.fast_agreement=0.98"], "crops": []}
+
+type Cells = list[str]
+
+
+@dataclass(frozen=True)
+class Bench:
+    kept: Path
+    scratch: Path
+
+    def data(self, name: str) -> Path:
+        """`tiles` are Kather 2016, `photos` BreakHis as PNGs, and `crops` those cut into tiles."""
+        if name == "tiles":
+            return REAL_DATA / "kather2016"
+        if not (folder := self.kept / name).exists():
+            for file in sorted(REAL_DATA.glob("breakhis/**/*.jpg")):
+                target = self.scratch / "made" / file.relative_to(REAL_DATA / "breakhis")
+                target.parent.mkdir(parents=True, exist_ok=True)
+                (_as_png if name == "photos" else _as_crops)(Image.open(file), target)
+            self.kept.mkdir(parents=True, exist_ok=True)
+            shutil.move(self.scratch / "made", folder)
+        return folder
+
+    def train(self, name: str) -> Run:
+        """In a new workspace, with nothing cached but the downloaded weights."""
+        shutil.rmtree(self._workspace(name), ignore_errors=True)
+        return self.rerun(name)
+
+    def rerun(self, name: str) -> Run:
+        # The sample's case-wise accuracy is low, and only a blessed model is checked and pushed.
+        settings = [*SETTINGS[name], "gate.min_balanced_accuracy=0"]
+        return run(self.data(name), self._workspace(name), *settings)
+
+    def finished(self, name: str) -> FinishedRun:
+        if not (self._workspace(name) / "runs" / "latest").exists():
+            self.train(name)
+        return FinishedRun.find(Workspace(self._workspace(name)), "latest")
+
+    def _workspace(self, name: str) -> Path:
+        return self.kept / f"{name}-workspace"
+
+
+def _as_png(photo: Image.Image, target: Path) -> None:
+    photo.save(target.with_suffix(".png"))
+
+
+def _as_crops(photo: Image.Image, target: Path) -> None:
+    corners = itertools.product(range(0, 600, TILE), range(0, 450, TILE))
+    for number, (left, top) in enumerate(corners):
+        crop = photo.crop((left, top, left + TILE, top + TILE))
+        crop.save(target.with_stem(f"{target.stem}{number:02}"), quality=95)
+
+
+def write_splits(inventory: Inventory, file: Path) -> Path:
+    """For a peer: a line for each image, of its split, its class's number and its path."""
+    lines = (
+        f"{image.split}\t{inventory.classes.index(image.label)}\t{image.location}\n"
+        for image in inventory.images
+    )
+    file.write_text("".join(lines))
+    return file
+
+
+@functools.cache
+def peer_python() -> Path:
+    """Made on first use, since PyTorch is no dependency of Histoline's."""
+    python, requirements = PEERS / ".venv" / "bin" / "python", PEERS / "requirements.txt"
+    if not python.exists():
+        subprocess.run(
+            [shutil.which("python3") or sys.executable, "-m", "venv", python.parents[1]], check=True
+        )
+    subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", requirements], check=True)
+    return python
+
+
+def ratio_cells(
+    ratio: float, target: float | None, *, bound: str = "", is_accurate: bool = True
+) -> Cells:
+    """`is_accurate` is whether the target's condition on accuracy holds."""
+    is_missed = target is not None and (ratio < target or not is_accurate)
+    goal = f"{target:g}x{': **missed**' * is_missed}" if target else ""
+    return [f"{bound}{ratio:.{2 if ratio < 10 else 0}f}x", goal]
+
+
+def require(holds: object, complaint: str) -> None:
+    """A time means nothing where the answers differ."""
+    if not holds:
+        raise SystemExit(complaint)

@@ -1,0 +1,66 @@
+"""The commands that have no peer, each on a small input and a large one."""
+
+import json
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator
+
+from bench import Bench, Cells
+from measuring import ROOT, measure, measure_command, peak_gigabytes, serving
+
+from histoline.imaging.files import find_images
+from histoline.pipeline.sweeps.records import RESULT_FILE, Index, Result
+from histoline.pipeline.workspace import Workspace
+
+HEADS = "linear", "logistic", "svc", "random_forest", "lightgbm"
+
+
+def commands(bench: Bench) -> Iterator[Cells]:
+    subprocess.run(["git", "clone", "--quiet", ROOT, clone := bench.scratch / "clone"], check=True)
+    yield ["`setup`", str(measure_command([clone / "run", "setup"]))]
+    shutil.rmtree(clone)
+    yield ["`--help`", str(measure("--help"))]
+    yield ["`demo`", str(measure("demo", "--out", bench.scratch / "demo"))]
+    names = "tiles", "crops", "photos"
+    workspaces = [bench.finished(name).workspace.root for name in names]
+    yield ["`data inspect`", *(str(measure("data", "inspect", bench.data(n))) for n in names)]
+    yield ["`run`, unchanged", *(str(bench.rerun(name).measured) for name in names)]
+    starts = []
+    for workspace in workspaces:
+        started = time.monotonic()
+        with serving(workspace) as (pid, _):
+            starts.append(f"{time.monotonic() - started:.0f} s, {peak_gigabytes(pid):.1f} GB")
+    yield ["`serve`, until it answers", *starts]
+    firsts = [find_images(bench.data(name))[0] for name in names]
+    yield [
+        "`predict --model`, one image",
+        *(
+            str(measure("predict", a, "--model", b))
+            for a, b in zip(firsts, workspaces, strict=True)
+        ),
+    ]
+
+
+def heads(bench: Bench) -> Iterator[Cells]:
+    """A sweep of the heads, in each model's workspace, where most features are stored."""
+    for name in "tiles", "crops", "photos":
+        finished = bench.finished(name)
+        sweep = {
+            "data": str(bench.data(name)),
+            "set": {"split.by": finished.config.split.by},
+            "grid": {"model.head": HEADS},
+        }
+        (file := bench.scratch / "heads.yaml").write_text(json.dumps(sweep))
+        out = bench.scratch / f"sweep-{name}"
+        shutil.copytree(finished.workspace.cache / "features", Workspace(out).cache / "features")
+        measured = measure("sweep", file, "--out", out)
+        index = Index.read(next(out.glob("sweeps/*.json")))
+        results = (out / str(entry.folder) / RESULT_FILE for entry in index.entries)
+        seconds = [
+            Result.model_validate_json(each.read_bytes()).training_seconds for each in results
+        ]
+        fits = (
+            f"{entry.row} {each:.1f} s" for entry, each in zip(index.entries, seconds, strict=True)
+        )
+        yield [f"`sweep`, {name}", str(measured), *fits]
