@@ -34,7 +34,7 @@ def grad_cam(model: Ensemble, size: list[int], is_frozen: bool) -> Answerer:
         maps, logits = [], []
         for start in range(0, len(encoded), batch):
             images = read_images(encoded[start : start + batch], size)
-            maps.append(cam(images.permute(0, 3, 1, 2)))
+            maps.append(cam(images.permute(0, 3, 1, 2), targets=None))
             logits.append(cam.outputs.detach().numpy())
         return {"probabilities": softmax(np.vstack(logits), 1), "map": np.vstack(maps)}
 
