@@ -83,27 +83,27 @@ class Record:
         return f"{median:.0f} / {high:.0f} ms; {rate:.1f}/s; {memory:.1f} GB"
 
 
-def signatures(bench: Bench) -> Iterator[Cells]:
-    for name, (count, alone) in COUNTS.items():
-        finished = bench.finished(name)
-        trial, timed = (held_out(finished, split) for split in ("validation", "test"))
-        with contextlib.ExitStack() as stack:
-            records = {
-                title: Record.after_trial(choices, trial[:count], BATCH_SIZES[name])
-                for title, choices in _start(finished, bench.scratch / name, stack).items()
-            }
-            for images in itertools.islice(itertools.batched(timed, count), ROUNDS):
-                for record in records.values():
-                    record.take_turn(list(images), alone)
-            whole, fast = finished.metrics["overall"], finished.metrics["fast"]["overall"]
-            is_fast_accurate = whole["accuracy"] - fast["accuracy"] <= MOST_LOST_BY_FAST
-            for ours, theirs, target in ROWS:
-                is_accurate = ours != "fast" or is_fast_accurate
-                cells = _compared(records[ours], records[theirs], target, is_accurate)
-                yield [f"`{ours}`, {name}", theirs, *cells]
-            deferred = joined(records["fast"].answers)["deferred"].mean()
-            yield [f"`fast` deferred {deferred:.0%} of the timed {name}"]
-            yield from ([line] for line in _agreement(records))
+def signatures(name: str, bench: Bench) -> Iterator[Cells]:
+    count, alone = COUNTS[name]
+    finished = bench.finished(name)
+    trial, timed = (held_out(finished, split) for split in ("validation", "test"))
+    with contextlib.ExitStack() as stack:
+        records = {
+            title: Record.after_trial(choices, trial[:count], BATCH_SIZES[name])
+            for title, choices in _start(finished, bench.scratch / name, stack).items()
+        }
+        for images in itertools.islice(itertools.batched(timed, count), ROUNDS):
+            for record in records.values():
+                record.take_turn(list(images), alone)
+        whole, fast = finished.metrics["overall"], finished.metrics["fast"]["overall"]
+        is_fast_accurate = whole["accuracy"] - fast["accuracy"] <= MOST_LOST_BY_FAST
+        for ours, theirs, target in ROWS:
+            is_accurate = ours != "fast" or is_fast_accurate
+            cells = _compared(records[ours], records[theirs], target, is_accurate)
+            yield [f"`{ours}`, {name}", theirs, *cells]
+        deferred = joined(records["fast"].answers)["deferred"].mean()
+        yield [f"`fast` deferred {deferred:.0%} of the timed {name}"]
+        yield from ([line] for line in _agreement(records))
 
 
 def held_out(finished: FinishedRun, split: str) -> list[bytes]:

@@ -21,7 +21,12 @@ PEERS = HERE / "peers"
 PEER_ENVIRONMENT = {"CI": "true", "HF_HUB_DISABLE_TELEMETRY": "1", "PYTHONWARNINGS": "ignore"}
 TILE = 150
 # The photos have about 90 validation images, which can show an agreement of 98% and no more.
-SETTINGS = {"tiles": ["split.by=image"], "photos": ["model.fast_agreement=0.98"], "crops": []}
+# The crops' peer computes in bfloat16.
+SETTINGS = {
+    "tiles": ["split.by=image"],
+    "photos": ["model.fast_agreement=0.98"],
+    "crops": ["model.feature_precision=bfloat16"],
+}
 
 type Cells = list[str]
 

@@ -48,7 +48,10 @@ def heads(bench: Bench) -> Iterator[Cells]:
         finished = bench.finished(name)
         sweep = {
             "data": str(bench.data(name)),
-            "set": {"split.by": finished.config.split.by},
+            "set": {
+                "split.by": finished.config.split.by,
+                "model.feature_precision": finished.config.model.feature_precision,
+            },
             "grid": {"model.head": HEADS},
         }
         (file := bench.scratch / "heads.yaml").write_text(json.dumps(sweep))

@@ -1,10 +1,12 @@
 """Times Histoline beside its peers, and prints the rows of the tables in docs/speed.md.
 
-Usage: speed.py [SECTION]... [--keep FOLDER]. All sections take about an hour on 2 cores.
+Usage: speed.py [SECTION]... [--keep FOLDER]. All sections take over an hour on 2 cores, and 20 GB.
 """
 
 import argparse
 import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import answering
@@ -12,12 +14,13 @@ import commands
 import interfaces
 import learning
 import precision
-from bench import Bench
+from bench import Bench, Cells
 from measuring import REAL_DATA
 
-SECTIONS = {
+SECTIONS: dict[str, Callable[[Bench], Iterator[Cells]]] = {
     "pushing": learning.pushing,
-    "signatures": answering.signatures,
+    "tiles": partial(answering.signatures, "tiles"),
+    "photos": partial(answering.signatures, "photos"),
     "tuning": learning.tuning,
     "interfaces": interfaces.interfaces,
     "commands": commands.commands,

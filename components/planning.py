@@ -19,7 +19,7 @@ def plan_training(
     published = {published_resolution(i.source, i.width, i.height) for i in images}
     return TrainingPlan(
         classes=inventory.classes,
-        ensemble=plan_ensemble(settings, seed, image_size, len(inventory.images)),
+        ensemble=plan_ensemble(settings, seed, image_size),
         image_size=image_size,
         microns_per_pixel=microns_per_pixel or (published.pop() if len(published) == 1 else None),
         sides=((min(shorter), min(longer)), (max(shorter), max(longer))),

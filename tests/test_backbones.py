@@ -17,8 +17,8 @@ from histoline.trainer.backbones.registry import BACKBONES, canonical_name
 from histoline.trainer.backbones.weights import timm_file
 from histoline.trainer.cache import Cache
 from histoline.trainer.ensemble import frozen_model
-from histoline.trainer.plan import input_size_for, plan_ensemble
-from histoline.trainer.settings import MemberSettings, TrainingSettings
+from histoline.trainer.plan import input_size_for
+from histoline.trainer.settings import TrainingSettings
 from histoline.trainer.tuning.networks import Start, WholeNetwork, unfreeze
 from modelling import SIZE, STOCK_OPS, ensemble_of, nodes_of, samples
 from support import ROOT, slow_but
@@ -230,21 +230,17 @@ def test_a_folded_network_learns_as_keras_does(count):
         np.testing.assert_allclose(ours, plain, atol=1e-3 * np.abs(plain).max() + 1e-7)
 
 
-def test_bfloat16_is_for_many_images_through_networks_where_it_was_checked():
-    def allows(count, **settings):
-        return plan_ensemble(MemberSettings(**settings), 0, SIZE, count).allows_bfloat16
-
-    assert allows(3000)
-    assert not allows(2999)
-    assert not allows(3000, feature_precision="float32")
-    assert not allows(3000, pooling="covariance")
-    assert not allows(3000, members="b0,resnet50")
+def test_bfloat16_must_be_asked_for_and_is_refused_where_it_was_not_checked():
+    assert not ensemble_of("b0").allows_bfloat16
+    for members, pooling in ("b0,resnet50", "mean"), ("b0", "covariance"):
+        with pytest.raises(ValueError, match="is for b0, b1 and b2"):
+            ensemble_of(members, pooling=pooling, feature_precision="bfloat16")
 
 
 @pytest.mark.skipif(not has_quick_bfloat16(), reason="this CPU has no bfloat16")
 def test_bfloat16_features_are_near_and_are_stored_apart(tmp_path):
     exact = ensemble_of("b0")
-    coarse = exact.model_copy(update={"allows_bfloat16": True})
+    coarse = ensemble_of("b0", feature_precision="bfloat16")
     assert coarse.fingerprint() == exact.fingerprint()
     ours, plain = (
         Cache(tmp_path).features(e).features(samples(0, 48)).array() for e in (coarse, exact)

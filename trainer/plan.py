@@ -15,9 +15,6 @@ from histoline.trainer.settings import MemberSettings
 
 # The members halve an image five times.
 SMALLEST_SIDE = 32
-# On fewer images it saves only seconds, and results had better not depend on the CPU.
-FEWEST_FOR_BFLOAT16 = 3000
-CHECKED_IN_BFLOAT16 = "efficientnet_b0", "efficientnet_b1", "efficientnet_b2"
 
 
 class TrainingPlan(BaseModel, frozen=True):
@@ -32,8 +29,7 @@ class TrainingPlan(BaseModel, frozen=True):
     image_files: dict[str, list[Path]] = {}
 
 
-def plan_ensemble(settings: MemberSettings, seed: int, image: Size, count: int = 0) -> Ensemble:
-    """For `count` images, whose usual size is `image`."""
+def plan_ensemble(settings: MemberSettings, seed: int, image: Size) -> Ensemble:
     members = tuple(
         Member(
             name=name,
@@ -44,15 +40,11 @@ def plan_ensemble(settings: MemberSettings, seed: int, image: Size, count: int =
         )
         for name in settings.members
     )
-    is_known_to_hold = settings.pooling == "mean" and all(
-        member.name in CHECKED_IN_BFLOAT16 and member.weights.origin == "timm" for member in members
-    )
-    is_worth_it = settings.feature_precision == "auto" and count >= FEWEST_FOR_BFLOAT16
     return Ensemble(
         members=members,
         stain=settings.stain,
         views=settings.views,
-        allows_bfloat16=is_known_to_hold and is_worth_it,
+        allows_bfloat16=settings.feature_precision == "bfloat16",
     )
 
 

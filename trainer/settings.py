@@ -24,6 +24,7 @@ type NeuralHead = Literal["softmax", "coarse", "fine_grained"]
 
 NEURAL_HEADS = ("softmax", "coarse", "fine_grained")
 EVERY_MEMBER = "all"
+CHECKED_IN_BFLOAT16 = {"efficientnet_b0", "efficientnet_b1", "efficientnet_b2"}
 
 
 def as_list(value: object) -> object:
@@ -64,7 +65,7 @@ class MemberSettings(Settings):
     max_side: Side = 768
     views: Annotated[int, Field(ge=1, le=4)] = 1
     stain: Annotated[Literal["none", "macenko", "reinhard"], BeforeValidator(_snake_case)] = "none"
-    feature_precision: Literal["auto", "float32"] = "auto"
+    feature_precision: Literal["float32", "bfloat16"] = "float32"
     weights: dict[str, Annotated[str, AfterValidator(_weights_choice)]] = {}
     weights_dir: Annotated[Path, AfterValidator(lambda p: p.expanduser().resolve())] | None = None
 
@@ -90,6 +91,13 @@ class MemberSettings(Settings):
     def _has_weights(self) -> Self:
         for member in self.members:
             check_choice(backbone_named(member), self.weights_of(member))
+        return self
+
+    @model_validator(mode="after")
+    def _suits_precision(self) -> Self:
+        is_checked = set(self.members) <= CHECKED_IN_BFLOAT16 and self.pooling == "mean"
+        if self.feature_precision == "bfloat16" and not is_checked:
+            raise ValueError("feature_precision=bfloat16 is for b0, b1 and b2, with mean pooling")
         return self
 
 

@@ -32,6 +32,8 @@ def grad_cam(model: Ensemble, size: list[int], is_frozen: bool) -> Answerer:
 
     def answer(encoded: list[bytes], batch: int) -> dict[str, np.ndarray]:
         maps, logits = [], []
+        # The whole backward pass holds about 5 GB for each photo.
+        batch = 1 if size[0] * size[1] > 2 * 224 * 224 and not is_frozen else batch
         for start in range(0, len(encoded), batch):
             images = read_images(encoded[start : start + batch], size)
             maps.append(cam(images.permute(0, 3, 1, 2), targets=None))
