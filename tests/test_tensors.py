@@ -8,8 +8,14 @@ import pytest
 import tensorflow as tf
 
 from histoline.serving.tensors import strings, to_arrays, to_tensor
-from support import encode, field
+from support import encode, field, serving
 
+LISTING_IMPORTS = """
+import atexit, pathlib, sys
+from histoline.pipeline.cli import main
+atexit.register(lambda: pathlib.Path("imported").write_text(" ".join(sys.modules)))
+main()
+"""
 ARRAYS = [
     np.arange(6, dtype="f").reshape(2, 3) / 7,
     np.array([-1, 2**40]),
@@ -34,12 +40,13 @@ def test_a_short_tensor_is_filled_up(values):
     assert to_arrays({"": tensor})[""].tolist() == tf.make_ndarray(tensor).tolist()
 
 
-def test_asking_a_server_does_not_start_tensorflow(address, tmp_path):
+def test_asking_a_server_does_not_start_tensorflow(two_versions, tmp_path):
     (file := tmp_path / "tile.png").write_bytes(encode(field()))
-    at_exit = "import atexit, sys; atexit.register(lambda: print(*sys.modules))"
-    script = f"{at_exit}; from histoline.pipeline.cli import main; main()"
-    words = ["predict", file, "--server", address, "--explain", tmp_path]
-    done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True)
+    with serving(two_versions) as address:
+        words = ["predict", file, "--server", address, "--explain", tmp_path]
+        command = [sys.executable, "-c", LISTING_IMPORTS, *words]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert "tensorflow.core.framework.tensor_pb2" in done.stdout
-    assert "tensorflow.python" not in done.stdout
+    imported = (tmp_path / "imported").read_text().split()
+    assert "tensorflow.core.framework.tensor_pb2" in imported
+    assert "tensorflow.python" not in imported
