@@ -99,8 +99,8 @@ class Ensemble(BaseModel, frozen=True):
 
     def fingerprint(self) -> str:
         """Covers all that the exported features depend on but the pixels and the code."""
-        left_out: Any = {"members": {"__all__": {"weights": {"file"}, "tuned": True}}}
-        left_out["allows_bfloat16"] = True
+        paths = {"__all__": {"weights": {"file"}, "tuned": True}}
+        left_out: Any = {"members": paths, "allows_bfloat16": True}
         tuned = [member.tuned and member.tuned.name for member in self.members]
         return hashlib.sha256(
             f"{self.model_dump_json(exclude=left_out)}{tuned}".encode()

@@ -32,14 +32,10 @@ class Evaluation(BaseModel):
     def confidence(self, image: ImageRecord) -> float:
         return max(self.probabilities[image.path])
 
-    def fast_figures(self) -> dict[str, float] | None:
-        if self.fast is None:
-            return None
-        own, early = (
-            np.argmax([each.probabilities[path] for path in self.probabilities], axis=1)
-            for each in (self, self.fast)
-        )
-        return {
-            "deferred": len(self.fast.deferred) / len(own),
-            "agreement": float(np.mean(own == early)),
-        }
+    def beside(self, whole: "Evaluation") -> dict[str, float]:
+        """For the `fast` signature's results: how they stand to the whole ensemble's."""
+        same = [
+            np.argmax(row) == np.argmax(whole.probabilities[path])
+            for path, row in self.probabilities.items()
+        ]
+        return {"deferred": len(self.deferred) / len(same), "agreement": float(np.mean(same))}

@@ -122,4 +122,4 @@ class RunRecord:
 
 def _fast_metrics(results: Evaluation, fast: Evaluation) -> dict[str, Any]:
     slices = {name: scores.model_dump() for name, scores in fast.slices.items()}
-    return {**(results.fast_figures() or {}), "overall": slices.pop(OVERALL), "slices": slices}
+    return {**fast.beside(results), "overall": slices.pop(OVERALL), "slices": slices}

@@ -93,9 +93,7 @@ def _gain_and_shift(norm: layers.BatchNormalization) -> tuple[np.ndarray, np.nda
 
 def _rescale(inputs: tf.Tensor, layer: keras.Layer) -> tf.Tensor:
     """As one convolution, since arithmetic that broadcasts over three colours is slow."""
-    levels = np.array([0, 256], np.float32)[:, None, None, None] * np.ones(
-        inputs.shape[3], np.float32
-    )
+    levels = np.repeat(np.array([0, 256], np.float32), 3).reshape(2, 1, 1, 3)
     with tf.init_scope():
         shift, high = np.asarray(layer.call(tf.constant(levels)))[:, 0, 0]
     gain = (high - shift) / 256
@@ -105,11 +103,11 @@ def _rescale(inputs: tf.Tensor, layer: keras.Layer) -> tf.Tensor:
 
 
 def _scales_colours(layer: keras.Operation, inputs: Any) -> bool:
-    is_by_channel = type(layer) is layers.Normalization and layer.axis in ((-1,), (3,))
-    is_uniform = (
-        type(layer) is layers.Rescaling and np.broadcast(layer.scale, layer.offset).ndim < 2
-    )
-    return (is_by_channel or is_uniform) and inputs.shape.rank == 4 and inputs.shape[3] == 3
+    if type(layer) is layers.Rescaling:
+        is_by_channel = np.broadcast(layer.scale, layer.offset).ndim < 2
+    else:
+        is_by_channel = type(layer) is layers.Normalization and layer.axis in ((-1,), (3,))
+    return is_by_channel and inputs.shape.rank == 4 and inputs.shape[3] == 3
 
 
 def _apply(layer: keras.Operation, is_live: bool, *arguments: Any, **options: Any) -> Any:
