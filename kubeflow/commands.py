@@ -6,21 +6,28 @@ from typing import Any
 
 from histoline.imaging.errors import InputError
 from histoline.kubeflow.submitting import Destination, submit
-from histoline.pipeline.config import config_from, layers_of, merged, parse_override
+from histoline.pipeline.config import (
+    config_from,
+    config_of,
+    layers_for,
+    merged,
+    parse_override,
+    tree_of,
+)
 from histoline.pipeline.display import Display
 from histoline.pipeline.outputs import prepare_table
 
 
 def compile_to(file: Path, source: str, overrides: Sequence[str], display: Display) -> None:
-    tree = merged([*layers_of({"extends": source}, Path()), *map(parse_override, overrides)])
-    config = config_from(tree)
+    layers = layers_for(source, overrides)
+    config = config_of(layers)
     if file.suffix not in (".yaml", ".yml"):
         raise InputError("--out takes a .yaml file: KFP's JSON has no room for volumes")
     prepare_table("--out", file)
     display.log_to()
     from histoline.kubeflow.compiling import compile_pipeline
 
-    steps = compile_pipeline(config, tree, file)
+    steps = compile_pipeline(config, tree_of(layers), file)
     display.say(f"Wrote {file}: {len(steps)} steps, in the image {config.kubeflow.image}.")
     if config.kubeflow.gpus and not config.kubeflow.gpu_image:
         display.say(

@@ -28,13 +28,14 @@ def start_run(
 ) -> str:
     """Settles the settings, once for all steps. Returns the run's name."""
     with _in_pod(workspace):
-        from histoline.pipeline.config import config_from, layers_of, merged, parse_override
+        from histoline.pipeline.config import Layer, config_of, layers_for
         from histoline.pipeline.readiness import check_members
         from histoline.pipeline.starting import check_run
 
-        layers = [json.loads(compiled), *layers_of({"extends": config}, Path())]
-        layers += [{"serving.root": serving_root or None}, *map(parse_override, settings)]
-        checked = check_run(data, Path(workspace), config_from(merged(layers)))
+        *files, typed = layers_for(config, settings)
+        root = Layer([{"serving.root": serving_root or None}])
+        layers = [Layer([json.loads(compiled)]), *files, root, typed]
+        checked = check_run(data, Path(workspace), config_of(layers))
         check_members(checked.config, checked.rows)
         return checked.make_folder().name
 

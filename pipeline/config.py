@@ -3,11 +3,12 @@
 import copy
 import difflib
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, PrivateAttr, ValidationError
 from pydantic_core import ErrorDetails
 
 from histoline.components.settings import (
@@ -19,12 +20,32 @@ from histoline.components.settings import (
 )
 from histoline.imaging.errors import InputError
 from histoline.pipeline.deployment import BeamSettings, KubeflowSettings, ServingSettings
+from histoline.pipeline.stored import stored_text, users_keys
 from histoline.trainer.settings import EVERY_MEMBER, Recipe
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 MOST_LAYERS = 20
 
 type Tree = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Settings from one place: a preset, a file, or all of a command's --set."""
+
+    trees: Sequence[Tree]
+    # Those that the user wrote, by dotted key. A mapping's entries are listed beside it.
+    given: frozenset[str] = frozenset()
+
+    @classmethod
+    def typed(cls, *trees: Tree) -> "Layer":
+        return cls(trees, frozenset(by_key(merged(trees))))
+
+
+@dataclass(frozen=True)
+class _Origin:
+    # Pydantic compares private attributes too.
+    given: frozenset[str] = field(default=frozenset(), compare=False)
 
 
 class Config(Recipe):
@@ -36,6 +57,12 @@ class Config(Recipe):
     serving: ServingSettings = ServingSettings()
     beam: BeamSettings = BeamSettings()
     kubeflow: KubeflowSettings = KubeflowSettings()
+    _origin: _Origin = PrivateAttr(_Origin())
+
+    @property
+    def given(self) -> frozenset[str]:
+        """The dotted keys that the user set, and no preset or stored run. Never dumped."""
+        return self._origin.given
 
     @property
     def slice_columns(self) -> list[str]:
@@ -44,9 +71,8 @@ class Config(Recipe):
         return list(dict.fromkeys([*self.evaluation.slices, *gated]))
 
     def to_yaml(self, data: str) -> str:
-        heading = "# To repeat this run: histoline run DATA --out DIR --config THIS_FILE"
         body = yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
-        return f"{heading}\n# DATA was {data!r}\n{body}"
+        return stored_text(data, body, by_key(merged([_parse(body, "config.yaml")])))
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -65,19 +91,59 @@ class _TextLoader(yaml.BaseLoader):
 
 def load_config(source: str = "default", overrides: Sequence[str] = ()) -> Config:
     """`source` is a preset's name or a file. Each override is `KEY=VALUE`."""
-    layers = layers_of({"extends": source}, Path())
-    return config_from(merged([*layers, *map(parse_override, overrides)]))
+    return config_of(layers_for(source, overrides))
 
 
-def layers_of(tree: Tree, folder: Path) -> list[Tree]:
-    """`tree`, after the preset or file that it `extends`, and whatever that one extends."""
-    layers = [dict(tree)]
-    while source := layers[0].pop("extends", None):
-        if len(layers) > MOST_LAYERS or not isinstance(source, str):
+def layers_for(source: str, overrides: Sequence[str]) -> list[Layer]:
+    return [*layers_of(source, Path()), Layer.typed(*map(parse_override, overrides))]
+
+
+def layers_of(source: object, folder: Path) -> list[Layer]:
+    """A preset or a file, after the one that it `extends`, and whatever that one extends."""
+    layers: list[Layer] = []
+    while source:
+        if len(layers) >= MOST_LAYERS or not isinstance(source, str):
             raise InputError("`extends` takes one preset or file, and must not lead in a circle")
-        layers.insert(0, read_tree(source if source in PRESETS else str(folder / source)))
-        folder = (folder / source).parent
+        name, is_preset = source if source in PRESETS else str(folder / source), source in PRESETS
+        content = _read(name, PRESETS)
+        tree, folder = _tree_in(content, name), (folder / source).parent
+        source = tree.pop("extends", None)
+        layers.insert(0, Layer([tree], frozenset() if is_preset else _given_in(content, tree)))
     return layers
+
+
+def _given_in(content: bytes, tree: Tree) -> frozenset[str]:
+    values = by_key(merged([tree]))
+    is_complete = all(key in values for name in Recipe.model_fields for key in _keys(name))
+    return users_keys(content.decode(errors="replace"), values, is_complete=is_complete)
+
+
+def config_of(layers: Sequence[Layer]) -> Config:
+    config = config_from(tree_of(layers))
+    config._origin = _Origin(frozenset(givers(layers)))
+    return config
+
+
+def givers(layers: Sequence[Layer]) -> dict[str, int]:
+    """Each setting whose value is the user's, with the number of the layer that gave it."""
+    last = {key: n for n, layer in enumerate(layers) for key in by_key(tree_of([layer]))}
+    kept = by_key(tree_of(layers))
+    return {key: n for key, n in last.items() if key in kept and key in layers[n].given}
+
+
+def tree_of(layers: Sequence[Layer]) -> Tree:
+    return merged([tree for layer in layers for tree in layer.trees])
+
+
+def by_key(tree: Tree) -> Tree:
+    """A merged tree's settings by dotted key: a mapping, and also each of its entries."""
+    values = {name: value for name, value in tree.items() if not _is_section(name)}
+    for section in filter(_is_section, tree):
+        for name, value in tree[section].items():
+            values[f"{section}.{name}"] = value
+            if isinstance(value, dict):
+                values |= {f"{section}.{name}.{entry}": each for entry, each in value.items()}
+    return values
 
 
 def merged(layers: Sequence[Tree]) -> Tree:
@@ -104,13 +170,21 @@ def parse_override(override: str) -> Tree:
     return {key.strip(): value if is_text else _parse(value, f"--set {key}")}
 
 
-def read_tree(source: str, presets: Mapping[str, Path] = PRESETS) -> Tree:
+def read_tree(source: str, presets: Mapping[str, Path]) -> Tree:
+    return _tree_in(_read(source, presets), source)
+
+
+def _read(source: str, presets: Mapping[str, Path]) -> bytes:
     try:
-        tree = _parse(presets.get(source, Path(source)).read_bytes(), source) or {}
+        return presets.get(source, Path(source)).read_bytes()
     except OSError as error:
         raise InputError(
             f"{source}: {error.strerror}. Give a YAML file, or a preset: {', '.join(presets)}"
         ) from error
+
+
+def _tree_in(content: bytes, source: str) -> Tree:
+    tree = _parse(content, source) or {}
     if not isinstance(tree, dict):
         raise InputError(f"{source} must hold `key: value` settings")
     return tree
@@ -148,7 +222,7 @@ def _set(section: Tree, key: str, value: object) -> None:
 
 
 def _is_section(name: str) -> bool:
-    return isinstance(getattr(Config(), name, None), BaseModel)
+    return name in Config.model_fields and isinstance(Config.model_fields[name].default, BaseModel)
 
 
 def _keys(name: str) -> list[str]:

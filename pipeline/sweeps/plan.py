@@ -10,7 +10,16 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, field_
 
 from histoline.components.data.storage import absolute
 from histoline.imaging.errors import InputError
-from histoline.pipeline.config import Config, Tree, config_from, layers_of, merged, read_tree
+from histoline.pipeline.config import (
+    Config,
+    Layer,
+    Tree,
+    config_of,
+    layers_of,
+    merged,
+    read_tree,
+    tree_of,
+)
 from histoline.trainer.settings import Recipe, Settings
 
 SWEEPS = {path.stem: path for path in sorted(Path(__file__).with_name("files").glob("*.yaml"))}
@@ -119,7 +128,8 @@ def _require_no_seeds(layers: list[Tree]) -> None:
 
 def _recipe(model: str | Tree | None, folder: Path) -> Tree:
     """A model's file may hold a split too, which is the sweep's to set."""
-    tree = merged(layers_of(model if isinstance(model, dict) else {"extends": model}, folder))
+    own = dict(model) if isinstance(model, dict) else {"extends": model}
+    tree = tree_of([*layers_of(own.pop("extends", None), folder), Layer.typed(own)])
     unknown = {key: value for key, value in tree.items() if key not in Config.model_fields}
     return unknown | {key: value for key, value in tree.items() if key in Recipe.model_fields}
 
@@ -142,7 +152,7 @@ def _config(layers: list[Tree], data_root: Path) -> Config | InputError:
         tree = merged(layers)
         if isinstance(test := tree.get("data", {}).get("test"), str):
             tree["data"]["test"] = _located(test, data_root)
-        return config_from(tree)
+        return config_of([Layer([tree], Layer.typed(*layers[1:-1]).given)])
     except InputError as error:
         return error
 

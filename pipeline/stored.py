@@ -1,0 +1,27 @@
+"""A run's config.yaml. It lists every setting, so only those edited since count as the user's."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+
+HEADING = "# To repeat this run: histoline run DATA --out DIR --config THIS_FILE"
+MARKS = "# A mark of each value as it was written, to tell which are edited later:"
+
+
+def stored_text(data: str, body: str, values: Mapping[str, object]) -> str:
+    """`values` is `body` as it reads back, by dotted key."""
+    marks = " ".join(_mark(key, value) for key, value in values.items())
+    return f"{HEADING}\n# DATA was {data!r}\n{body}{MARKS}\n# {marks}\n"
+
+
+def users_keys(text: str, values: Mapping[str, object], *, is_complete: bool) -> frozenset[str]:
+    """Those of a file's `values` that its user wrote."""
+    if found := re.search(f"{re.escape(MARKS)}\\s*#(.*)", text):
+        marks = found[1].split()
+        return frozenset(key for key, value in values.items() if _mark(key, value) not in marks)
+    # Written before there were marks, or by a program that drops comments.
+    return frozenset() if HEADING in text or is_complete else frozenset(values)
+
+
+def _mark(key: str, value: object) -> str:
+    return hashlib.sha256(repr((key, value)).encode()).hexdigest()[:6]
