@@ -6,21 +6,15 @@ from typing import Any
 
 from histoline.imaging.errors import InputError
 from histoline.kubeflow.submitting import Destination, submit
-from histoline.pipeline.config import (
-    config_from,
-    config_of,
-    layers_for,
-    merged,
-    parse_override,
-    tree_of,
-)
+from histoline.pipeline.config import config_from, effective_config
 from histoline.pipeline.display import Display
+from histoline.pipeline.layers import layers_for, merged, parse_override, tree_of
 from histoline.pipeline.outputs import prepare_table
 
 
 def compile_to(file: Path, source: str, overrides: Sequence[str], display: Display) -> None:
     layers = layers_for(source, overrides)
-    config = config_of(layers)
+    config = effective_config(layers)
     if file.suffix not in (".yaml", ".yml"):
         raise InputError("--out takes a .yaml file: KFP's JSON has no room for volumes")
     prepare_table("--out", file)

@@ -15,8 +15,10 @@ from kfp.dsl import HTML, ClassificationMetrics, Metrics
 
 from histoline.components.data.storage import absolute
 from histoline.imaging.errors import InputError
+from histoline.pipeline.config import Config, config_for_run, stored_config
 from histoline.pipeline.display import Display
 from histoline.pipeline.environment import set_environment
+from histoline.pipeline.layers import Layer, givers, layers_for, tree_of
 from histoline.pipeline.workspace import Workspace
 
 SHOWN = "balanced_accuracy", "accuracy", "auc", "f1", "calibration_error"
@@ -28,30 +30,38 @@ def start_run(
 ) -> str:
     """Settles the settings, once for all steps. Returns the run's name."""
     with _in_pod(workspace):
-        from histoline.pipeline.config import Layer, config_of, layers_for
         from histoline.pipeline.readiness import check_members
         from histoline.pipeline.starting import check_run
 
-        *files, typed = layers_for(config, settings)
-        root = Layer([{"serving.root": serving_root or None}])
-        layers = [Layer([json.loads(compiled)]), *files, root, typed]
-        checked = check_run(data, Path(workspace), config_of(layers))
+        settled = settle(serving_root, compiled, config, settings)
+        checked = check_run(data, Path(workspace), settled)
         check_members(checked.config, checked.rows)
         return checked.make_folder().name
 
 
+def settle(serving_root: str, compiled: str, source: str, settings: list[str]) -> Config:
+    """`compile` has checked its own settings, and a run's may turn those off."""
+    *files, typed = layers_for(source, settings)
+    root = Layer([{"serving.root": serving_root or None}])
+    config = config_for_run([Layer([json.loads(compiled)]), *files, root, typed])
+    is_in_file = "serving.root" in givers([*files, typed]).keys() - typed.given
+    if is_in_file and tree_of(files)["serving"]["root"] not in (None, serving_root):
+        raise InputError(
+            f"serving.root does nothing in {source}: the run's parameter, {serving_root}, "
+            "replaces it. Give it as --serving-root"
+        )
+    return config
+
+
 def run_step(node: str, run: str, data: str, workspace: str) -> None:
     with _in_pod(workspace) as place:
-        from histoline.pipeline.config import load_config
         from histoline.pipeline.graph import build_pipeline
         from histoline.pipeline.local_runner import run_locally
 
         folder = place.runs / run
         if not folder.is_dir():
             raise InputError(f"{folder} is missing. Every step must mount the same {workspace}.")
-        pipeline = build_pipeline(
-            absolute(data), place, load_config(str(folder / "config.yaml")), folder
-        )
+        pipeline = build_pipeline(absolute(data), place, stored_config(folder), folder)
         if node not in [component.id for component in pipeline.components]:
             raise InputError(
                 f"This image's Histoline has no step {node}. Compile the pipeline again."

@@ -1,45 +1,31 @@
 """A run's settings: a preset or a YAML file, with --set on top."""
 
-import copy
 import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import yaml
-from pydantic import BaseModel, PrivateAttr, ValidationError
+from pydantic import PrivateAttr, ValidationError
 from pydantic_core import ErrorDetails
 
-from histoline.components.settings import (
-    DataSettings,
-    EvaluationSettings,
-    GateSettings,
-    SplitSettings,
-    Task,
-)
 from histoline.imaging.errors import InputError
-from histoline.pipeline.deployment import BeamSettings, KubeflowSettings, ServingSettings
-from histoline.pipeline.stored import stored_text, users_keys
-from histoline.trainer.settings import EVERY_MEMBER, Recipe
-
-PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
-MOST_LAYERS = 20
-
-type Tree = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Layer:
-    """Settings from one place: a preset, a file, or all of a command's --set."""
-
-    trees: Sequence[Tree]
-    # Those that the user wrote, by dotted key. A mapping's entries are listed beside it.
-    given: frozenset[str] = frozenset()
-
-    @classmethod
-    def typed(cls, *trees: Tree) -> "Layer":
-        return cls(trees, frozenset(by_key(merged(trees))))
+from histoline.pipeline.effects import is_turned_off, why_idle
+from histoline.pipeline.layers import PRESETS as PRESETS
+from histoline.pipeline.layers import (
+    Layer,
+    by_key,
+    givers,
+    layers_for,
+    layers_of,
+    merged,
+    parse_yaml,
+    tree_of,
+)
+from histoline.pipeline.layers import Tree as Tree
+from histoline.pipeline.layers import parse_override as parse_override
+from histoline.pipeline.sections import Sections, is_section, keys_in
+from histoline.pipeline.stored import stored_text
 
 
 @dataclass(frozen=True)
@@ -48,15 +34,7 @@ class _Origin:
     given: frozenset[str] = field(default=frozenset(), compare=False)
 
 
-class Config(Recipe):
-    task: Task | None = None
-    data: DataSettings = DataSettings()
-    split: SplitSettings = SplitSettings()
-    evaluation: EvaluationSettings = EvaluationSettings()
-    gate: GateSettings = GateSettings()
-    serving: ServingSettings = ServingSettings()
-    beam: BeamSettings = BeamSettings()
-    kubeflow: KubeflowSettings = KubeflowSettings()
+class Config(Sections):
     _origin: _Origin = PrivateAttr(_Origin())
 
     @property
@@ -72,86 +50,59 @@ class Config(Recipe):
 
     def to_yaml(self, data: str) -> str:
         body = yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
-        return stored_text(data, body, by_key(merged([_parse(body, "config.yaml")])))
-
-
-class _TextLoader(yaml.BaseLoader):
-    """Leaves values as text for pydantic. YAML would misread a class named `no` or `007`."""
-
-    def construct_scalar(self, node: Any) -> Any:
-        is_null = node.style is None and node.value in ("", "~", "null")
-        return None if is_null else super().construct_scalar(node)
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        keys = [key.value for key, _ in node.value]
-        if repeated := next((key for key in keys if keys.count(key) > 1), None):
-            raise yaml.MarkedYAMLError(problem=f"{repeated!r} is set twice")
-        return super().construct_mapping(node, deep)
+        return stored_text(data, body, by_key(merged([parse_yaml(body, "config.yaml")])))
 
 
 def load_config(source: str = "default", overrides: Sequence[str] = ()) -> Config:
     """`source` is a preset's name or a file. Each override is `KEY=VALUE`."""
-    return config_of(layers_for(source, overrides))
+    return config_for_run(layers_for(source, overrides))
 
 
-def layers_for(source: str, overrides: Sequence[str]) -> list[Layer]:
-    return [*layers_of(source, Path()), Layer.typed(*map(parse_override, overrides))]
+def stored_config(run_dir: Path) -> Config:
+    """The settings of a run that has begun. It is too late to refuse any."""
+    return config_from(tree_of(layers_of("config.yaml", run_dir)))
 
 
-def layers_of(source: object, folder: Path) -> list[Layer]:
-    """A preset or a file, after the one that it `extends`, and whatever that one extends."""
-    layers: list[Layer] = []
-    while source:
-        if len(layers) >= MOST_LAYERS or not isinstance(source, str):
-            raise InputError("`extends` takes one preset or file, and must not lead in a circle")
-        name, is_preset = source if source in PRESETS else str(folder / source), source in PRESETS
-        content = _read(name, PRESETS)
-        tree, folder = _tree_in(content, name), (folder / source).parent
-        source = tree.pop("extends", None)
-        layers.insert(0, Layer([tree], frozenset() if is_preset else _given_in(content, tree)))
-    return layers
+def config_for_run(layers: Sequence[Layer]) -> Config:
+    """The last layer is --set. A file may hold `kubeflow` settings, as it serves `compile` too."""
+    config = effective_config(layers)
+    if typed := [key for key in layers[-1].given if key.startswith("kubeflow.")]:
+        raise InputError(
+            f"{min(typed)} does nothing in a run. Give it to `histoline kubeflow compile`"
+        )
+    return config
 
 
-def _given_in(content: bytes, tree: Tree) -> frozenset[str]:
-    values = by_key(merged([tree]))
-    is_complete = all(key in values for name in Recipe.model_fields for key in _keys(name))
-    return users_keys(content.decode(errors="replace"), values, is_complete=is_complete)
+def effective_config(layers: Sequence[Layer]) -> Config:
+    """Refuses each setting that the user gave in vain."""
+    config = config_of(layers)
+    idle = idle_settings(layers, config)
+    if refused := [why for key, why in idle.items() if not is_turned_off(key, config)]:
+        raise InputError("\n".join(refused))
+    return config
+
+
+def idle_settings(layers: Sequence[Layer], config: Config) -> dict[str, str]:
+    """Why each given setting does nothing. One that a later layer turned off was no mistake."""
+    return {
+        key: why
+        for key, number in givers(layers).items()
+        if (why := why_idle(key, config))
+        and not any(_acts(key, layers[:end]) for end in range(number + 1, len(layers)))
+    }
+
+
+def _acts(key: str, layers: Sequence[Layer]) -> bool:
+    try:
+        return why_idle(key, config_from(tree_of(layers))) is None
+    except InputError:
+        return False
 
 
 def config_of(layers: Sequence[Layer]) -> Config:
     config = config_from(tree_of(layers))
     config._origin = _Origin(frozenset(givers(layers)))
     return config
-
-
-def givers(layers: Sequence[Layer]) -> dict[str, int]:
-    """Each setting whose value is the user's, with the number of the layer that gave it."""
-    last = {key: n for n, layer in enumerate(layers) for key in by_key(tree_of([layer]))}
-    kept = by_key(tree_of(layers))
-    return {key: n for key, n in last.items() if key in kept and key in layers[n].given}
-
-
-def tree_of(layers: Sequence[Layer]) -> Tree:
-    return merged([tree for layer in layers for tree in layer.trees])
-
-
-def by_key(tree: Tree) -> Tree:
-    """A merged tree's settings by dotted key: a mapping, and also each of its entries."""
-    values = {name: value for name, value in tree.items() if not _is_section(name)}
-    for section in filter(_is_section, tree):
-        for name, value in tree[section].items():
-            values[f"{section}.{name}"] = value
-            if isinstance(value, dict):
-                values |= {f"{section}.{name}.{entry}": each for entry, each in value.items()}
-    return values
-
-
-def merged(layers: Sequence[Tree]) -> Tree:
-    """Later layers win."""
-    tree: Tree = {}
-    for layer in layers:
-        _merge(tree, copy.deepcopy(layer))
-    return tree
 
 
 def config_from(tree: Tree) -> Config:
@@ -161,85 +112,15 @@ def config_from(tree: Tree) -> Config:
         raise InputError("\n".join(map(_explain, error.errors()))) from error
 
 
-def parse_override(override: str) -> Tree:
-    key, equals, value = override.partition("=")
-    if not (equals and key.strip()):
-        raise InputError(f"--set takes KEY=VALUE, such as split.seed=1, not {override!r}")
-    # A regular expression may start with a bracket, or hold a colon, and is no YAML.
-    is_text = key.strip() == "data.group_pattern" and value not in ("", "null")
-    return {key.strip(): value if is_text else _parse(value, f"--set {key}")}
-
-
-def read_tree(source: str, presets: Mapping[str, Path]) -> Tree:
-    return _tree_in(_read(source, presets), source)
-
-
-def _read(source: str, presets: Mapping[str, Path]) -> bytes:
-    try:
-        return presets.get(source, Path(source)).read_bytes()
-    except OSError as error:
-        raise InputError(
-            f"{source}: {error.strerror}. Give a YAML file, or a preset: {', '.join(presets)}"
-        ) from error
-
-
-def _tree_in(content: bytes, source: str) -> Tree:
-    tree = _parse(content, source) or {}
-    if not isinstance(tree, dict):
-        raise InputError(f"{source} must hold `key: value` settings")
-    return tree
-
-
-def _parse(text: str | bytes, origin: str) -> Any:
-    try:
-        return yaml.load(text, _TextLoader)
-    except yaml.YAMLError as error:
-        problem = " ".join(str(error).split())
-        raise InputError(f"{origin} is not valid YAML: {problem}") from error
-
-
-def _merge(tree: Tree, changes: Tree) -> None:
-    """Keys may be dotted, in a file as after --set."""
-    for dotted, value in changes.items():
-        section, *rest = str(dotted).split(".", 1)
-        if not _is_section(section):
-            tree[dotted] = value
-        elif rest or isinstance(value, dict):
-            for key, setting in ({rest[0]: value} if rest else value).items():
-                _set(tree.setdefault(section, {}), str(key), setting)
-        elif value is not None:
-            raise InputError(f"{section} is a section. Its keys: {', '.join(_keys(section))}")
-
-
-def _set(section: Tree, key: str, value: object) -> None:
-    name, dot, entry = key.partition(".")
-    if dot:  # One entry of a mapping, such as gate.min_recall.malignant.
-        entries = section.get(name)
-        if name == "weights" and isinstance(entries, str):
-            entries = {EVERY_MEMBER: entries}
-        value = (entries if isinstance(entries, dict) else {}) | {entry: value}
-    section[name] = value
-
-
-def _is_section(name: str) -> bool:
-    return name in Config.model_fields and isinstance(Config.model_fields[name].default, BaseModel)
-
-
-def _keys(name: str) -> list[str]:
-    if not _is_section(name):
-        return [name]
-    return [f"{name}.{key}" for key, _ in getattr(Config(), name)]
-
-
 def _explain(error: ErrorDetails) -> str:
     key = ".".join(part for part in error["loc"] if isinstance(part, str))
     if error["type"] == "extra_forbidden":
-        known = [each for name in Config.model_fields for each in _keys(name)]
+        known = keys_in(*Config.model_fields)
         same_ending = [each for each in known if each.endswith(f".{key.rpartition('.')[2]}")]
         near = same_ending or difflib.get_close_matches(key, [*known, *Config.model_fields], n=1)
         hint = f"Did you mean {' or '.join(near)}?" if near else f"The settings: {', '.join(known)}"
         return f"{key} is not a setting. {hint}"
     message = error["msg"].removeprefix("Value error, ")
-    if error["type"] == "value_error" and (not key or _is_section(key)):  # Between settings.
+    if error["type"] == "value_error" and (not key or is_section(key)):  # Between settings.
         return message
     return f"{key}: {message} (got {error['input']!r})"

@@ -40,10 +40,28 @@ class BeamSettings(Settings):
         BeforeValidator(lambda args: shlex.split(args) if isinstance(args, str) else args),
     ] = ()
 
+    @property
+    def _options(self) -> dict[str, str]:
+        return {name[2:]: value for name, _, value in (a.partition("=") for a in self.args)}
+
+    @property
+    def _runner(self) -> str:
+        name = self._options.get("runner", "FnApi")
+        return name.rpartition(".")[2].lower().removesuffix("runner")
+
+    def discarded(self) -> list[str]:
+        """The options that Beam does not know. A remote runner may have more of its own."""
+        if not self.args or self._runner not in LOCAL_RUNNERS:
+            return []
+        from apache_beam.options.pipeline_options import PipelineOptions  # Slow to import.
+
+        known = PipelineOptions([]).get_all_options()
+        with_ours = PipelineOptions(list(self.args)).get_all_options(retain_unknown_options=True)
+        return [f"--{name}" for name in with_ours if name not in known]
+
     def check_workers(self) -> None:
         """Remote workers run Histoline's own code, and write to the workspace by its path."""
-        options = {name[2:]: value for name, _, value in (a.partition("=") for a in self.args)}
-        runner = options.get("runner", "FnApi").rpartition(".")[2].lower().removesuffix("runner")
+        options, runner = self._options, self._runner
         if runner == "dataflow":
             raise InputError("beam.args: Dataflow's workers cannot mount the workspace")
         is_named = options.get("environment_type") == "LOOPBACK" or ENVIRONMENTS & set(options)

@@ -193,11 +193,6 @@ class Recipe(Settings):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if (given := self.augmentation.model_fields_set) and "mode" not in given:
-            raise ValueError(
-                f"augmentation.{min(given)} does nothing without augmentation.mode: "
-                "static or on_the_fly"
-            )
         if self.trains_on_images and not self.training.unfreeze and not self.keeps_trained_head:
             raise ValueError(
                 "with frozen members, augmentation.mode=on_the_fly needs training.mode=joint and "

@@ -7,7 +7,7 @@ model:
   max_side: 350
 training:
   unfreeze: all
-  mode: separate
+  mode: separate  # For the stacks, which extend this. One member has no use for it.
   head: coarse
   batch_norm: trained
   epochs: 50

@@ -10,15 +10,14 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, field_
 
 from histoline.components.data.storage import absolute
 from histoline.imaging.errors import InputError
-from histoline.pipeline.config import (
-    Config,
-    Layer,
-    Tree,
-    config_of,
-    layers_of,
-    merged,
-    read_tree,
-    tree_of,
+from histoline.pipeline.config import Config, config_of
+from histoline.pipeline.layers import Layer, Tree, layers_of, read_tree, tree_of
+from histoline.pipeline.sweeps.vetting import (
+    SEEDED,
+    Draft,
+    acting_points,
+    require_effects,
+    require_sweepable,
 )
 from histoline.trainer.settings import Recipe, Settings
 
@@ -55,7 +54,7 @@ class SweepFile(Settings):
     ] = {"default": None}
     set: Tree = {}
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
-    seeds: Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)] = [0]
+    seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(min_length=1)] = [0]
     folds: Annotated[int, Field(ge=2, le=100)] | None = None
     ablate: bool = False
 
@@ -85,53 +84,65 @@ def plan_sweep(source: str, data_root: Path | None, overrides: Sequence[Tree]) -
         keys = f"The keys: {', '.join(SweepFile.model_fields)}"
         raise InputError.listing(f"{source} is not a sweep file. {keys}", lines) from error
     folder = Path() if source in SWEEPS else Path(source).parent
-    planned = _runs(sweep, folder, data_root or folder, overrides)
-    runs = list(itertools.islice(planned, MOST_RUNS + 1))
-    if len(runs) > MOST_RUNS:
+    recipes = _recipes(sweep, folder, data_root or folder, Layer.typed(*overrides))
+    drafts = list(itertools.islice(recipes, MOST_RUNS // len(sweep.seeds) + 1))
+    if len(drafts) * len(sweep.seeds) > MOST_RUNS:
         raise InputError(f"{source} asks for over {MOST_RUNS:,} runs")
-    if all(isinstance(run.config, InputError) for run in runs):
-        raise InputError(str(runs[0].config))
-    return list({(run.row, run.column, run.seed): run for run in runs}.values())
+    if all(isinstance(draft.config, InputError) for draft in drafts):
+        raise InputError(str(drafts[0].config))
+    require_effects(drafts)
+    runs = {}
+    for draft, point in zip(drafts, acting_points(drafts), strict=True):
+        row = _label(draft.model if len(sweep.models) > 1 or not point else "", point)
+        row += draft.ablation
+        for seed in sweep.seeds:
+            config = _seeded(draft.config, seed)
+            run = Planned(row, draft.column, draft.weight, seed, draft.data, sweep.folds, config)
+            runs[row, draft.column, seed] = run
+    return list(runs.values())
 
 
-def _runs(
-    sweep: SweepFile, folder: Path, data_root: Path, overrides: Sequence[Tree]
-) -> Iterator[Planned]:
+def _recipes(sweep: SweepFile, folder: Path, data_root: Path, typed: Layer) -> Iterator[Draft]:
     """A setting that changes what is tested makes a column: its figures cannot share a ranking."""
     of_rows = {k: v for k, v in sweep.grid.items() if k.partition(".")[0] in Recipe.model_fields}
     of_columns = {key: values for key, values in sweep.grid.items() if key not in of_rows}
-    recipes = {name: _recipe(model, folder) for name, model in sweep.models.items()}
+    models = {name: _layers(name, model, folder) for name, model in sweep.models.items()}
+    shared, grid = Layer.typed(sweep.set), Layer.typed(next(_points(sweep.grid)))
+    owns = {name: Layer.typed(data.model_extra or {}) for name, data in sweep.data.items()}
+    require_sweepable(shared, typed, grid, *owns.values())
+    if replaced := typed.given & sweep.grid.keys():
+        raise InputError(f"--set {min(replaced)} does nothing: the sweep's grid replaces it")
     for (set_name, data), across in itertools.product(sweep.data.items(), _points(of_columns)):
-        path, own = _located(data.path, data_root), data.model_extra or {}
-        for (name, recipe), down in itertools.product(recipes.items(), _points(of_rows)):
-            layers = [recipe, sweep.set, own, *overrides, across, down]
-            _require_no_seeds(layers[1:])
-            row = _label(name if len(recipes) > 1 or not down else "", down)
+        path, column = _located(data.path, data_root), _label(set_name, across)
+        for (name, model), down in itertools.product(models.items(), _points(of_rows)):
+            layers = [*model, shared, owns[set_name], typed, Layer.typed(across, down)]
             for suffix, change in _ablations(layers, sweep.ablate):
-                for seed in sweep.seeds:
-                    seeds = {"split.seed": seed, "training.seed": seed}
-                    config = _config([*layers, change, seeds], data_root)
-                    column = _label(set_name, across)
-                    yield Planned(
-                        row + suffix, column, data.weight, seed, path, sweep.folds, config
-                    )
+                whole = [*layers, Layer([change])]
+                config = _config(whole, data_root)
+                yield Draft(name, down, suffix, column, data.weight, path, whole, config)
 
 
-def _require_no_seeds(layers: list[Tree]) -> None:
-    tree = merged(layers)
-    for section in "split", "training":
-        if "seed" in tree.get(section, {}):
-            raise InputError(
-                f"A sweep sets {section}.seed itself. Use `seeds: [7, 8]` in its file."
-            )
+def _layers(name: str, model: str | Tree | None, folder: Path) -> list[Layer]:
+    """A model's file may hold a split and a seed too, which are the sweep's to set."""
+    tree = dict(model) if isinstance(model, dict) else {"extends": model}
+    files, own = layers_of(tree.pop("extends", None), folder), Layer.typed(tree)
+    require_sweepable(own)
+    others = Config.model_fields.keys() - Recipe.model_fields.keys()
+    if misplaced := [key for key in own.given if key.partition(".")[0] in others]:
+        raise InputError(
+            f"{min(misplaced)} does nothing in the model {name}, since it changes what is tested. "
+            "Put it under `set`, `grid` or a data set"
+        )
+    trees = [{k: v for k, v in tree_of([each]).items() if k not in others} for each in files]
+    given = [each.given - {"training.seed"} for each in files]
+    return [*(Layer([tree], keys) for tree, keys in zip(trees, given, strict=True)), own]
 
 
-def _recipe(model: str | Tree | None, folder: Path) -> Tree:
-    """A model's file may hold a split too, which is the sweep's to set."""
-    own = dict(model) if isinstance(model, dict) else {"extends": model}
-    tree = tree_of([*layers_of(own.pop("extends", None), folder), Layer.typed(own)])
-    unknown = {key: value for key, value in tree.items() if key not in Config.model_fields}
-    return unknown | {key: value for key, value in tree.items() if key in Recipe.model_fields}
+def _seeded(config: Config | InputError, seed: int) -> Config | InputError:
+    if isinstance(config, InputError):
+        return config
+    seeded = {n: getattr(config, n).model_copy(update={"seed": seed}) for n in SEEDED}
+    return config.model_copy(update=seeded)
 
 
 def _points(grid: dict[str, list[Any]]) -> Iterator[Tree]:
@@ -139,7 +150,7 @@ def _points(grid: dict[str, list[Any]]) -> Iterator[Tree]:
     return (dict(zip(grid, values, strict=True)) for values in points)
 
 
-def _ablations(layers: list[Tree], ablate: bool) -> Iterator[tuple[str, Tree]]:
+def _ablations(layers: list[Layer], ablate: bool) -> Iterator[tuple[str, Tree]]:
     yield "", {}
     config = _config(layers, Path()) if ablate else None
     if isinstance(config, Config) and len(members := config.model.members) > 1:
@@ -147,12 +158,12 @@ def _ablations(layers: list[Tree], ablate: bool) -> Iterator[tuple[str, Tree]]:
             yield f", without {out}", {"model.members": [m for m in members if m != out]}
 
 
-def _config(layers: list[Tree], data_root: Path) -> Config | InputError:
+def _config(layers: list[Layer], data_root: Path) -> Config | InputError:
     try:
-        tree = merged(layers)
-        if isinstance(test := tree.get("data", {}).get("test"), str):
-            tree["data"]["test"] = _located(test, data_root)
-        return config_of([Layer([tree], Layer.typed(*layers[1:-1]).given)])
+        if isinstance(test := tree_of(layers).get("data", {}).get("test"), str):
+            given = frozenset({"data.test"})
+            layers = [*layers, Layer([{"data.test": _located(test, data_root)}], given)]
+        return config_of(layers)
     except InputError as error:
         return error
 

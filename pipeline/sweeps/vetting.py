@@ -1,0 +1,76 @@
+"""Finds a sweep's settings that do nothing. One that acts in some of its runs is no mistake."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from histoline.imaging.errors import InputError
+from histoline.pipeline.config import Config, idle_settings
+from histoline.pipeline.effects import is_turned_off
+from histoline.pipeline.layers import Layer, Tree, by_key, givers, merged
+from histoline.pipeline.sections import keys_in
+
+SEEDED = "split", "training"
+FOR_RUN = "which exports and pushes nothing. Give it to `histoline run`"
+# What a sweep never reads, and what to do instead.
+UNREAD = {
+    **dict.fromkeys([*keys_in("gate"), "model.fast_agreement", "data.microns_per_pixel"], FOR_RUN),
+    **dict.fromkeys(keys_in("beam"), "which does not use Beam. Give it to `histoline run`"),
+    **dict.fromkeys(keys_in("kubeflow"), "which is local. Give it to `kubeflow compile`"),
+    "gate.slice_floors": "which has no gate. For each slice's figures, set evaluation.slices",
+}
+
+
+@dataclass(frozen=True)
+class Draft:
+    """One recipe on one data set, before it has a seed and its row has a name."""
+
+    model: str
+    point: Tree  # Its values of the grid's settings that make rows.
+    ablation: str
+    column: str
+    weight: float
+    data: str
+    layers: list[Layer]  # The last two are the grid's and the ablation's.
+    config: Config | InputError
+
+    @functools.cached_property
+    def idle(self) -> dict[str, str]:
+        return idle_settings(self.layers, self.config) if isinstance(self.config, Config) else {}
+
+
+def require_sweepable(*layers: Layer) -> None:
+    given = {key for layer in layers for key in layer.given}
+    if seeds := given & {f"{section}.seed" for section in SEEDED}:
+        raise InputError(f"A sweep sets {min(seeds)} itself. Use `seeds: [7, 8]` in its file.")
+    if unread := sorted(given & UNREAD.keys()):
+        lines = (f"{key} does nothing in a sweep, {UNREAD[key]}" for key in unread)
+        raise InputError("\n".join(lines))
+
+
+def require_effects(drafts: Sequence[Draft]) -> None:
+    """A setting must act in at least one of the runs that it is given to."""
+    acting, refused = set(), {}
+    for draft in drafts:
+        for key, number in givers(draft.layers).items():
+            is_grid = number == len(draft.layers) - 2
+            place = key, None if is_grid else draft.layers[number]
+            if key not in draft.idle:
+                acting.add(place)
+            elif isinstance(draft.config, Config) and not is_turned_off(key, draft.config):
+                refused[place] = draft.idle[key]
+    if lines := dict.fromkeys(why for place, why in refused.items() if place not in acting):
+        raise InputError.listing("In every run of the sweep that has it,", list(lines))
+
+
+def acting_points(drafts: Sequence[Draft]) -> list[Tree]:
+    """Each one's point, less the settings that make no difference to it. Equal rows so merge."""
+
+    def line(draft: Draft, key: str) -> tuple[str, str, str]:
+        return draft.model, key, repr(draft.point | {key: None})
+
+    def acts(draft: Draft, key: str) -> bool:
+        return draft.idle.keys().isdisjoint(by_key(merged([{key: draft.point[key]}])))
+
+    acting = {line(draft, key) for draft in drafts for key in draft.point if acts(draft, key)}
+    return [{k: v for k, v in d.point.items() if line(d, k) in acting} for d in drafts]
