@@ -3,6 +3,7 @@ import pytest
 
 from histoline.components.data.inventory import Inventory
 from histoline.components.evaluation.baseline import Baseline, unseen_test_images
+from histoline.components.evaluation.floors import slice_floors
 from histoline.components.evaluation.results import Evaluation
 from histoline.components.evaluation.scores import score
 from histoline.components.evaluation.slices import BUILT_IN, images_by_slice
@@ -25,6 +26,8 @@ def verdict(
     at_400x=40,
     patients=40,
     fast_wrong=None,
+    scanner=lambda _: None,
+    trained_on=None,
     **settings,
 ):
     """Test images alternate between `a` and `b`. The first `at_400x` are a slice of their own."""
@@ -35,9 +38,12 @@ def verdict(
             split="test",
             group=str(n // 2 % patients),
             magnification=400 if n < at_400x else 40,
+            columns={"scanner": scanner(n)} if scanner(n) else {},
         )
         for n in range(count)
     ]
+
+    slicings = [*BUILT_IN, ("column:scanner",), ("group",)]
 
     def answers(mistakes):
         return {str(n): (n + (n in mistakes)) % 2 for n in range(count)}
@@ -51,12 +57,12 @@ def verdict(
                 list(classes),
                 None,
             )
-            for name, images in images_by_slice(test).items()
+            for name, images in images_by_slice(test, slicings).items()
         }
         return Evaluation(
             classes=list(classes),
             positive_class=None,
-            slicings=BUILT_IN,
+            slicings=slicings,
             slices=slices,
             probabilities=rows,
             intervals={
@@ -66,7 +72,9 @@ def verdict(
 
     evaluation = evaluate(wrong)
     evaluation.fast = None if fast_wrong is None else evaluate(fast_wrong)
-    train = [record(f"train {label}", label, split="train") for label in classes]
+    train = [
+        record(f"train {label}", label, split="train", **trained_on or {}) for label in classes
+    ]
     baseline = Baseline()
     if served_wrong is not None:
         predicted = {path: "ab"[answer] for path, answer in answers(set(served_wrong)).items()}
@@ -107,8 +115,70 @@ def test_a_regression_in_one_slice_fails_though_the_whole_improves():
     assert "50.0% is below the threshold" in result.failures[0].message
 
 
-def test_a_slice_of_under_thirty_images_is_not_gated():
-    assert verdict(wrong=range(20), served_wrong=range(100, 130), at_400x=29).blessed
+def test_a_small_slice_may_dip_but_not_collapse():
+    assert verdict(wrong=range(5), served_wrong=range(100, 130), at_400x=20).blessed
+    assert verdict(wrong=range(2), served_wrong=range(100, 130), at_400x=2).blessed
+    for size in 4, 10, 28:
+        result = verdict(wrong=range(size), served_wrong=range(100, 130), at_400x=size)
+        assert ("magnification=400", "balanced_accuracy") in failed(result)
+
+
+def test_one_class_collapses_in_a_small_slice_that_has_hardly_any_of_the_other():
+    result = verdict(
+        wrong=range(0, 24, 2),
+        served_wrong=range(100, 130),
+        at_400x=0,
+        scanner=lambda n: "B" if n == 1 or n in range(0, 24, 2) else "A",
+    )
+    assert failed(result) == [("scanner=B,class=a", "balanced_accuracy")]
+
+
+def test_the_same_drop_is_noise_in_one_patient_and_real_across_all():
+    in_one = [n for n in range(2000) if n // 2 % 10 == 0]
+    shape = {"served_wrong": [], "count": 2000, "at_400x": 0, "patients": 10}
+    assert verdict(in_one, **shape).blessed
+    assert not verdict(range(len(in_one)), **shape).blessed
+
+
+def test_a_drop_that_a_few_patients_share_fails():
+    result = verdict(wrong=range(40), served_wrong=[], at_400x=0, patients=2)
+    assert ("overall", "balanced_accuracy") in failed(result)
+
+
+def test_equal_models_that_differ_from_patient_to_patient_nearly_always_pass():
+    random, patients = np.random.default_rng(0), np.arange(800) // 2 % 20
+
+    def mistakes():
+        return np.flatnonzero(random.random(800) < random.beta(1, 6, 20)[patients])
+
+    draws = (verdict(mistakes(), mistakes(), 800, at_400x=0, patients=20) for _ in range(60))
+    assert sum(each.blessed for each in draws) >= 58
+
+
+def test_a_first_model_that_never_gives_a_tested_class_fails():
+    labels = "abcd" * 10
+    test = [record(str(n), label, split="test") for n, label in enumerate(labels)]
+    train = [record(label, label, split="train") for label in "abcd"]
+    rows = np.eye(4)[[0, 1, 2, 2] * 10]
+    scores = score(np.arange(40) % 4, rows, list("abcd"), None)
+    evaluation = Evaluation(
+        classes=list("abcd"),
+        positive_class=None,
+        slicings=BUILT_IN,
+        slices={
+            "overall": scores,
+            "class=d": score(np.full(10, 3), rows[3::4], list("abcd"), None),
+        },
+        probabilities={str(n): row for n, row in enumerate(rows)},
+        intervals={"overall": intervals(test, {image.path: True for image in test})},
+    )
+
+    def judged(**gate):
+        return judge(inventory_of(train + test), evaluation, Baseline(), GateSettings(**gate))
+
+    assert failed(judged()) == [("class=d", "recall")]
+    assert judged(min_recall={"D": 0}).blessed
+    assert judged(min_balanced_accuracy=0).blessed
 
 
 def test_a_drop_within_sampling_noise_passes():
@@ -147,6 +217,34 @@ def test_models_with_other_classes_are_never_compared():
 def test_a_floor_on_a_column_or_on_one_of_its_values(floors, expected):
     result = verdict(wrong=range(10), at_400x=20, slice_floors=floors)
     assert [failure.slice for failure in result.failures] == expected
+
+
+@pytest.mark.parametrize(
+    ("scanner", "words"),
+    [
+        (lambda _: None, "400 of the 400 test images have no scanner"),
+        (lambda n: "A" if n else None, "1 of the 400 test images"),
+    ],
+)
+def test_a_floor_fails_where_test_images_lack_its_column(scanner, words):
+    trained_on = {"columns": {"scanner": "A"}}
+    result = verdict(scanner=scanner, trained_on=trained_on, slice_floors={"Scanner": 0.5})
+    assert failed(result) == [("scanner=(not known)", "balanced_accuracy")]
+    assert words in result.failures[0].message
+
+
+def test_a_floor_on_a_column_fails_for_a_value_that_only_training_has():
+    trained = [record("t1", "a", split="train", magnification=40)]
+    trained += [record("t2", "a", split="train", magnification=100)]
+    images = [*trained, record("t3", "a", split="test", magnification=40)]
+    floors = slice_floors(GateSettings(slice_floors={"magnification": 0.5}), images)
+    assert [floor.slice for floor in floors] == ["magnification=40", "magnification=100"]
+
+
+def test_a_floor_on_patients_or_held_out_sites_is_for_the_tested_ones():
+    trained_on = {"columns": {"scanner": "A"}, "group": "other"}
+    floors = {"scanner": 0.5, "patient": 0.5}
+    assert verdict(scanner=lambda _: "B", trained_on=trained_on, slice_floors=floors).blessed
 
 
 @pytest.mark.parametrize("key", ["scanner", "magnification.100"])

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from histoline.components.data.inventory import Listing, find_class
 from histoline.components.data.names import read_magnification
-from histoline.components.evaluation.slices import feature_of, images_by_slice, slice_name
+from histoline.components.evaluation.slices import feature_of, images_by_slice, shown_as, slice_name
 from histoline.components.settings import GateSettings
 from histoline.imaging.errors import InputError
 
 # The default floor lies this far along the way from chance to perfect.
 FLOOR_ABOVE_CHANCE = 0.3
+UNKNOWN = "(not known)"
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Floor:
     slice: str
     metric: str
     least: float
+    remedy: str = ""  # For when no test image is in the slice.
 
 
 def overall_floor(settings: GateSettings, tested_classes: int) -> float:
@@ -34,15 +36,34 @@ def slice_floors(settings: GateSettings, images: Sequence[Listing]) -> Iterator[
     for spelling, least in settings.min_recall.items():
         name = find_class(spelling, (image.label for image in images), "gate.min_recall")
         yield Floor(slice_name({"label": name}), "recall", least)
-    test = [image for image in images if image.split == "test"]
     for key, least in settings.slice_floors.items():
         column, _, value = key.partition(".")
         feature = feature_of(column, images)
         if value:
-            names = [slice_name({feature: _find_value(value, feature, images, key)})]
+            name = slice_name({feature: _find_value(value, feature, images, key)})
+            yield Floor(name, "balanced_accuracy", least)
         else:
-            names = list(images_by_slice(test, [(feature,)]))
-        yield from (Floor(name, "balanced_accuracy", least) for name in names)
+            yield from _column_floors(key, feature, least, images)
+
+
+def _column_floors(
+    key: str, feature: str, least: float, images: Sequence[Listing]
+) -> Iterator[Floor]:
+    """One for each value. Those that the test split cannot check are kept, and so fail."""
+    test = [image for image in images if image.split == "test"]
+    tested = images_by_slice(test, [(feature,)])
+    others = images_by_slice([image for image in images if image.split != "test"], [(feature,)])
+    # Patients, slides and held-out hospitals are meant to differ between training and test.
+    is_held_out = feature == "group" or tested.keys().isdisjoint(others)
+    by_value = f"name the values to check, as gate.slice_floors.{key}.VALUE"
+    for name in tested if is_held_out else tested | others:
+        yield Floor(name, "balanced_accuracy", least, f"Add test images of it, or {by_value}")
+    if lacking := [image.path for image in test if image.feature(feature) is None]:
+        remedy = (
+            f"{len(lacking):,} of the {len(test):,} test images have no {shown_as(feature)}, such "
+            f"as {lacking[0]}. Give them one, or {by_value if tested else 'drop this floor'}"
+        )
+        yield Floor(slice_name({feature: UNKNOWN}), "balanced_accuracy", least, remedy)
 
 
 def _find_value(spelling: str, feature: str, images: Sequence[Listing], key: str) -> object:

@@ -1,10 +1,11 @@
 """Decides whether a model is blessed, and says why."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from pydantic import BaseModel
 
-from histoline.components.data.inventory import ImageRecord, Inventory
+from histoline.components.data.inventory import COLUMN_PREFIX, ImageRecord, Inventory, find_class
 from histoline.components.evaluation.baseline import Baseline
 from histoline.components.evaluation.classes import class_change
 from histoline.components.evaluation.floors import Floor, overall_floor, slice_floors
@@ -16,8 +17,11 @@ from histoline.components.evaluation.notes import (
 )
 from histoline.components.evaluation.regression import Comparison, Predicted, compare
 from histoline.components.evaluation.results import Evaluation
-from histoline.components.evaluation.slices import OVERALL, images_by_slice
+from histoline.components.evaluation.slices import OVERALL, images_by_slice, slice_name
 from histoline.components.settings import GateSettings
+
+# With fewer test images, a model that knows a class may yet never give it.
+FEWEST_TO_MISS_A_CLASS = 10
 
 
 class Failure(BaseModel):
@@ -54,6 +58,7 @@ def judge(
     failures = [
         *_withdrawn(baseline, settings),
         *_below_floors(evaluation, floors),
+        *_never_predicted(evaluation, test, settings),
         *_unjudgeable(evaluation, tested, baseline, settings),
         *_regressions(comparisons, f"served version {baseline.version}"),
     ]
@@ -78,7 +83,10 @@ def judge(
 def _against(
     rival: Predicted, results: Evaluation, test: list[ImageRecord], settings: GateSettings
 ) -> list[Comparison]:
-    by_slice = images_by_slice([image for image in test if image.path in rival], results.slicings)
+    """One patient is no sample. In a slice, a rare class's noise could hide another's collapse."""
+    slicings = [each for each in results.slicings if each != ("group",)]
+    slicings += [(name, "label") for each in slicings for name in each if COLUMN_PREFIX in name]
+    by_slice = images_by_slice([image for image in test if image.path in rival], slicings)
     return compare(by_slice, rival, {i.path: results.predicted(i) for i in test}, settings)
 
 
@@ -94,7 +102,7 @@ def _fast_failures(
         return
     whole = {image.path: results.predicted(image) for image in test}
     rivals = {"the whole ensemble": whole, f"served version {baseline.version}": baseline.predicted}
-    failures = list(_below_floors(fast, floors))
+    failures = [*_below_floors(fast, floors), *_never_predicted(fast, test, settings)]
     for name, rival in rivals.items():
         failures += _regressions(_against(rival, fast, test, settings), name)
     for each in failures:
@@ -118,13 +126,32 @@ def _below_floors(results: Evaluation, floors: list[Floor]) -> Iterator[Failure]
         if value is None or value < floor.least - 1e-9:
             found = "is untested, so it cannot meet" if value is None else f"{value:.1%} is below"
             metric = floor.metric.replace("_", " ")
+            remedy = f". {floor.remedy}" if value is None and floor.remedy else ""
             yield Failure(
                 slice=floor.slice,
                 metric=floor.metric,
                 value=value,
                 threshold=floor.least,
-                message=f"{floor.slice}: {metric} {found} the floor of {floor.least:.1%}",
+                message=f"{floor.slice}: {metric} {found} the floor of {floor.least:.1%}{remedy}",
             )
+
+
+def _never_predicted(
+    results: Evaluation, test: list[ImageRecord], settings: GateSettings
+) -> Iterator[Failure]:
+    """Part of the default floor: it yields to a lower one, and to the class's own."""
+    counts, given = Counter(image.label for image in test), set(map(results.predicted, test))
+    if overall_floor(settings, len(counts)) < overall_floor(GateSettings(), len(counts)):
+        return
+    floored = {find_class(name, results.classes, "gate.min_recall") for name in settings.min_recall}
+    for name in sorted(counts.keys() - given - floored):
+        if counts[name] >= FEWEST_TO_MISS_A_CLASS:
+            where = slice_name({"label": name})
+            message = (
+                f"{where}: the model never gives this class, though {counts[name]:,} test images "
+                f"are of it. Train on more of it, or accept that with gate.min_recall.{name}=0"
+            )
+            yield Failure(slice=where, metric="recall", value=0, message=message)
 
 
 def _unjudgeable(
