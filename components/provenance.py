@@ -59,6 +59,9 @@ def _card(
     caveats = {
         "It was trained on synthetic images, and says nothing about tissue.": info.synthetic,
         "The test set is too small to say how it does on new patients.": verdict.test_too_small,
+        "A sweep chose its settings on some test patients: it has no untouched test set.": (
+            verdict.chosen_on_test
+        ),
         "A review changed some test labels, which may flatter it.": inventory.relabelled("test"),
         "Other stains, scanners and tissues were not tested. Heed the `flags` output.": True,
     }

@@ -17,6 +17,7 @@ from histoline.components.annotations import InputArtifact, OutputArtifact, Para
 from histoline.components.artifacts import Findings, load, saved_model_in
 from histoline.components.data.drift import watched_statistics
 from histoline.components.data.inventory import Inventory
+from histoline.components.data.ledger import Proposal
 from histoline.components.evaluation.baseline import rival_of, withdrawn_from
 from histoline.components.evaluation.results import Evaluation
 from histoline.components.evaluation.verdict import Verdict
@@ -46,6 +47,8 @@ def Pusher(
     run: Parameter[str] = "",
 ) -> None:
     """Sets TFX's usual properties. For a model that is served already, `pushed` is 0."""
+    # The run has its verdict, so its split counts. That comes first: no model may lack one.
+    load(Proposal, inventory).adopt()
     pushed_model.set_int_custom_property("pushed", 0)
     if not (is_model_blessed(model_blessing) and is_infra_validated(infra_blessing)):
         progress.summarise("skipped")

@@ -11,6 +11,7 @@ from histoline.components.data.storage import absolute
 from histoline.trainer.settings import Settings, Share, as_list
 
 type Task = Literal["binary", "subtype"]
+type Role = Literal["path", "label", "patient", "magnification", "subtype", "split"]
 
 
 def _magnification(value: object) -> object:
@@ -32,6 +33,12 @@ def _levels(levels: tuple[str, ...]) -> tuple[str, ...]:
     return levels
 
 
+def _columns(columns: dict[Role, str | None]) -> dict[Role, str | None]:
+    if unnamed := [role for role in ("path", "label", "patient") if not columns.get(role, role)]:
+        raise ValueError(f"name the column of the {unnamed[0]}")
+    return columns
+
+
 class SourceSettings(Settings):
     """The `data` settings that decide which images a run has."""
 
@@ -43,9 +50,7 @@ class SourceSettings(Settings):
     magnifications: Annotated[
         tuple[Annotated[int, BeforeValidator(_magnification)], ...], BeforeValidator(as_list)
     ] = ()
-    columns: dict[
-        Literal["path", "label", "patient", "magnification", "subtype", "split"], str
-    ] = {}
+    columns: Annotated[dict[Role, str | None], AfterValidator(_columns)] = {}
     skip_unreadable: bool = False
 
 
@@ -74,6 +79,7 @@ class SplitSettings(Settings):
 
 class EvaluationSettings(Settings):
     slices: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
+    chosen_on: Annotated[str, AfterValidator(absolute)] | None = None  # A sweep's record.
 
 
 class GateSettings(Settings):

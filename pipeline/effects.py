@@ -114,7 +114,7 @@ NEEDS = {
     **_each("augmentation", "mode"),
     **_each("augmentation", "copies", STATIC),
     **_each("augmentation", "seed flips rotation shear shift zoom brightness stain", AUGMENTED),
-    **_each("evaluation", "slices"),
+    **_each("evaluation", "slices chosen_on"),
     **_each("gate", "min_balanced_accuracy min_recall slice_floors"),
     # These wait for a served model, so that one command suits a first run and every later one.
     **_each("gate", "max_drop min_slice_size accept_new_classes accept_withdrawn"),

@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from histoline.components.data.inventory import INVENTORY_FILE, ImageRecord, Inventory
-from histoline.components.data.manifest import MISSING
 from histoline.components.data.names import read_name
-from histoline.components.data.sources import group_in
+from histoline.components.data.patients import group_in
 from histoline.components.data.storage import read_bytes
 from histoline.components.settings import SourceSettings
 from histoline.imaging.errors import InputError
@@ -23,7 +22,7 @@ from histoline.pipeline.config import Config, load_config
 from histoline.pipeline.workspace import Workspace
 from histoline.serving.model_info import INFO_FILE, ModelInfo, check_whole
 from histoline.serving.review.cases import Case, ReviewedRun
-from histoline.serving.spreadsheet import EXTERNAL, as_typed
+from histoline.serving.spreadsheet import EXTERNAL, MISSING, as_typed
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from histoline.components.data.example_gen import ImageExampleGen, Ingest
 from histoline.components.data.validation import DataGate, DeclaredSchema
 from histoline.components.evaluation.evaluator import BaselineEvaluator, Evaluator
 from histoline.components.evaluation.model_gate import ModelGate
+from histoline.components.evaluation.selection import Selection, recipe_key
 from histoline.components.features import Extraction, FeatureGen
 from histoline.components.pusher import Pusher
 from histoline.components.report.gallery import Explainer
@@ -46,6 +47,7 @@ def build_pipeline(
         split=config.split,
         ledger_file=workspace.ledger(config.serving.name),
         serving_dir=serving_dir,
+        awaits_verdict=True,
     )
     example_gen = ImageExampleGen(settings=ingest.model_dump_json())
     examples, inventory = example_gen.outputs["examples"], example_gen.outputs["inventory"]
@@ -94,6 +96,9 @@ def build_pipeline(
         evaluation=evaluation,
         baseline=baseline.outputs["evaluation"],
         gate=config.gate.model_dump_json(),
+        selection=Selection(
+            recipe=recipe_key(config), named=config.evaluation.chosen_on, folder=workspace.swept
+        ).model_dump_json(),
     )
     blessing = gate.outputs["blessing"]
     drift = DriftCheck(

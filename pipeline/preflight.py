@@ -1,11 +1,18 @@
 """Finds the mistakes that paths and labels alone reveal, before anything heavy loads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from pathlib import Path
 
-from histoline.components.data.inventory import Listing, positive_class, training_classes
+from histoline.components.data.inventory import (
+    SPLITS,
+    Listing,
+    Survey,
+    positive_class,
+    training_classes,
+)
 from histoline.components.data.ledger import Ledger, open_ledger
-from histoline.components.data.sources import list_images
+from histoline.components.data.sources import survey_images
 from histoline.components.evaluation.classes import class_change
 from histoline.components.evaluation.floors import slice_floors
 from histoline.components.evaluation.slices import slicings_for
@@ -29,18 +36,42 @@ def estimated_rows(config: Config, images: Sequence[Listing]) -> int:
     return int(sum(shares.get(i.split, 0) for i in images) * (1 + config.copies_for_head.count))
 
 
-def list_for(data: str, config: Config, workspace: Workspace | None) -> list[Listing]:
+def survey_for(data: str, config: Config, workspace: Workspace | None) -> Survey:
     known = served_classes(config.serving.base(workspace)) if workspace else []
-    return list_images(data, config.data, config.task, known)
+    return survey_images(data, config.data, config.task, known)
 
 
 def check_against_data(config: Config, images: Sequence[Listing]) -> Config:
     """Returns `config` with the positive class settled."""
+    if idle := [why for key, why in _idle(config, images) if _is_given(key, config)]:
+        raise InputError("\n".join(idle))
     slicings_for(config.slice_columns, images)
     list(slice_floors(config.gate, images))
     positive = positive_class(images, config.data.positive_class)
     settled = config.data.model_copy(update={"positive_class": positive})
     return config.model_copy(update={"data": settled})
+
+
+def _idle(config: Config, images: Sequence[Listing]) -> Iterator[tuple[str, str]]:
+    """The settings that this data has no use for."""
+    own = next(image for image in images if not image.is_external)
+    is_drawn = {image.split for image in images} != set(SPLITS)
+    all_given = "where the data names all three splits. Set data.columns.split=null, or take the "
+    all_given += "images out of their split folders"
+    needs = {
+        "data.columns": (any(i.row for i in images), "without a manifest. Give that as the data"),
+        "data.folders": (own.row is None, "with a manifest. Set data.columns, or give the folder"),
+        "data.test_has_own_ids": (config.data.test, "without data.test"),
+        "split.fractions": (is_drawn, all_given),
+        "split.seed": (is_drawn, all_given),
+    }
+    return ((key, f"{key} does nothing {why}") for key, (met, why) in needs.items() if not met)
+
+
+def _is_given(key: str, config: Config) -> bool:
+    """To take a setting back to its default is no mistake."""
+    is_named = any(f"{given}.".startswith(f"{key}.") for given in config.given)
+    return is_named and attrgetter(key)(config) != attrgetter(key)(Config())
 
 
 def check_against_workspace(

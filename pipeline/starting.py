@@ -10,7 +10,7 @@ from histoline.pipeline.preflight import (
     check_against_workspace,
     check_apart,
     estimated_rows,
-    list_for,
+    survey_for,
 )
 from histoline.pipeline.workspace import Workspace
 
@@ -32,7 +32,7 @@ def check_run(data: str, out: Path, config: Config) -> CheckedRun:
     workspace, data = Workspace(out.resolve()), absolute(data)
     config.beam.check_workers()
     check_apart(workspace, data, config)
-    images = list_for(data, config, workspace)
+    images = survey_for(data, config, workspace).images
     config = check_against_data(config, images)
     check_against_workspace(config, images, workspace)
     return CheckedRun(data, workspace, config, estimated_rows(config, images))

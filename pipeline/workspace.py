@@ -54,6 +54,11 @@ class Workspace:
         return self.root / "sweeps"
 
     @property
+    def swept(self) -> Path:
+        """What each sweep has trained and validated on."""
+        return self.sweeps / "used"
+
+    @property
     def runs(self) -> Path:
         return self.root / "runs"
 

@@ -13,6 +13,9 @@ NO_FORMER_LABEL = "(unlabelled)"
 # In a manifest, the split of a separate test set, which `data.test` would otherwise name.
 EXTERNAL = "external"
 
+# What spreadsheets and R write for a missing value.
+MISSING = {"", "NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null"}
+
 type Cell = str | float | None
 
 

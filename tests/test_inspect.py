@@ -24,6 +24,7 @@ def test_inspect_lists_every_problem_at_once(small_data, tmp_path):
     Image.open(first).rotate(90, expand=True).save(data / "normal" / "turned.jpg")
     done = histoline("data", "inspect", data, "--set", "evaluation.slices=scanner")
     assert done.returncode == 2
-    for words in "cut.png: damaged", "icon.png: width 8", "no slices by 'scanner'":
+    for words in "cut.png: damaged", "no slices by 'scanner'":
         assert words in done.stderr
+    assert "normal/icon.png: 8x40, under 32 pixels a side" in done.stdout
     assert f"turned.jpg: labelled normal, but its copy lesion/{first.name} is lesion" in done.stdout

@@ -162,7 +162,9 @@ def test_a_breakhis_model_is_scored_on_bach_through_a_label_map(tmp_path):
 
 def test_weekly_folders_are_not_taken_for_classes(tmp_path):
     paths = [f"week{week}/{label}/1.png" for week in (1, 2) for label in "ab"]
-    with pytest.raises(InputError, match=r"\(a, b\) in each of week1, week2.*data.folders"):
+    with pytest.raises(
+        InputError, match=r"(?s)\(week1, week2\).*\(a, b\): --set data.folders=level1/label"
+    ):
         found(tmp_path, paths)
     assert found(tmp_path, [], "label", "columns", folders="week/class")[1] == (
         "b",

@@ -1,14 +1,19 @@
 import itertools
+import tracemalloc
 from collections import Counter, defaultdict
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from histoline.components.data import covering
 from histoline.components.data.inspection import Inspected
 from histoline.components.data.leaks import find_leaks
 from histoline.components.data.ledger import Ledger, open_ledger
-from histoline.components.data.stocktaking import take_folds, take_stock
+from histoline.components.data.sifting import sift
+from histoline.components.data.splitting import assign_splits
+from histoline.components.data.stocktaking import draw_folds, take_stock
 from histoline.components.settings import SplitSettings
 from histoline.imaging.errors import InputError
 from support import listed, record, touch_all
@@ -270,7 +275,7 @@ def test_a_tested_patient_stays_so_when_the_data_starts_to_name_test_rows():
 
 def folds_of(images, count, seed=0):
     inspected = [Inspected(image=i, thumbnail=bytes(1024)) for i in images]
-    return take_folds(inspected, Ledger(settings=SplitSettings(seed=seed)), count)
+    return draw_folds(sift(inspected, "group"), Ledger(settings=SplitSettings(seed=seed)), count)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -299,3 +304,33 @@ def test_folds_are_refused_for_too_few_patients_and_for_given_splits():
         folds_of(images, 5)
     with pytest.raises(InputError, match="names its own splits"):
         folds_of([images[0].changed(split="test"), *images[1:]], 3)
+
+
+def many_classes(patients, each, classes):
+    random = np.random.default_rng(0)
+    labels = random.permutation(patients * each).reshape(patients, each) % classes
+    return images_of([Counter(f"c{label}" for label in own) for own in labels])
+
+
+@pytest.mark.parametrize(("patients", "each", "validated"), [(500, 10, 200), (300, 3, 190)])
+def test_200_classes_are_covered_without_the_exact_solver(monkeypatch, patients, each, validated):
+    monkeypatch.delattr(covering, "milp")
+    images = many_classes(patients, each, 200)
+    inventory = split_images(images, SplitSettings())
+    assert all(len(splits) == 1 for splits in splits_by("group", inventory).values())
+    covered = splits_by("label", inventory).values()
+    assert all({"train", "test"} <= splits for splits in covered)
+    assert sum("validation" in splits for splits in covered) >= validated
+    assert len(inventory.split("train")) / len(images) == pytest.approx(0.6, abs=0.15)
+    assert split_images(images, SplitSettings()) == inventory
+
+
+def test_the_splits_memory_does_not_grow_with_the_square_of_the_patients():
+    peaks = []
+    for patients in 250, 1000:
+        images = many_classes(patients, 5, 200)
+        tracemalloc.start()
+        assign_splits(images, Ledger(settings=SplitSettings()))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 5 * peaks[0]

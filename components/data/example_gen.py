@@ -19,10 +19,18 @@ from tfx.types.standard_artifacts import Examples
 from histoline.components.annotations import BeamComponentParameter, OutputArtifact, Parameter
 from histoline.components.artifacts import Findings, save
 from histoline.components.data.inspection import Inspected, encoded_for_model, inspect_image
-from histoline.components.data.inventory import SPLITS, ImageRecord, Inventory, LeftOut, Listing
-from histoline.components.data.ledger import Ledger, open_ledger
+from histoline.components.data.inventory import (
+    SPLITS,
+    ImageRecord,
+    Inventory,
+    LeftOut,
+    Listing,
+    Survey,
+)
+from histoline.components.data.leaks import find_leaks
+from histoline.components.data.ledger import Ledger, Proposal, open_ledger, read_ledger, revision
 from histoline.components.data.records import image_example, shard_file, write_records
-from histoline.components.data.sources import list_images
+from histoline.components.data.sources import survey_images
 from histoline.components.data.stocktaking import require_readable, take_stock
 from histoline.components.data.storage import version_of
 from histoline.components.settings import SourceSettings, SplitSettings, Task
@@ -47,23 +55,30 @@ class Ingest(BaseModel):
     source: SourceSettings = SourceSettings()
     task: Task | None = None
     split: SplitSettings = SplitSettings()
+    # Otherwise the sides count at once, since no Pusher may follow to adopt them.
+    awaits_verdict: bool = False
 
-    def survey(self) -> tuple[list[Listing], Ledger]:
-        images = list_images(self.data, self.source, self.task, served_classes(self.serving_dir))
-        return images, open_ledger(self.ledger_file, self.split, images, self.serving_dir)
+    def survey(self) -> tuple[Survey, Ledger]:
+        found = survey_images(self.data, self.source, self.task, served_classes(self.serving_dir))
+        return found, open_ledger(self.ledger_file, self.split, found.images, self.serving_dir)
 
 
 def data_fingerprint(execution: ExecutionInfo) -> str:
-    """Labels and contents: sizes and times miss an edit, and change with a mere copy."""
+    """Labels and contents: sizes and times miss an edit, and change with a mere copy.
+
+    The ledger counts too, since a split that was cached under another may contradict it.
+    """
     ingest = Ingest.model_validate_json(execution.exec_properties["settings"])
-    listings, ledger = ingest.survey()
-    if not ledger.digests:  # A new ledger must exist before its epoch goes into a cache key.
-        ledger.write(ingest.ledger_file)
-    digest = hashlib.sha256(ledger.epoch.encode())
-    versions = map_in_threads(version_of, (listing.location for listing in listings))
-    for listing, version in zip(listings, versions, strict=True):
+    survey, _ = ingest.survey()
+    digest = hashlib.sha256(f"{ingest.model_dump_json()}{survey.left_out}".encode())
+    versions = map_in_threads(version_of, (listing.location for listing in survey.images))
+    for listing, version in zip(survey.images, versions, strict=True):
         digest.update(f"{listing.model_dump_json(exclude={'row'})}{version}".encode())
-    return digest.hexdigest()[:16]
+    ledger = read_ledger(ingest.ledger_file)
+    state = f"{digest.hexdigest()[:16]} {revision(ledger)}"
+    if not (ledger or ingest.awaits_verdict):
+        return f"{state}{execution.pipeline_run_id}"  # A cached step would write no ledger.
+    return ledger.cache_keys.get(state, state) if ledger else state
 
 
 @step(use_beam=True, watches=data_fingerprint)
@@ -71,20 +86,27 @@ def ImageExampleGen(
     examples: OutputArtifact[Examples],
     inventory: OutputArtifact[Findings],
     settings: Parameter[str],
+    watched: Parameter[str] = "",
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
     ingest = Ingest.model_validate_json(settings)
-    listings, ledger = ingest.survey()
-    results = inspect_images(beam_pipeline, listings, scratch=inventory.uri)
+    drawn_from, (survey, ledger) = revision(read_ledger(ingest.ledger_file)), ingest.survey()
+    results = inspect_images(beam_pipeline, survey.images, scratch=inventory.uri)
     if not ingest.source.skip_unreadable:
         require_readable(results)
-    table = take_stock(results, ledger)
-    del listings, results
+    table = take_stock(results, ledger, survey)
+    del survey, results
     save(table, inventory)
     examples.split_names = artifact_utils.encode_split_names(list(SPLITS))
     write_examples(beam.Pipeline(options=beam_pipeline.options), table, examples)
     ledger.record(table)
-    ledger.write(ingest.ledger_file)
+    # Patients on two sides are news only once, so that result is not used again.
+    state = f"{watched.partition(' ')[0]} {revision(ledger)}"
+    ledger.cache_keys = {} if table.straddled else {state: watched}
+    proposal = Proposal(ledger=ledger, file=ingest.ledger_file, drawn_from=drawn_from)
+    save(proposal, inventory)
+    if not (ingest.awaits_verdict or find_leaks(table)):
+        proposal.adopt()
     sizes = " / ".join(f"{len(table.split(name)):,}" for name in SPLITS)
     left_out = f"; {len(table.left_out):,} left out" if table.left_out else ""
     progress.summarise(

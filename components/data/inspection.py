@@ -9,6 +9,7 @@ from histoline.components.data.storage import read_bytes
 from histoline.imaging.appearance import appearance, thumbnail
 from histoline.imaging.decode import decode_picture
 from histoline.imaging.errors import InputError
+from histoline.imaging.masks import NEARLY_BLACK, is_mask
 
 
 class Inspected(BaseModel):
@@ -16,6 +17,11 @@ class Inspected(BaseModel):
 
     image: ImageRecord
     thumbnail: bytes
+    is_mask: bool = False
+
+    @property
+    def is_black(self) -> bool:
+        return max(self.thumbnail) <= NEARLY_BLACK
 
 
 def inspect_image(listing: Listing) -> Inspected | LeftOut:
@@ -36,11 +42,14 @@ def inspect_image(listing: Listing) -> Inspected | LeftOut:
         is_plain=picture.original is not None,
         appearance=appearance(picture.rgb),
     )
-    return Inspected(image=image, thumbnail=thumbnail(picture.rgb))
+    return Inspected(image=image, thumbnail=thumbnail(picture.rgb), is_mask=is_mask(picture.rgb))
 
 
 def encoded_for_model(image: ImageRecord) -> bytes:
-    data = read_bytes(image.location)
+    try:
+        data = read_bytes(image.location)
+    except InputError as error:
+        raise InputError(f"{image.location} was lost during the run: {error}") from error
     if _file_digest(data) != image.file_digest:
         raise InputError(f"{image.location} changed during the run. Run it again.")
     return data if image.is_plain else decode_picture(data).encoded()

@@ -2,6 +2,7 @@
 
 import gzip
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
 
@@ -16,7 +17,13 @@ from histoline.serving.spreadsheet import FORMER_LABEL
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 # Sets a manifest's further columns apart from an example's own features.
 COLUMN_PREFIX = "column:"
+MASK = "a mask, not tissue"  # A reason to leave an image out.
 INVENTORY_FILE = "inventory.json.gz"  # In a run's folder.
+
+
+def id_key(written: str) -> str:
+    """One patient's key, though a spreadsheet has turned 007 into 7, or pandas into 7.0."""
+    return written.casefold().removesuffix(".0").lstrip("0") or "0"
 
 
 class Listing(BaseModel, frozen=True):
@@ -30,6 +37,8 @@ class Listing(BaseModel, frozen=True):
     is_external: bool = False
     group: str | None = None
     grouped_by: str | None = None  # The column or folder, where the group came from one.
+    # All that identifies its patient, case or slide, each with its kind. The best comes first.
+    ids: tuple[tuple[str, str], ...] = ()
     subtype: str | None = None
     magnification: int | None = None
     source: str | None = None
@@ -37,8 +46,11 @@ class Listing(BaseModel, frozen=True):
 
     @property
     def group_key(self) -> str | None:
-        """One patient's key, though a spreadsheet has turned 007 into 7, or pandas into 7.0."""
-        return self.group and (self.group.casefold().removesuffix(".0").lstrip("0") or "0")
+        return self.group and id_key(self.group)
+
+    @property
+    def id_keys(self) -> list[str]:
+        return [f"{kind}:{id_key(value)}" for kind, value in self.ids]
 
     def feature(self, name: str) -> str | int | None:
         if name.startswith(COLUMN_PREFIX):
@@ -71,11 +83,22 @@ class LeftOut(BaseModel, frozen=True):
         return f"{self.path}: {self.reason}"
 
 
+@dataclass(frozen=True)
+class Survey:
+    """What the paths and tables say, before the images are decoded."""
+
+    images: list[Listing]
+    left_out: list[LeftOut] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  # How the data was read, where not plain.
+
+
 class Inventory(BaseModel, frozen=True):
     images: list[ImageRecord]
     split_by: Literal["group", "image"]
     given_splits: list[Split]
     left_out: list[LeftOut] = []
+    remarks: list[str] = []
+    straddled: list[str] = []  # The patients whom earlier runs had on two sides.
 
     @property
     def classes(self) -> list[str]:
@@ -123,6 +146,24 @@ class Inventory(BaseModel, frozen=True):
             for image in self.split(name)
             if image.columns.get(FORMER_LABEL, image.label).casefold() != image.label.casefold()
         ]
+
+    def notes(self) -> list[str]:
+        if not self.straddled:
+            return self.remarks
+        more = f", and {len(self.straddled) - 5:,} more" * (len(self.straddled) > 5)
+        return [
+            *self.remarks,
+            f"Earlier runs had {len(self.straddled):,} of the patients on two sides of the split "
+            f"({', '.join(self.straddled[:5])}{more}), so their figures may overstate the "
+            "accuracy. Each is now on one side, and the served model is not scored on them.",
+        ]
+
+    def describe_left_out(self, most: int) -> list[str]:
+        """The first few files, with masks counted and not named."""
+        others = [str(each) for each in self.left_out if each.reason != MASK]
+        masks = [each.path for each in self.left_out if each.reason == MASK]
+        lines = others[:most] + [f"{len(others) - most:,} more"] * (len(others) > most)
+        return lines + [f"masks ({len(masks):,}), such as {path}" for path in masks[:1]]
 
     def describe_protocol(self) -> str:
         if self.protocol == "group":

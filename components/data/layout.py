@@ -8,8 +8,18 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from histoline.components.data.inventory import SPLITS, Listing, Split
-from histoline.components.data.names import SPLIT_NAMES, read_magnification, read_name
+from histoline.components.data.inventory import Listing, Split, Survey
+from histoline.components.data.levels import (
+    IGNORED,
+    PATIENT,
+    NoClassesError,
+    further_levels,
+    guess_levels,
+    odd_ones_out,
+)
+from histoline.components.data.masks import find_masks
+from histoline.components.data.names import read_magnification, read_name, read_split
+from histoline.components.data.patients import FOLDER, identify
 from histoline.components.data.storage import join, list_image_paths
 from histoline.imaging.errors import InputError
 
@@ -29,31 +39,36 @@ class _Folders:
     others: list[str]
 
 
-def list_folder(root: str, levels: Sequence[str] = ()) -> list[Listing]:
+def list_folder(root: str, levels: Sequence[str] = (), pattern: str | None = None) -> Survey:
     """`levels` says what the folders on each level are: `label`, `patient` or any other name."""
     paths = list_image_paths(root)
     if not paths:
         raise InputError(f"{root} holds no PNG, JPEG, TIFF, BMP or WebP images")
     if unreadable := [ascii(path) for path in paths if re.search("[\ud800-\udfff]", path)]:
         raise InputError.listing("These names are not valid UTF-8. Rename them:", unreadable)
+    masks = find_masks({path: join(root, path) for path in paths})
+    paths = sorted(set(paths) - {mask.path for mask in masks})
+    if not paths:
+        raise InputError(f"{root} holds only masks. Give the folder of the tissue's images.")
     folders = [_read_folders(path) for path in paths]
     _take_bare_magnifications(folders)
     _drop_wrappers(folders, keeping=len(levels))
-    if not levels and not any(BREAKHIS_TREE.search(join(root, path)) for path in paths):
-        levels = _guess_levels(root, folders)
-    listings = [
-        _listing(root, *pair, levels or ["label"]) for pair in zip(paths, folders, strict=True)
-    ]
-    _check_placement(root, listings)
-    return listings
+    _check_splits(root, paths, folders)
+    read_as = _levels_of(root, paths, folders, levels)
+    listings = [_listing(root, *pair, read_as) for pair in zip(paths, folders, strict=True)]
+    _check_classes(root, listings)
+    if PATIENT not in levels and (odd := odd_ones_out({i.group for i in listings if i.group})):
+        listings = [i.changed(group=None) if i.group in odd else i for i in listings]
+    images, remarks = identify(listings, PATIENT if PATIENT in levels else FOLDER, pattern)
+    return Survey(images, masks, remarks)
 
 
 def _read_folders(path: str) -> _Folders:
     folders = _Folders(None, None, [])
     for part in path.split("/")[:-1]:
         name = unicodedata.normalize("NFC", part).strip()
-        if name.lower() in SPLIT_NAMES:
-            folders.split = SPLIT_NAMES[name.lower()]
+        if split := read_split(name):
+            folders.split = split
         elif re.search("[xX\u00d7]", name) and (magnification := read_magnification(name)):
             folders.magnification = magnification
         else:
@@ -87,52 +102,47 @@ def _drop_wrappers(folders: list[_Folders], keeping: int) -> None:
         each.split = None if only_train else each.split
 
 
-def _guess_levels(root: str, folders: list[_Folders]) -> list[str]:
-    """Many subfolders in each class are taken for patients: the safe reading, if they are not."""
-    if len(_levels(folders)) < 2:
-        return ["label"]
-    pairs = {(each.others[0], each.others[1]) for each in folders}
-    outer, inner = (Counter(names) for names in zip(*pairs, strict=True))
-    if sum(count > 1 for count in inner.values()) > max(1, len(inner) / 2):
-        outers, inners = (", ".join(sorted(names)[:4]) for names in (outer, inner))
-        raise InputError(
-            f"{root} has the same folders ({inners}) in each of {outers}, so either could be the "
-            "classes. Say what each level is, as in --set data.folders=batch/label, "
-            "patient/label, label/patient or label/batch."
-        )
-    return ["label", "patient"] if min(outer.values()) >= len(SPLITS) else ["label"]
+def _levels_of(
+    root: str, paths: list[str], folders: list[_Folders], named: Sequence[str]
+) -> list[str]:
+    chains = Counter(tuple(each.others) for each in folders)
+    if any(BREAKHIS_TREE.search(join(root, path)) for path in paths):
+        return list(named) or ["label"]
+    return further_levels(chains, named) if named else guess_levels(root, chains)
 
 
 def _listing(root: str, path: str, folders: _Folders, levels: Sequence[str]) -> Listing:
     name, location = read_name(posixpath.basename(path)), join(root, path)
     named = dict(zip(levels, folders.others, strict=False))
+    named.pop(IGNORED, None)
     if in_tree := BREAKHIS_TREE.search(location):
         named = {"label": in_tree["label"].lower(), "subtype": in_tree["subtype"]}
-    known = read_name(in_tree["patient"]) if in_tree else name
-    patient_folder = named.pop("patient", None)
+    patient = named.pop(PATIENT, None)
     return Listing(
         path=path,
         location=location,
         label=named.pop("label", ""),
         split=folders.split,
-        group=known.group or patient_folder,
-        grouped_by="the folders" if patient_folder and not known.group else None,
+        group=patient,
+        grouped_by="the folders",
         subtype=named.pop("subtype", name.subtype),
         magnification=folders.magnification or name.magnification,
-        source=known.source,
+        source=(read_name(in_tree["patient"]) if in_tree else name).source,
         columns=named,
     )
 
 
-def _check_placement(root: str, listings: list[Listing]) -> None:
+def _check_splits(root: str, paths: list[str], folders: list[_Folders]) -> None:
+    strays = [path for path, each in zip(paths, folders, strict=True) if each.split is None]
+    if 0 < len(strays) < len(paths):
+        raise InputError.listing(f"{root} has split folders, but these are in none:", strays)
+
+
+def _check_classes(root: str, listings: list[Listing]) -> None:
     loose = [image.path for image in listings if not image.label]
     if len(loose) == len(listings):
-        raise InputError(
+        raise NoClassesError(
             f"{root} holds one class only. Give the folder that has a subfolder for each class."
         )
     if loose:
         raise InputError.listing(f"These images in {root} are in no class's folder:", loose)
-    splits = {image.split for image in listings}
-    if None in splits and len(splits) > 1:
-        strays = [image.path for image in listings if image.split is None]
-        raise InputError.listing(f"{root} has split folders, but these are in none:", strays)

@@ -1,152 +1,170 @@
 """Lists the images that a manifest names."""
 
-import itertools
 import posixpath
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection
+from dataclasses import dataclass
 
-from histoline.components.data.inventory import Listing
-from histoline.components.data.names import SPLIT_NAMES, read_magnification, read_name
-from histoline.components.data.sheets import Rows, readings
+from histoline.components.data.inventory import Listing, Survey
+from histoline.components.data.locating import exists, locate
+from histoline.components.data.masks import find_masks
+from histoline.components.data.names import read_magnification, read_name, read_split
+from histoline.components.data.patients import PATIENT, identify, kind_of, without_patient
+from histoline.components.data.split_columns import read_splits
 from histoline.components.data.storage import as_stored, is_url, join
+from histoline.components.data.tables import (
+    HEADINGS,
+    Chosen,
+    Table,
+    fill,
+    read_manifest_table,
+)
 from histoline.imaging.errors import InputError
-from histoline.imaging.files import IMAGE_SUFFIXES
-from histoline.serving.spreadsheet import EXTERNAL
-
-NUMBER = "(_?(id|no|nr|num|number|code|ref|uid|#))?"
-# The headings that each role goes by, as patterns, the likeliest first.
-HEADINGS = {
-    "path": ["path", "(file|image|img)_?path", "(file|image|img)_?(name|file)", "file", "image"],
-    "label": ["label", "class", "diagnosis", "category"],
-    "patient": [
-        word + NUMBER for word in ("patient", "(subject|mrn|pid|pat|pt)", "case", "group", "slide")
-    ],
-    "magnification": ["magnification", "mag"],
-    "subtype": ["subtype"],
-    "split": ["split", "set", "subset"],
-}
-ROWS_ABOVE_HEADER = 20
-# What spreadsheets and R write for a missing value.
-MISSING = {"", "NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null"}
+from histoline.imaging.files import IMAGE_SUFFIXES, is_image_path
+from histoline.serving.spreadsheet import EXTERNAL, FORMER_LABEL, MISSING
 
 
-def list_manifest(location: str, chosen: Mapping[str, str]) -> list[Listing]:
+@dataclass(frozen=True)
+class _Reader:
+    folder: str
+    table: Table
+    roles: dict[str, str]
+    further: dict[str, str]  # The other columns' names, by heading.
+    classes: Collection[str]  # Those that are no blanks, though they are spelt like one.
+
+    def listing(self, row: int, written: list[str], split: str) -> Listing:
+        cells = self._cells(written)
+        path, label = fill(self.table.path, cells), cells.get(self.roles["label"])
+        if path is None or label is None:
+            raise InputError(f"it has no {'path' if path is None else self._no_label(written)}")
+        if re.search(r"[\0\r\n]", path + label):
+            raise InputError("its path or label runs over several lines. Is a quote left open?")
+        path = path.replace("\\", "/")
+        path = path if is_url(path) else posixpath.normpath(path)
+        cells = {h: " ".join(unicodedata.normalize("NFKC", v).split()) for h, v in cells.items()}
+        role = {name: cells.get(heading) for name, heading in self.roles.items()}
+        is_external, magnification = split.lower() == EXTERNAL, role.get("magnification")
+        if split not in MISSING and not (is_external or read_split(split)):
+            raise InputError(f"the split {split!r} is not train, validation or test")
+        if magnification and read_magnification(magnification) is None:
+            raise InputError(
+                f"the magnification {magnification!r} is not a whole number such as 40X"
+            )
+        return Listing(
+            path=path,
+            location=as_stored(join(self.folder, path)),
+            row=row,
+            label=role["label"],
+            split="test" if is_external else read_split(split),
+            is_external=is_external,
+            group=role.get("patient"),
+            grouped_by=f"the column {self.roles.get('patient')!r}",
+            subtype=role.get("subtype"),
+            magnification=read_magnification(magnification) if magnification else None,
+            columns={name: cells[h] for h, name in self.further.items() if h in cells},
+        )
+
+    def _cells(self, cells: list[str]) -> dict[str, str]:
+        """By heading, without the blanks. An apostrophe in front makes NA a name."""
+        if any(cells[len(self.table.headings) :]):
+            raise InputError("it has more cells than the header. Is a comma or semicolon unquoted?")
+        # A note may run over several lines, but not over the next images' rows.
+        later_lines = (line.lower() for cell in cells for line in cell.splitlines()[1:])
+        if any(suffix in line for line in later_lines for suffix in IMAGE_SUFFIXES):
+            raise InputError("a cell runs on over other images' rows. Is a quote left open?")
+        return {
+            heading: cell[1:] if cell[0] == "'" and cell[1:] in MISSING - {""} else cell
+            for heading, cell in zip(self.table.headings, cells, strict=False)
+            if cell not in MISSING or (heading == self.roles["label"] and cell in self.classes)
+        }
+
+    def _no_label(self, cells: list[str]) -> str:
+        if cell := dict(zip(self.table.headings, cells, strict=False)).get(self.roles["label"]):
+            return f"label. If {cell} is a class, write '{cell}"
+        return "label"
+
+
+def list_manifest(
+    location: str, chosen: Chosen, pattern: str | None = None, known_classes: Collection[str] = ()
+) -> Survey:
     """`chosen` gives the heading for any role whose column is not found by name."""
     try:
-        headings, roles, rows = _find_table(location, chosen)
-        names = _column_names(headings, roles)
-        filled = [(number, cells) for number, cells in rows if any(cells)]
+        table = read_manifest_table(location, chosen)
+        split_headings, splits = read_splits(table, chosen)
     except InputError as error:
         raise InputError(f"{location}: {error}") from error
+    reader = _reader(location, table, split_headings, known_classes)
     listings, problems = [], []
-    for number, cells in filled:
+    for (number, cells), split in zip(table.rows, splits, strict=True):
         try:
-            listings.append(_listing(posixpath.dirname(location), number, _by_name(names, cells)))
+            listings.append(reader.listing(number, cells, split))
         except InputError as error:
             problems.append(f"row {number}: {error}")
-    unique, repeats = _without_repeats(listings)
-    if problems := problems + repeats + _unknown_patients(unique, "patient" in names):
+    located, unclear = locate(listings, location)
+    masks = find_masks({image.path: image.location for image in located})
+    left_out = {mask.path for mask in masks}
+    unique, repeats = _without_repeats([_named(i) for i in located if i.path not in left_out])
+    kind = None if "patient" in chosen else kind_of(reader.roles.get("patient", ""))
+    images, remarks = identify(unique, kind or PATIENT, pattern)
+    if problems := problems + unclear + repeats + _unknown_patients(images):
         raise InputError.listing(f"{location} has rows that cannot be used:", problems)
-    if not unique:
+    if not images:
         raise InputError(f"{location} lists no images")
-    origin = f"the column {roles['patient']!r}" if "patient" in roles else None
-    return [image.changed(grouped_by=origin) for image in unique]
+    _require_files(location, table, images)
+    return Survey(images, masks, remarks)
 
 
-def column_name(heading: str) -> str:
-    return re.sub(r"[\s_.-]+", "_", heading.strip().casefold()).strip("_")
-
-
-def _find_table(location: str, chosen: Mapping[str, str]) -> tuple[list[str], dict[str, str], Rows]:
-    """The headings, the heading of each role, and the rows below the header."""
-    wanted = HEADINGS | {role: [re.escape(column_name(name))] for role, name in chosen.items()}
-    tables = []
-    for rows in readings(location):
-        for _, cells in itertools.islice(rows, ROWS_ABOVE_HEADER + 1):
-            headings = [column_name(cell) for cell in cells]
-            roles = {
-                role: heading
-                for role, patterns in wanted.items()
-                for heading in [h for p in patterns for h in headings if re.fullmatch(p, h)][:1]
-            }
-            if {"path", "label", *chosen} <= set(roles):
-                tables.append((headings, roles, rows))
-                break
-    if len(tables) > 1:
-        raise InputError("more than one sheet lists images. Put them on one")
-    if not tables:
-        needed = ", ".join(({"path": "path", "label": "label"} | dict(chosen)).values())
-        raise InputError(
-            f"no header row has the columns {needed}. Add one, or name yours, as in "
-            "--set data.columns.label=grade"
-        )
-    return tables[0]
-
-
-def _column_names(headings: list[str], roles: dict[str, str]) -> list[str]:
-    if twice := next((each for each in headings if each and headings.count(each) > 1), None):
-        raise InputError(f"two columns are headed {twice!r}")
-    role_of = {heading: role for role, heading in roles.items()}
+def _reader(
+    location: str, table: Table, split_headings: list[str], known_classes: Collection[str]
+) -> _Reader:
+    roles = {r: h for r, h in table.roles.items() if r != "split" and h not in split_headings}
+    # A slide that names its folder is still a slide.
+    used = {
+        "",
+        *roles.values(),
+        *(h for h in table.path_headings[:1] if table.path == f"{{{h}}}" and not kind_of(h)),
+    }
+    used |= {h for h in split_headings if kind_of(h) or h in ("split", "set", "subset")}
     # A further column must not take the name of a role, or of a built-in slice.
     taken = {*HEADINGS, "class", "group"}
-    return [role_of.get(each) or each + "_column" * (each in taken) for each in headings]
+    further = {h: h + "_column" * (h in taken) for h in table.headings if h not in used}
+    # A review's manifest has a label in every row.
+    classes = MISSING if FORMER_LABEL in table.headings else set(known_classes)
+    return _Reader(posixpath.dirname(location), table, roles, further, classes - {""})
 
 
-def _by_name(names: list[str], cells: list[str]) -> dict[str, str]:
-    if any(cells[len(names) :]):
-        raise InputError("it has more cells than the header. Is a comma or semicolon unquoted?")
-    # A note may run over several lines, but not over the next images' rows.
-    later_lines = (line.lower() for cell in cells for line in cell.splitlines()[1:])
-    if any(suffix in line for line in later_lines for suffix in IMAGE_SUFFIXES):
-        raise InputError("a cell runs on over other images' rows. Is a quote left open?")
-    pairs = zip(names, cells, strict=False)
-    return {name: cell for name, cell in pairs if name and cell not in MISSING}
-
-
-def _listing(folder: str, row: int, cells: dict[str, str]) -> Listing:
-    for role in "path", "label":
-        if role not in cells:
-            raise InputError(f"it has no {role}")
-    if re.search(r"[\0\r\n]", cells["path"] + cells["label"]):
-        raise InputError("its path or label runs over several lines. Is a quote left open?")
-    written = cells.pop("path").replace("\\", "/")
-    path = written if is_url(written) else posixpath.normpath(written)
-    cells = {name: " ".join(unicodedata.normalize("NFKC", v).split()) for name, v in cells.items()}
-    split, magnification = cells.pop("split", None), cells.pop("magnification", None)
-    if is_external := (split or "").lower() == EXTERNAL:
-        split = "test"
-    if split and split.lower() not in SPLIT_NAMES:
-        raise InputError(f"the split {split!r} is not train, validation or test")
-    if magnification and read_magnification(magnification) is None:
-        raise InputError(f"the magnification {magnification!r} is not a whole number such as 40X")
-    name = read_name(posixpath.basename(path))
-    return Listing(
-        path=path,
-        location=as_stored(join(folder, path)),
-        row=row,
-        label=cells.pop("label"),
-        split=SPLIT_NAMES[split.lower()] if split else None,
-        is_external=is_external,
-        group=cells.pop("patient", name.group),
-        subtype=cells.pop("subtype", name.subtype),
-        magnification=read_magnification(magnification) if magnification else name.magnification,
+def _named(image: Listing) -> Listing:
+    """With what the file's name adds."""
+    name = read_name(posixpath.basename(image.path))
+    return image.changed(
+        subtype=image.subtype or name.subtype,
+        magnification=name.magnification if image.magnification is None else image.magnification,
         source=name.source,
-        columns=cells,
     )
+
+
+def _require_files(location: str, table: Table, images: list[Listing]) -> None:
+    if not any(is_image_path(posixpath.basename(i.path)) or exists(i.location) for i in images):
+        raise InputError(
+            f"{location}: no image or folder beside it is called {images[0].path}, or as any other "
+            "row says. Say how a row gives its path, as in "
+            f"--set 'data.columns.path=../tiles/{{{table.path_headings[0]}}}.png'."
+        )
 
 
 def _without_repeats(listings: list[Listing]) -> tuple[list[Listing], list[str]]:
     """A row that is pasted twice counts once. Two rows that disagree are a problem."""
 
     def facts(image: Listing) -> tuple[object, ...]:
-        return image.label.casefold(), image.group_key, image.split
+        people = {n: v.casefold() for n, v in image.columns.items() if kind_of(n) == PATIENT}
+        return image.label.casefold(), image.group_key, people, image.split
 
     first_rows: dict[str, Listing] = {}
     problems = []
     for image in listings:
         first = first_rows.setdefault(image.location, image)
-        if facts(first) != facts(image):
+        if first is not image and facts(first) != facts(image):
             problems.append(
                 f"row {image.row}: row {first.row} gives {image.path} "
                 "another label, patient or split"
@@ -154,13 +172,10 @@ def _without_repeats(listings: list[Listing]) -> tuple[list[Listing], list[str]]
     return list(first_rows.values()), problems
 
 
-def _unknown_patients(listings: list[Listing], has_column: bool) -> list[str]:
+def _unknown_patients(listings: list[Listing]) -> list[str]:
     """A gap may mean "as above", as merged cells do. Taking it for a new patient would leak."""
-    listings = [image for image in listings if not image.is_external]
-    if not (has_column and any(image.group for image in listings)):
-        return []
+    rows = {image.row for image in without_patient([i for i in listings if not i.is_external])}
     return [
-        f"row {image.row}: it has no patient. Fill it in, with an id of its own if it is not known"
-        for image in listings
-        if image.group is None
+        f"row {row}: it has no patient. Fill it in, with an id of its own if it is not known"
+        for row in sorted(filter(None, rows))
     ]

@@ -3,10 +3,10 @@
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from histoline.components.data.inventory import COLUMN_PREFIX, ImageRecord, Inventory
+from histoline.components.data.sifting import SMALLEST_IMAGE_SIDE
 from histoline.imaging.appearance import APPEARANCE
 from histoline.imaging.errors import InputError
 
-SMALLEST_IMAGE_SIDE = 32
 LARGEST_MAGNIFICATION = 2000
 
 

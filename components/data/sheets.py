@@ -20,6 +20,10 @@ MAX_COLUMNS = 1000
 type Rows = Iterator[tuple[int, list[str]]]
 
 
+def is_manifest(location: str) -> bool:
+    return location.lower().endswith(SUFFIXES)
+
+
 def readings(location: str) -> Iterator[Rows]:
     """The ways to read a file: each sheet, or each delimiter. The caller knows the right header."""
     data = read_bytes(location)

@@ -1,13 +1,18 @@
 """Lists a run's images, from folders or manifests, with the `data` settings applied."""
 
-import posixpath
-import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from histoline.components.data.inventory import Listing, find_class, training_classes
+from histoline.components.data.inventory import Listing, Survey, find_class, training_classes
 from histoline.components.data.layout import list_folder
+from histoline.components.data.levels import FoldersAreSlidesError, NoClassesError
 from histoline.components.data.manifest import list_manifest
-from histoline.components.data.sheets import SUFFIXES
+from histoline.components.data.patients import PATTERN, join_patients
+from histoline.components.data.sheets import is_manifest
+from histoline.components.data.side_tables import (
+    advice_on_labels,
+    only_manifest,
+    require_nothing_ignored,
+)
 from histoline.components.data.spelling import refuse_misspelt_classes, with_one_spelling
 from histoline.components.data.storage import absolute
 from histoline.components.settings import SourceSettings, Task
@@ -17,59 +22,74 @@ from histoline.imaging.errors import InputError
 def list_images(
     data: str, settings: SourceSettings, task: Task | None = None, known_classes: Sequence[str] = ()
 ) -> list[Listing]:
+    return survey_images(data, settings, task, known_classes).images
+
+
+def survey_images(
+    data: str, settings: SourceSettings, task: Task | None = None, known_classes: Sequence[str] = ()
+) -> Survey:
     """`known_classes` are the served model's, whose spelling wins."""
-    images = _list_source(absolute(data), settings, settings.folders)
+    data, named = absolute(data), [*known_classes, *settings.label_map]
+    surveys = [_survey(data, settings, named, settings.folders)]
+    images = surveys[0].images
     if settings.group_pattern:
-        images = _grouped_by(settings.group_pattern, images, required=True)
+        _require_pattern(images)
+    elif images[0].row is None and not settings.folders:
+        require_nothing_ignored(data, join_patients(images))
     if settings.test:
-        images += _external_test(settings.test, images, settings)
+        surveys.append(_survey(settings.test, settings, named))
+        images = images + _external_test(surveys[1].images, images, settings)
+    images = join_patients(images)
     if task == "subtype":
         images = _labelled_by_subtype(images)
     images = _at_magnifications(settings.magnifications, _mapped(settings.label_map, images))
     images = with_one_spelling(images, known_classes)
     refuse_misspelt_classes(images, confirmed=[*known_classes, *settings.label_map.values()])
     _check_classes(data, images, task)
-    return sorted(images, key=lambda image: image.path)
+    return Survey(
+        sorted(images, key=lambda image: image.path),
+        [each for survey in surveys for each in survey.left_out],
+        [each for survey in surveys for each in survey.remarks],
+    )
 
 
-def _list_source(
-    location: str, settings: SourceSettings, levels: Sequence[str] = ()
+def _survey(
+    location: str, settings: SourceSettings, classes: Collection[str], levels: Sequence[str] = ()
+) -> Survey:
+    chosen = {str(role): name for role, name in settings.columns.items()}
+    if is_manifest(location):
+        return list_manifest(location, chosen, settings.group_pattern, classes)
+    try:
+        survey = list_folder(location, levels, settings.group_pattern)
+    except FoldersAreSlidesError as error:
+        raise InputError(
+            f"{error}\n{advice_on_labels(location)}\nIf the folders are the classes after all, "
+            "pass --set data.folders=label."
+        ) from error
+    except NoClassesError as error:
+        if listed := only_manifest(location, settings.group_pattern):
+            return listed
+        raise InputError(f"{error}\n{advice_on_labels(location)}") from error
+    is_one_folder = len({image.label for image in survey.images}) == 1
+    return (is_one_folder and only_manifest(location, settings.group_pattern)) or survey
+
+
+def _external_test(
+    images: list[Listing], own: list[Listing], settings: SourceSettings
 ) -> list[Listing]:
-    if location.lower().endswith(SUFFIXES):
-        return list_manifest(location, {str(role): name for role, name in settings.columns.items()})
-    return list_folder(location, levels)
-
-
-def _external_test(location: str, own: list[Listing], settings: SourceSettings) -> list[Listing]:
     if any(image.split == "test" for image in own):
         raise InputError("data.test is set, but the data names a test split of its own")
-    images = _list_source(location, settings)
-    if settings.group_pattern:
-        # Another lab names its files in its own way.
-        images = _grouped_by(settings.group_pattern, images, required=False)
     if twice := sorted({i.location for i in images} & {i.location for i in own}):
         raise InputError.listing("These are both in the data and in data.test:", twice)
     if settings.test_has_own_ids:
-        images = [image.changed(group=image.group and f"test {image.group}") for image in images]
+        images = [i.changed(ids=tuple((k, f"test {v}") for k, v in i.ids)) for i in images]
     return [i.changed(path=i.location, split="test", is_external=True) for i in images]
 
 
-def group_in(pattern: str, path: str) -> str | None:
-    """The pattern reads the file's name, or the whole path if it has a slash."""
-    match = re.search(pattern, path if "/" in pattern else posixpath.basename(path))
-    return match and match.groupdict().get("group", match[min(1, match.re.groups)])
-
-
-def _grouped_by(pattern: str, images: list[Listing], *, required: bool) -> list[Listing]:
-    grouped, unmatched = [], []
-    for image in images:
-        group = group_in(pattern, image.path)
-        grouped.append(image.changed(group=group, grouped_by=None) if group else image)
-        if not group:
-            unmatched.append(image.path)
-    if required and unmatched:
+def _require_pattern(images: list[Listing]) -> None:
+    """Not of data.test: another lab names its files in its own way."""
+    if unmatched := [image.path for image in images if PATTERN not in dict(image.ids)]:
         raise InputError.listing("data.group_pattern finds no patient in these:", unmatched)
-    return grouped
 
 
 def _labelled_by_subtype(images: list[Listing]) -> list[Listing]:

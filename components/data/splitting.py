@@ -5,7 +5,8 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from histoline.components.data.balancing import UNPLACED, Floats, balance, share_out
+from histoline.components.data.balancing import balance, share_out
+from histoline.components.data.covering import Floats
 from histoline.components.data.inventory import SPLITS, ImageRecord, Split
 from histoline.components.data.ledger import Ledger
 from histoline.imaging.errors import InputError
@@ -32,7 +33,8 @@ def assign_splits(
         open_splits = [split for split in open_splits if split != "test"]
     pool = [n for n, side in enumerate(sides) if side is None or (missing and side == "train")]
     pooled = [images[n] for n in pool]
-    kept = _kept_sides(pooled, open_splits, ledger)
+    former = ledger.former_sides([*images, *set_aside])
+    kept = _kept_sides(pooled, [former[n] for n in pool], open_splits)
     drawn = _draw(pooled, _numbered([units[n] for n in pool]), kept, open_splits, ledger)
     for index, split in zip(pool, drawn, strict=True):
         sides[index] = split
@@ -65,36 +67,39 @@ def assign_folds(
 
 
 def _kept_sides(
-    pool: list[ImageRecord], open_splits: list[Split], ledger: Ledger
-) -> list[Split | None]:
-    otherwise: Split | None = "train" if any(image.split is None for image in pool) else None
+    pool: list[ImageRecord], former: list[set[Split]], open_splits: list[Split]
+) -> list[set[Split]]:
+    """Each image's side; none for a new one; or two, where two patients have turned out as one."""
+    otherwise: set[Split] = {"train"} if any(image.split is None for image in pool) else set()
     return [
-        side if image.split is None or side in open_splits else otherwise
-        for image in pool
-        for side in [ledger.side_of(image)]
+        sides if image.split is None else sides & set(open_splits) or otherwise
+        for image, sides in zip(pool, former, strict=True)
     ]
 
 
 def _draw(
     images: list[ImageRecord],
     units: list[int],
-    kept: list[Split | None],
+    kept: list[set[Split]],
     open_splits: list[Split],
     ledger: Ledger,
 ) -> list[Split]:
     if not images:
         return []
-    # A renamed patient is still known by their images.
+    settled = [min(sides) if len(sides) == 1 else None for sides in kept]
+    # A new patient follows the earlier image that one of theirs is a copy of.
     hints = [
-        side or (ledger.digests.get(image.digest) if image.split is None else None)
-        for side, image in zip(kept, images, strict=True)
+        side or (None if sides or image.split else ledger.digests.get(image.digest))
+        for side, sides, image in zip(settled, kept, images, strict=True)
     ]
-    fixed = np.full(max(units) + 1, UNPLACED)
+    former = np.zeros((max(units) + 1, len(SPLITS)), bool)
+    for unit, sides in zip(units, kept, strict=True):
+        former[unit, list(map(SPLITS.index, sides))] = True
     for unit, side in _first_sides(zip(units, hints, strict=True)).items():
-        fixed[unit] = SPLITS.index(side)
+        former[unit] = [side == split for split in SPLITS]
     fractions = np.array(ledger.settings.fractions) * np.isin(SPLITS, open_splits)
-    places = balance(*_strata(images, units), fractions, fixed, ledger.settings.seed)
-    return [side or SPLITS[places[unit]] for side, unit in zip(kept, units, strict=True)]
+    places = balance(*_strata(images, units), fractions, former, ledger.settings.seed)
+    return [side or SPLITS[places[unit]] for side, unit in zip(settled, units, strict=True)]
 
 
 def _strata(images: Sequence[ImageRecord], units: list[int]) -> tuple[Floats, Floats]:

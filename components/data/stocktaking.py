@@ -1,11 +1,19 @@
 """From inspected images to a run's inventory: which are used, in which split, and which not."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from histoline.components.data.copies import conflicting_labels, identify_copies
 from histoline.components.data.inspection import Inspected
-from histoline.components.data.inventory import SPLITS, ImageRecord, Inventory, LeftOut, Split
+from histoline.components.data.inventory import (
+    SPLITS,
+    ImageRecord,
+    Inventory,
+    LeftOut,
+    Split,
+    Survey,
+)
 from histoline.components.data.ledger import FRESH_START, Ledger
+from histoline.components.data.sifting import Sifted, sift
 from histoline.components.data.splitting import assign_folds, assign_splits
 from histoline.imaging.errors import InputError
 
@@ -19,50 +27,36 @@ def require_readable(results: Iterable[Inspected | LeftOut]) -> None:
         )
 
 
-def take_stock(results: Sequence[Inspected | LeftOut], ledger: Ledger) -> Inventory:
-    return _inventory(*_sift(results), ledger)
-
-
-def take_folds(
-    results: Sequence[Inspected | LeftOut], ledger: Ledger, count: int
-) -> list[Inventory]:
-    """Each image is tested in one of these. The other folds give its training and validation."""
-    usable, doubtful, left_out = _sift(results)
-    if any(image.split for image in usable):
-        raise InputError("This data names its own splits or test set, so it cannot have folds")
-    folds = assign_folds(usable, ledger, doubtful, count)
-    return [_inventory(images, doubtful, left_out, ledger) for images in folds]
-
-
-def _sift(
-    results: Sequence[Inspected | LeftOut],
-) -> tuple[list[ImageRecord], list[ImageRecord], list[LeftOut]]:
-    """The usable images, those whose copies have other labels, and why any image is not used."""
-    readable = sorted((r for r in results if isinstance(r, Inspected)), key=lambda r: r.image.path)
-    images = identify_copies(readable)
-    conflicts = conflicting_labels(images)
-    doubtful = {each.path for each in conflicts}
-    return (
-        [image for image in images if image.path not in doubtful],
-        [image for image in images if image.path in doubtful],
-        [each for each in results if isinstance(each, LeftOut)] + conflicts,
-    )
-
-
-def _inventory(
-    usable: list[ImageRecord], doubtful: list[ImageRecord], left_out: list[LeftOut], ledger: Ledger
+def take_stock(
+    results: Sequence[Inspected | LeftOut], ledger: Ledger, survey: Survey | None = None
 ) -> Inventory:
-    assigned = assign_splits(usable, ledger, doubtful)
+    return draw_split(sift(results, ledger.settings.by, survey), ledger)
+
+
+def draw_split(sifted: Sifted, ledger: Ledger) -> Inventory:
+    usable = sifted.usable
+    assigned = assign_splits(usable, ledger, sifted.doubtful)
     stranded = _stranded_copies(usable, assigned)
     dropped = {each.path for each in stranded}
+    former = zip(usable, ledger.former_sides([*usable, *sifted.doubtful]), strict=False)
     inventory = Inventory(
         images=[image for image in assigned if image.path not in dropped],
         split_by=ledger.settings.by,
         given_splits=[s for s in SPLITS if any(image.split == s for image in usable)],
-        left_out=sorted(left_out + stranded, key=lambda each: each.path),
+        left_out=sorted(sifted.left_out + stranded, key=lambda each: each.path),
+        remarks=sifted.remarks,
+        straddled=sorted({str(image.group) for image, sides in former if len(sides) > 1}),
     )
     _require_enough(inventory, ledger)
     return inventory
+
+
+def draw_folds(sifted: Sifted, ledger: Ledger, count: int) -> list[Inventory]:
+    """Each image is tested in one of these. The other folds give its training and validation."""
+    if any(image.split for image in sifted.usable):
+        raise InputError("This data names its own splits or test set, so it cannot have folds")
+    folds = assign_folds(sifted.usable, ledger, sifted.doubtful, count)
+    return [draw_split(replace(sifted, usable=images), ledger) for images in folds]
 
 
 def _stranded_copies(listed: list[ImageRecord], assigned: list[ImageRecord]) -> list[LeftOut]:

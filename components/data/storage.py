@@ -53,6 +53,16 @@ def list_image_paths(folder: str) -> list[str]:
     return [os.fspath(path).removeprefix(f"{folder}/") for path in find_images(Path(folder))]
 
 
+def list_files(folder: str) -> list[str]:
+    """The names of the files in `folder` itself. None where it cannot be listed."""
+    try:
+        if is_url(folder):
+            return sorted(posixpath.basename(file.path) for file in _match(folder, "/*"))
+        return sorted(entry.name for entry in os.scandir(folder) if entry.is_file())
+    except (OSError, InputError):
+        return []
+
+
 def read_bytes(location: str) -> bytes:
     """An error gives the cause alone, for the caller to say which file or row it is about."""
     if not is_url(location):

@@ -1,12 +1,13 @@
 """The served model as a baseline: which one it is, and where it can be scored fairly."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import BaseModel
 from tfx.orchestration.portable.data_types import ExecutionInfo
 
 from histoline.components.artifacts import saved_model_in
-from histoline.components.data.inventory import ImageRecord, Inventory
+from histoline.components.data.inventory import ImageRecord, Inventory, id_key
 from histoline.serving.model_info import ModelInfo
 from histoline.serving.rollback import withdrawn_as
 from histoline.serving.versions import served_version
@@ -40,10 +41,16 @@ def withdrawn_from(candidate: Path, serving_dir: Path) -> str | None:
     return None if is_served else withdrawn_as(candidate, serving_dir)
 
 
-def unseen_test_images(inventory: Inventory, seen: set[str]) -> list[ImageRecord]:
-    """A model scored on patients that it trained on would beat every honest successor."""
+def unseen_test_images(
+    inventory: Inventory, seen: set[str], also: Iterable[str] = ()
+) -> list[ImageRecord]:
+    """A model scored on patients that it trained on would beat every honest successor.
+
+    `seen` are images' digests, and `also` are further patients.
+    """
     known = [image for image in inventory.images if image.identity and image.digest in seen]
     copies = {image.identity for image in known}
     groups = {i.group_key for i in known if i.group and inventory.split_by == "group"}
+    groups |= set(map(id_key, also))
     test = inventory.split("test")
     return [i for i in test if i.identity not in copies and i.group_key not in groups]

@@ -69,7 +69,8 @@ def BaselineEvaluator(
         baseline.version, baseline.classes = rival.name, ModelInfo.read(rival).classes
         if baseline.classes == table.classes:
             results = analyse(beam_pipeline, rival, examples, table, None, [()], evaluation.uri)
-            unseen = unseen_test_images(table, set((rival / SEEN_FILE).read_text().split()))
+            seen = set((rival / SEEN_FILE).read_text().split())
+            unseen = unseen_test_images(table, seen, table.straddled)
             baseline.predicted = {image.path: results.predicted(image) for image in unseen}
     save(baseline, evaluation)
     progress.summarise(f"version {baseline.version}" if rival else "none to compare with")

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from tfx.orchestration.portable.data_types import ExecutionInfo
 from tfx.types.standard_artifacts import ModelBlessing, ModelEvaluation
 
 from histoline.components.annotations import InputArtifact, OutputArtifact, Parameter
@@ -9,26 +10,36 @@ from histoline.components.artifacts import Findings, load, save
 from histoline.components.data.inventory import Inventory
 from histoline.components.evaluation.baseline import Baseline
 from histoline.components.evaluation.results import Evaluation
+from histoline.components.evaluation.selection import Selection
 from histoline.components.evaluation.verdict import judge
 from histoline.components.settings import GateSettings
 from histoline.components.step import step
 from histoline.imaging import progress
 
 
-@step()
+def _sweeps(execution: ExecutionInfo) -> str:
+    selection = execution.exec_properties.get("selection", "{}")
+    return Selection.model_validate_json(selection).fingerprint()
+
+
+@step(watches=_sweeps)
 def ModelGate(
     inventory: InputArtifact[Findings],
     evaluation: InputArtifact[ModelEvaluation],
     baseline: InputArtifact[ModelEvaluation],
     blessing: OutputArtifact[ModelBlessing],
     gate: Parameter[str],
+    selection: Parameter[str] = "{}",
 ) -> None:
+    table = load(Inventory, inventory)
     verdict = judge(
-        load(Inventory, inventory),
+        table,
         load(Evaluation, evaluation),
         load(Baseline, baseline),
         GateSettings.model_validate_json(gate),
     )
+    spoilt = list(Selection.model_validate_json(selection).notes(table))
+    verdict.notes, verdict.chosen_on_test = spoilt + verdict.notes, bool(spoilt)
     save(verdict, blessing)
     blessing.set_int_custom_property("blessed", int(verdict.blessed))
     Path(blessing.uri, "BLESSED" if verdict.blessed else "NOT_BLESSED").touch()

@@ -60,8 +60,9 @@ def review_notes(inventory: Inventory, results: Evaluation) -> Iterator[str]:
 def coverage_notes(inventory: Inventory, results: Evaluation, baseline: Baseline) -> Iterator[str]:
     if untested := inventory.untested_classes:
         yield f"Not tested, for want of test images: {', '.join(untested)}."
+    yield from inventory.notes()
     if inventory.left_out:
-        yield f"{len(inventory.left_out):,} images were left out; left_out.csv says why."
+        yield f"Left out, as left_out.csv lists: {'; '.join(inventory.describe_left_out(3))}."
     if baseline.version and baseline.classes != results.classes:
         yield f"Not compared with served version {baseline.version}, which has other classes."
     if len(results.classes) == 2 and results.positive_class is None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from histoline.components.data.inventory import COLUMN_PREFIX, Listing
-from histoline.components.data.manifest import column_name
+from histoline.components.data.tables import column_name
 from histoline.imaging.errors import InputError
 
 OVERALL = "overall"

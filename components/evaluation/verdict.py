@@ -38,6 +38,7 @@ class Verdict(BaseModel):
     notes: list[str]
     untested_classes: list[str]
     test_too_small: bool
+    chosen_on_test: bool = False  # A sweep chose the settings on some of the test patients.
     baseline_version: str | None
     withdrawn_version: str | None = None
     comparisons: list[Comparison]

@@ -15,11 +15,11 @@ from histoline.components.data.ledger import Ledger
 from histoline.components.data.schema import require_schema
 from histoline.components.data.stocktaking import require_readable, take_stock
 from histoline.imaging import progress
-from histoline.imaging.errors import InputError
+from histoline.imaging.errors import LISTED_AT_MOST, InputError
 from histoline.imaging.parallel import map_in_threads
 from histoline.pipeline.config import Config
 from histoline.pipeline.display import Display, printable
-from histoline.pipeline.preflight import check_against_data, check_against_workspace, list_for
+from histoline.pipeline.preflight import check_against_data, check_against_workspace, survey_for
 from histoline.pipeline.workspace import Workspace
 
 VALUES_SHOWN = 8
@@ -29,7 +29,8 @@ def inspect_data(data: str, out: Path | None, config: Config, display: Display) 
     """With `out`, the split is the one that this workspace would make. Nothing is written."""
     display.log_to()
     workspace = Workspace(out.resolve()) if out else None
-    listings = list_for(data, config, workspace)
+    survey = survey_for(data, config, workspace)
+    listings = survey.images
     _show_listings(listings, display)
     problems: list[str] = []
     ledger = Ledger(settings=config.split)
@@ -50,7 +51,7 @@ def inspect_data(data: str, out: Path | None, config: Config, display: Display) 
         with _noting(problems):
             require_readable(results)
     with _noting(problems):
-        inventory = take_stock(results, ledger)
+        inventory = take_stock(results, ledger, survey)
         _show_inventory(inventory, display)
         with _noting(problems):
             require_schema(inventory)
@@ -106,10 +107,15 @@ def _show_inventory(inventory: Inventory, display: Display) -> None:
     display.say()
     display.out.print(table)
     display.say(f"\n{inventory.describe_protocol()}")
+    for note in inventory.notes():
+        display.say(note, "yellow")
     if untested := inventory.untested_classes:
         display.say(f"Would not be tested: {', '.join(untested)}", "yellow")
     if copies := inventory.copy_count:
         display.say(f"{copies:,} images are copies, or near copies, of others.", "yellow")
     if inventory.left_out:
-        lines = list(map(str, inventory.left_out))
-        display.say(str(InputError.listing(f"Left out ({len(lines):,}):", lines)), "yellow")
+        lines = [
+            f"Left out ({len(inventory.left_out):,}):",
+            *inventory.describe_left_out(LISTED_AT_MOST),
+        ]
+        display.say("\n  ".join(lines), "yellow")

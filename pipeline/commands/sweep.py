@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from histoline.components.data.inventory import Inventory
+from histoline.components.data.ledger import Ledger
+from histoline.imaging.atomic import write_atomically
 from histoline.imaging.errors import InputError
 from histoline.pipeline.cluster import leading, takes_orders
 from histoline.pipeline.commands.runs import show_board
@@ -15,6 +18,7 @@ from histoline.pipeline.preflight import check_apart
 from histoline.pipeline.sweeps.board import board_of
 from histoline.pipeline.sweeps.plan import Planned, plan_sweep
 from histoline.pipeline.sweeps.records import RESULT_FILE, Entry, Index, Result
+from histoline.pipeline.sweeps.reserve import has_reserve, note_on
 from histoline.pipeline.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -53,7 +57,8 @@ def _run_all(
 ) -> list[Exception]:
     from histoline.pipeline.sweeps.examples import Examples
 
-    file, examples, faults = workspace.sweeps / f"{index.name}.json", Examples(), []
+    file, examples, faults = workspace.sweeps / f"{index.name}.json", Examples(workspace), []
+    record, seed_count = workspace.swept / file.name, len({run.seed for run in planned})
     _carry_over(file, index)
     # A run that took the whole process down, for want of memory perhaps, goes last.
     pairs = zip(planned, index.entries, strict=True)
@@ -64,7 +69,8 @@ def _run_all(
         try:
             with display.step(f"Run {number} of {len(queue)}") as line:
                 line.summary = f"{run.column}; {run.row}; seed {run.seed}"
-                entry.folder, result = _result(run, examples, workspace)
+                folder, result, inventories = _result(run, examples, workspace, record)
+                entry.folder, entry.note = folder, note_on(inventories, seed_count)
                 line.summary += f": {result.validation_balanced_accuracy:.1%} in validation"
             entry.error = None
         except Exception as error:
@@ -79,21 +85,33 @@ def _run_all(
     return faults
 
 
-def _result(run: Planned, examples: "Examples", workspace: Workspace) -> tuple[str, Result]:
+def _result(
+    run: Planned, examples: "Examples", workspace: Workspace, record: Path
+) -> tuple[str, Result, list[Inventory]]:
+    from histoline.components.evaluation.selection import record_use
     from histoline.pipeline.sweeps.trial import run_trial, trial_key
     from histoline.trainer.cache import Cache
 
-    if isinstance(run.config, InputError):
-        raise run.config
-    inventories = examples.inventories(run.data, run.config, run.folds)
-    folder = workspace.sweeps / "runs" / trial_key(run.config, inventories)
+    if isinstance(config := run.config, InputError):
+        raise config
+    inventories = examples.inventories(run.data, config, run.folds)
+    record_use(record, config, inventories)
+    folder = workspace.sweeps / "runs" / trial_key(config, inventories)
+    ledgers = examples.ledgers(config.serving.name) if has_reserve(inventories[0]) else []
+    to_push = _to_push(config, record, ledgers).to_yaml(run.data)
+    write_atomically(folder / "config.yaml", to_push.encode(), durable=False)
     if (folder / RESULT_FILE).exists():
         result = Result.model_validate_json((folder / RESULT_FILE).read_bytes())
     else:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "config.yaml").write_text(run.config.to_yaml(run.data), encoding="utf-8")
-        result = run_trial(run.config, inventories, Cache(workspace.cache), folder)
-    return str(folder.relative_to(workspace.root)), result
+        result = run_trial(config, inventories, Cache(workspace.cache), folder)
+    return str(folder.relative_to(workspace.root)), result, inventories
+
+
+def _to_push(config: Config, record: Path, ledgers: list[Ledger]) -> Config:
+    """With where it was chosen, and with the workspace's own split, which a run there needs."""
+    split = next((e.settings for e in ledgers if e.settings.by == config.split.by), config.split)
+    evaluation = config.evaluation.model_copy(update={"chosen_on": str(record)})
+    return config.model_copy(update={"split": split, "evaluation": evaluation})
 
 
 def _carry_over(file: Path, index: Index) -> None:
@@ -102,7 +120,7 @@ def _carry_over(file: Path, index: Index) -> None:
         earlier = {_identity(entry): entry for entry in Index.read(file).entries}
         for entry in index.entries:
             if known := earlier.get(_identity(entry)):
-                entry.folder, entry.error = known.folder, known.error
+                entry.folder, entry.error, entry.note = known.folder, known.error, known.note
 
 
 def _identity(entry: Entry) -> tuple[str, str, int]:

@@ -81,6 +81,7 @@ class Board:
     weights: dict[str, float]  # By column.
     rows: list[Row]
     unfinished: list[Entry]
+    notes: dict[str, str] = field(default_factory=dict)  # By column.
 
     def protocol(self, column: str) -> str:
         return self._any_cell(column).results[0].protocol_note
@@ -94,6 +95,15 @@ class Board:
 
     @property
     def verdict(self) -> str:
+        sentences = [self._lead]
+        for note in dict.fromkeys(self.notes.values()):
+            columns = [column for column, own in self.notes.items() if own == note]
+            is_of_all = len(columns) == len(self.weights)
+            sentences.append(note if is_of_all else f"{'; '.join(columns)}: {note}")
+        return " ".join(sentences)
+
+    @property
+    def _lead(self) -> str:
         ranked = [row for row in self.rows if row.rank]
         if len(ranked) < 2:
             return "There are no two complete rows to compare."
@@ -119,7 +129,8 @@ def board_of(index: Index, root: Path, known: dict[str, Result] | None = None) -
     ranked = _ranked(list(rows.values()), weights)
     others = [row for row in rows.values() if not row.rank]
     unfinished = [entry for entry in index.entries if not entry.folder]
-    return Board(index.name, index.folds, weights, ranked + others, unfinished)
+    notes = {entry.column: entry.note for entry in index.entries if entry.folder and entry.note}
+    return Board(index.name, index.folds, weights, ranked + others, unfinished, notes)
 
 
 def _ranked(rows: list[Row], weights: dict[str, float]) -> list[Row]:

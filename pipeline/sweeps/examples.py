@@ -4,54 +4,74 @@ import functools
 from collections.abc import Iterator
 
 from histoline.components.data.inspection import Inspected, encoded_for_model, inspect_image
-from histoline.components.data.inventory import Inventory, LeftOut, Listing, Split
+from histoline.components.data.inventory import Inventory, LeftOut, Listing, Split, Survey
 from histoline.components.data.leaks import require_no_leaks
 from histoline.components.data.ledger import Ledger
 from histoline.components.data.schema import require_schema
-from histoline.components.data.sources import list_images
-from histoline.components.data.stocktaking import require_readable, take_folds, take_stock
+from histoline.components.data.sifting import sift
+from histoline.components.data.sources import survey_images
+from histoline.components.data.stocktaking import draw_folds, draw_split, require_readable
 from histoline.components.settings import DataSettings, SplitSettings, Task
 from histoline.imaging import progress
+from histoline.imaging.errors import InputError
 from histoline.imaging.parallel import map_in_threads
 from histoline.pipeline.config import Config
+from histoline.pipeline.sweeps.reserve import ledgers_of, without_test_patients
+from histoline.pipeline.workspace import Workspace
 from histoline.trainer.samples import Sample
 
 
 class Examples:
-    def __init__(self) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         self._by_location: dict[str, Inspected | LeftOut] = {}
+        self.ledgers = functools.cache(functools.partial(ledgers_of, workspace))
         # A sweep ends one data set's runs before it starts on the next.
         self._inspected = functools.lru_cache(1)(self._inspect)
         self._inventories = functools.lru_cache(16)(self._split)
 
     def inventories(self, data: str, config: Config, folds: int | None) -> list[Inventory]:
         """One for each fold. Without folds, the split that a run in a new workspace draws."""
-        source = config.data.model_dump_json()
-        return self._inventories(data, source, config.task, config.split, folds)
+        source, name = config.data.model_dump_json(), config.serving.name
+        return self._inventories(data, source, config.task, config.split, folds, name)
 
     def _split(
-        self, data: str, source: str, task: Task | None, split: SplitSettings, folds: int | None
+        self,
+        data: str,
+        source: str,
+        task: Task | None,
+        split: SplitSettings,
+        folds: int | None,
+        name: str,
     ) -> list[Inventory]:
-        results, ledger = self._inspected(data, source, task), Ledger(settings=split)
-        plain = take_stock(results, ledger)
+        results, survey = self._inspected(data, source, task)
+        everything, ledger = sift(results, split.by, survey), Ledger(settings=split)
+        sifted = without_test_patients(everything, self.ledgers(name))
+        try:
+            plain = draw_split(sifted, ledger)
+            inventories = draw_folds(sifted, ledger, folds) if folds else [plain]
+        except InputError as error:
+            if len(sifted.usable) == len(everything.usable):
+                raise
+            raise InputError(f"Without this workspace's test patients: {error}") from error
         require_schema(plain)
-        inventories = take_folds(results, ledger, folds) if folds else [plain]
         for inventory in inventories:
             require_no_leaks(inventory)
         return inventories
 
-    def _inspect(self, data: str, source: str, task: Task | None) -> list[Inspected | LeftOut]:
+    def _inspect(
+        self, data: str, source: str, task: Task | None
+    ) -> tuple[list[Inspected | LeftOut], Survey]:
         settings = DataSettings.model_validate_json(source)
-        listings = list_images(data, settings, task)
-        new = [each for each in listings if each.location not in self._by_location]
+        survey = survey_images(data, settings, task)
+        new = [each for each in survey.images if each.location not in self._by_location]
         progress.expect(len(new), "images checked")
         for listing, result in zip(new, map_in_threads(inspect_image, new), strict=True):
             self._by_location[listing.location] = result
             progress.advance()
-        results = [_as_listed(self._by_location[each.location], each) for each in listings]
+        results = [_as_listed(self._by_location[each.location], each) for each in survey.images]
         if not settings.skip_unreadable:
             require_readable(results)
-        return results
+        return results, survey
 
 
 def samples_of(inventory: Inventory, split: Split) -> Iterator[Sample]:

@@ -36,6 +36,7 @@ class Entry(BaseModel):
     data: str
     folder: str | None = None  # Within the workspace. None until the run has a result.
     error: str | None = None
+    note: str | None = None  # What its test figure is worth.
 
 
 class Index(BaseModel):

@@ -1,0 +1,169 @@
+"""Tables that lie beside a folder's images, and may hold their labels, patients or split."""
+
+import contextlib
+import posixpath
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+
+from histoline.components.data.inventory import Listing, Survey
+from histoline.components.data.manifest import list_manifest
+from histoline.components.data.names import read_split
+from histoline.components.data.patients import kind_of
+from histoline.components.data.sheets import is_manifest
+from histoline.components.data.split_columns import has_split
+from histoline.components.data.storage import join, list_files, list_image_paths
+from histoline.components.data.tables import Table, fill, read_any_table
+from histoline.imaging.errors import InputError
+from histoline.serving.spreadsheet import MISSING
+
+MOST_TABLES, MOST_CLASSES = 20, 20
+
+
+def tables_in(folder: str) -> list[str]:
+    names = (name for name in list_files(folder) if is_manifest(name))
+    return [join(folder, name) for name in names if name[0] not in ".~"][:MOST_TABLES]
+
+
+def advice_on_labels(root: str) -> str:
+    """For a folder that gives no classes: the command that reads them from a table."""
+    paths = list_image_paths(root)
+    for location, table in _readable([*tables_in(root), *tables_in(posixpath.dirname(root))]):
+        inside = posixpath.relpath(root, posixpath.dirname(location))
+        settings = _settings(table, [posixpath.normpath(f"{inside}/{path}") for path in paths])
+        if settings is not None:
+            words = [word for setting in settings for word in ("--set", setting)]
+            return (
+                f"The labels seem to be in {posixpath.basename(location)}. To use them, give that "
+                f"file in place of the folder: {shlex.join([location, *words])}"
+            )
+    return "To label whole folders, give a CSV file with the columns slide and label."
+
+
+def only_manifest(root: str, pattern: str | None) -> Survey | None:
+    """The one table in `root` that lists labelled images, if there is just one."""
+    found = {}
+    for location in tables_in(root):
+        with contextlib.suppress(InputError):
+            found[posixpath.basename(location)] = list_manifest(location, {}, pattern)
+    if len(found) > 1:
+        raise InputError(f"{root} has no folders of classes. Give one of {', '.join(found)}.")
+    for name, survey in found.items():
+        return Survey(
+            survey.images, survey.left_out, [f"The labels are from {name}.", *survey.remarks]
+        )
+    return None
+
+
+def require_nothing_ignored(root: str, images: Sequence[Listing]) -> None:
+    """A table may know the split, or the patients, better than the folders do."""
+    locations, has_splits = tables_in(root), any(image.split for image in images)
+    lists = {split: each for each in locations if (split := _split_in_name(each))}
+    if len(lists) > 1 and "train" in lists and not has_splits:
+        raise InputError(
+            f"{' and '.join(map(posixpath.basename, lists.values()))} seem to give a split that "
+            f"the folders in {root} do not. Give the training list in place of the folder, with "
+            "--set data.test=THE_TEST_LIST; or pass --set data.folders=label to go by the folders."
+        )
+    for location, table in _readable(locations):
+        rows = _rows_of([image.path for image in images], table)
+        gives = {
+            "a split": rows and not has_splits and has_split(table),
+            "patients": _joins_patients(images, rows),
+            "classes": _divides_classes(images, rows, table),
+        }
+        if given := [name for name, is_given in gives.items() if is_given]:
+            label = "" if "label" in table.roles else ", with a column `label`"
+            raise InputError(
+                f"{location} gives {' and '.join(given)} that the folders do not. Give that file "
+                f"in place of the folder{label}; or pass --set data.folders=label to go by the "
+                "folders alone."
+            )
+
+
+def _readable(locations: list[str]) -> Iterator[tuple[str, Table]]:
+    for location in locations:
+        try:
+            table = read_any_table(location)
+        except InputError:
+            continue  # Any file may lie there.
+        if table and table.rows:
+            yield location, table
+
+
+def _split_in_name(location: str) -> str | None:
+    splits = set(map(read_split, re.split("[-_. ]", posixpath.basename(location)))) - {None}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def _cells(table: Table) -> list[dict[str, str]]:
+    return [dict(zip(table.headings, cells, strict=False)) for _, cells in table.rows]
+
+
+def _rows_of(paths: Sequence[str], table: Table) -> dict[str, dict[str, str]]:
+    """By path, the row that names the file or its folder. Empty unless most have one."""
+    rows = _cells(table)
+    for heading in filter(lambda h: f"{{{h}}}" == table.path or kind_of(h), table.headings):
+        by_name = {posixpath.normpath(row.get(heading, "").replace("\\", "/")): row for row in rows}
+        found = {
+            path: by_name[name]
+            for path in paths
+            for name in (*path.split("/"), PurePosixPath(path).stem, path)
+            if name in by_name
+        }
+        if 2 * len(found) > len(paths):
+            return found
+    return {}
+
+
+def _joins_patients(images: Sequence[Listing], rows: dict[str, dict[str, str]]) -> bool:
+    groups = defaultdict(set)
+    for image in images:
+        for heading, value in rows.get(image.path, {}).items():
+            if kind_of(heading) not in (None, "group") and value not in MISSING:
+                groups[heading, value].add(image.group or f"/{image.path}")
+    return any(len(each) > 1 for each in groups.values())
+
+
+def _divides_classes(
+    images: Sequence[Listing], rows: dict[str, dict[str, str]], table: Table
+) -> bool:
+    """A slide's diagnosis is not its tiles' class, so only a row for each file counts."""
+    if "label" not in table.roles or kind_of(table.path_headings[0]):
+        return False
+    pairs = {
+        (image.label, label.casefold())
+        for image in images
+        if (label := rows.get(image.path, {}).get(table.roles["label"], "")) not in MISSING
+    }
+    return len(pairs) > len({folder for folder, _ in pairs})
+
+
+def _settings(table: Table, paths: list[str]) -> list[str] | None:
+    """What the table needs to serve as a manifest. None if it is not about these images."""
+    pattern = None if _rows_of(paths, table) else _path_pattern(table, paths)
+    if pattern is None and not _rows_of(paths, table):
+        return None
+    settings = [f"data.columns.path=./{pattern}"] if pattern else []
+    if "label" not in table.roles:
+        spare = [
+            h for h in table.headings if h and not kind_of(h) and f"{{{h}}}" not in str(pattern)
+        ]
+        few = [h for h in spare if 1 < len(set(table.column(h))) <= MOST_CLASSES]
+        settings += [f"data.columns.label={few[0] if few else 'COLUMN'}"]
+    return settings
+
+
+def _path_pattern(table: Table, paths: list[str]) -> str | None:
+    """Reads `x_12` in a path as the column that starts with x, and checks that on the rows."""
+
+    def placeholder(match: re.Match[str]) -> str:
+        word = match[1].lower()
+        heading = next((h for h in table.headings if h.partition("_")[0] == word), None)
+        return f"{match[1]}{match[2]}{{{heading}}}" if heading else match[0]
+
+    pattern, known = re.sub(r"([A-Za-z]+)([-_=]?)\d+", placeholder, paths[0]), set(paths)
+    found = {path for row in _cells(table) if (path := fill(pattern, row)) in known}
+    return pattern if len(found) > max(1, len(table.rows) / 2) else None
