@@ -47,6 +47,8 @@ def test_added_cases_cost_only_their_own_features_and_move_nobody(lab):
     assert "000" in {row["group"] for row in first.table("splits.csv")}
     assert b"synthetic_" not in (first.versions[0] / STATISTICS_FILE).read_bytes()
 
+    ledger = (lab.out / "splits" / "histoline.json").read_bytes()
+
     # The new cases come from a duller scanner that is out of focus.
     for path, (_, case) in lab.rows.items():
         if int(case) >= 11:
@@ -55,6 +57,7 @@ def test_added_cases_cost_only_their_own_features_and_move_nobody(lab):
     second = lab.run()
     assert second.status == 0, second.output
     assert sides(first).items() < sides(second).items()
+    assert (lab.out / "splits" / "histoline.json").read_bytes() != ledger
     fitted = {path for path, side in sides(second).items() if side != "test"}
     assert f"{len(fitted - set(sides(first)))} of {len(fitted)} images were new" in second.output
     assert (
@@ -133,3 +136,18 @@ def test_beams_worker_processes_give_the_same_result_on_an_external_test_set(sma
         assert shared.table(name) == alone.table(name)
     for part in "overall", "slices", "model":
         assert shared.metrics[part] == alone.metrics[part]
+
+
+@pytest.mark.slow
+def test_a_run_that_is_refused_leaves_the_sides_as_they_were(lab):
+    first, ledger = lab.run(), lab.out / "splits" / "histoline.json"
+    before = ledger.read_bytes()
+    # The first image of each patient is named for testing, and the others for training.
+    lines = lab.manifest.read_text().splitlines()
+    rows = [f"{line};{'train' if n % 8 else 'test'}" for n, line in enumerate(lines[1:])]
+    lab.manifest.write_text("\n".join([f"{lines[0]};Partition", *rows]))
+    refused = run_pipeline(lab.manifest, lab.out)
+    assert (refused.status, ledger.read_bytes()) == (2, before)
+    assert "The splits leak" in refused.output
+    again = lab.run()
+    assert (sides(again), again.steps_run) == (sides(first), {"Pusher"})

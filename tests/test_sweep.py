@@ -95,6 +95,8 @@ def test_a_sweeps_run_is_what_the_pipeline_makes_of_its_config(swept, small_data
         assert [row["path"] for row in ours] == [row["path"] for row in theirs]
         both = [[float(row["p_lesion"]) for row in rows] for rows in (ours, theirs)]
         np.testing.assert_allclose(*both, atol=1e-4)
+    assert run.metrics["verdict"]["chosen_on_test"]  # The other seed validated on them.
+    assert "no untouched test set" in (run.folder / "report.html").read_text()
     listed = histoline("runs", tmp_path).stdout
     assert "model.head=logistic" in listed
     assert f"{100 * result(swept, entry)['validation_balanced_accuracy']:.1f} (" in listed
@@ -112,6 +114,7 @@ def test_folds_test_each_image_once_and_a_failing_run_stops_no_other(small_data,
     done = sweep(tmp_path, FOLDS, small_data)
     assert done.returncode == 2
     assert "2 of 3 runs failed" in done.stderr
+    assert "no untouched test set" in done.stdout
     no_weights, no_module, good = entries(tmp_path)
     assert "no pretrained weights" in no_weights["error"]
     assert "Could not import" in no_module["error"]
@@ -122,6 +125,20 @@ def test_folds_test_each_image_once_and_a_failing_run_stops_no_other(small_data,
         for name in ("lesion", "normal")
     ]
     assert result(tmp_path, good)["test"]["balanced_accuracy"] == pytest.approx(np.mean(recalls))
+
+
+@pytest.mark.slow
+def test_in_a_workspace_a_sweep_spares_the_test_patients(small_data, tmp_path):
+    first = run_pipeline(small_data, tmp_path / "out", "split.seed=4")
+    text = "data: DATA\nmodels: [quick]\ngrid: {model.min_side: [64, 80]}\nfolds: 3"
+    assert "test patients were left out" in sweep(tmp_path, text, small_data).stdout
+    folder = tmp_path / "out" / entries(tmp_path)[1]["folder"]
+    others = {row["group"] for row in first.table("splits.csv") if row["split"] != "test"}
+    for name in "predictions.csv", "validation.csv":
+        assert {row["group"] for row in read_csv(folder / name)} == others
+    run = run_pipeline(small_data, tmp_path / "out", model=["--config", folder / "config.yaml"])
+    assert run.table("splits.csv") == first.table("splits.csv")
+    assert (run.folder != first.folder, run.metrics["verdict"]["chosen_on_test"]) == (True, False)
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """The table of a run's images: what each one is, and which split it is in."""
 
+import functools
 import gzip
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -21,9 +22,15 @@ MASK = "a mask, not tissue"  # A reason to leave an image out.
 INVENTORY_FILE = "inventory.json.gz"  # In a run's folder.
 
 
+@functools.lru_cache(4096)
 def id_key(written: str) -> str:
     """One patient's key, though a spreadsheet has turned 007 into 7, or pandas into 7.0."""
     return written.casefold().removesuffix(".0").lstrip("0") or "0"
+
+
+@functools.lru_cache(4096)
+def kind_key(known_as: tuple[str, str]) -> str:
+    return f"{known_as[0]}:{id_key(known_as[1])}"
 
 
 class Listing(BaseModel, frozen=True):
@@ -50,7 +57,7 @@ class Listing(BaseModel, frozen=True):
 
     @property
     def id_keys(self) -> list[str]:
-        return [f"{kind}:{id_key(value)}" for kind, value in self.ids]
+        return list(map(kind_key, self.ids))
 
     def feature(self, name: str) -> str | int | None:
         if name.startswith(COLUMN_PREFIX):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from histoline.components.data.inventory import Listing, id_key
+from histoline.components.data.inventory import Listing, id_key, kind_key
 from histoline.components.data.names import CAMELYON16, read_name
 
 PATTERN, PATIENT, CASE, BARCODE, FOLDER = "pattern", "patient", "case", "barcode", "folder"
@@ -67,37 +67,39 @@ def identify(
         # Patient 7 in one column need not be patient 7 in another.
         name = source.kind if source.kind not in used or not source.origin else source.origin
         held = [(own, value) for own, value in zip(ids, source.values, strict=True) if value]
-        links = {(patients[_key(own[0])], id_key(value)) for own, value in held if own}
+        pairs = {(own[0], value) for own, value in held if own}
+        links = {(patients[kind_key(first)], id_key(value)) for first, value in pairs}
         if _is_category(source.kind, links, patients.n_subsets):
             remarks += _set_aside(source)
             continue
+        for value in {value for _, value in held}:
+            patients.add(kind_key((name, value)))
         for own, value in held:
             own += [(name, value)] * ((name, value) not in own)
-            patients.add(_key((name, value)))
-            patients.merge(_key(own[0]), _key((name, value)))
+        for first, value in {(own[0], value) for own, value in held}:
+            patients.merge(kind_key(first), kind_key((name, value)))
         used.add(source.kind)
         origins.append(source.origin)
     origin = " and ".join(filter(None, dict.fromkeys(origins))) or None
-    pairs = zip(images, ids, strict=True)
-    return [image.changed(ids=tuple(own), grouped_by=origin) for image, own in pairs], remarks
+    found = zip(images, ids, strict=True)
+    return [image.changed(ids=tuple(own), grouped_by=origin) for image, own in found], remarks
 
 
 def join_patients(images: list[Listing]) -> list[Listing]:
     """Gives one `group` to all the images that any id links, however indirectly."""
-    linked = DisjointSet()
-    for image in images:
-        for key in (keys := image.id_keys):
+    linked, distinct = DisjointSet(), {image.ids for image in images if image.ids}
+    for ids in distinct:
+        for key in map(kind_key, ids):
             linked.add(key)
-            linked.merge(keys[0], key)
-    roots = [linked[_key(image.ids[0])] if image.ids else None for image in images]
-    best: dict[str | None, set[tuple[str, str]]] = defaultdict(set)
-    for root, image in zip(roots, images, strict=True):
-        best[root].update(image.ids[:1])
-    names = {root: _names(own) for root, own in best.items()}
-    return [
-        image.changed(group=_group(image, names[root]) if root else None)
-        for root, image in zip(roots, images, strict=True)
-    ]
+            linked.merge(kind_key(ids[0]), key)
+    best = defaultdict(set)
+    for ids in distinct:
+        best[linked[kind_key(ids[0])]].add(ids[0])
+    groups = {}
+    for own in best.values():
+        names = _names(own)
+        groups |= {first: _group(first[1], names) for first in own}
+    return [image.changed(group=groups[image.ids[0]] if image.ids else None) for image in images]
 
 
 def without_patient(images: list[Listing]) -> list[Listing]:
@@ -169,10 +171,6 @@ def _set_aside(source: Ids) -> list[str]:
     return [f"Many patients share the values of {source.origin}, so they are not taken for ids."]
 
 
-def _key(known_as: tuple[str, str]) -> str:
-    return f"{known_as[0]}:{id_key(known_as[1])}"
-
-
 def _names(ids: set[tuple[str, str]]) -> dict[str, str]:
     """By key, the ids of the best kind that a group has."""
 
@@ -189,8 +187,8 @@ def _shown(value: str) -> str:
     return value if " " in value else _barcode(value) or value
 
 
-def _group(image: Listing, names: dict[str, str]) -> str:
-    own = _shown(image.ids[0][1])
+def _group(value: str, names: dict[str, str]) -> str:
+    own = _shown(value)
     if names.keys() == {id_key(own)}:
         return own  # Patient 007 stays 007.
     shown = list(itertools.islice(names.values(), NAMES_IN_A_GROUP))

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from histoline.components.data.inventory import Listing, Survey
 from histoline.components.data.manifest import list_manifest
 from histoline.components.data.names import read_split
-from histoline.components.data.patients import kind_of
+from histoline.components.data.patients import join_patients, kind_of
 from histoline.components.data.sheets import is_manifest
 from histoline.components.data.split_columns import has_split
 from histoline.components.data.storage import join, list_files, list_image_paths
@@ -57,7 +57,7 @@ def only_manifest(root: str, pattern: str | None) -> Survey | None:
     return None
 
 
-def require_nothing_ignored(root: str, images: Sequence[Listing]) -> None:
+def require_nothing_ignored(root: str, images: list[Listing]) -> None:
     """A table may know the split, or the patients, better than the folders do."""
     locations, has_splits = tables_in(root), any(image.split for image in images)
     lists = {split: each for each in locations if (split := _split_in_name(each))}
@@ -118,9 +118,9 @@ def _rows_of(paths: Sequence[str], table: Table) -> dict[str, dict[str, str]]:
     return {}
 
 
-def _joins_patients(images: Sequence[Listing], rows: dict[str, dict[str, str]]) -> bool:
+def _joins_patients(images: list[Listing], rows: dict[str, dict[str, str]]) -> bool:
     groups = defaultdict(set)
-    for image in images:
+    for image in join_patients(images) if rows else []:
         for heading, value in rows.get(image.path, {}).items():
             if kind_of(heading) not in (None, "group") and value not in MISSING:
                 groups[heading, value].add(image.group or f"/{image.path}")

@@ -35,7 +35,7 @@ def survey_images(
     if settings.group_pattern:
         _require_pattern(images)
     elif images[0].row is None and not settings.folders:
-        require_nothing_ignored(data, join_patients(images))
+        require_nothing_ignored(data, images)
     if settings.test:
         surveys.append(_survey(settings.test, settings, named))
         images = images + _external_test(surveys[1].images, images, settings)
