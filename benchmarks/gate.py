@@ -5,6 +5,7 @@ Ease and luck each have a part for the patient and a part for the image.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.stats import norm
@@ -17,6 +18,8 @@ from histoline.components.settings import GateSettings
 DRAWS, ACCURACY = 1000, 0.85
 # Shares of the variance: ease by patient and by image, then luck by patient and by image.
 VARIANCES = 0.3, 0.4, 0.1, 0.2
+UNREAD: dict[str, Any] = {"location": "", "width": 0, "height": 0, "digest": "", "identity": None}
+UNREAD |= {"file_digest": "", "is_plain": True, "appearance": {}}
 
 
 @dataclass(frozen=True)
@@ -29,13 +32,13 @@ class Shape:
 
     def images(self) -> list[ImageRecord]:
         return [
-            ImageRecord.model_construct(
+            ImageRecord(
+                **UNREAD,
                 path=f"{patient}/{number}",
                 group=f"p{patient}",
                 label=str(patient % self.classes),
                 subtype=str(patient % self.subtypes) if self.subtypes else None,
                 magnification=number % self.magnifications + 1 if self.magnifications else None,
-                **dict.fromkeys(("location", "width", "height", "digest", "identity")),
             )
             for patient in range(self.patients)
             for number in range(self.images_each)

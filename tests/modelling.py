@@ -7,7 +7,8 @@ import numpy as np
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from histoline.imaging.synthetic import Lesion, draw_field
-from histoline.pipeline.config import load_config
+from histoline.pipeline.config import config_for_run
+from histoline.pipeline.layers import Layer, parse_override
 from histoline.serving.defects import DefectLimits
 from histoline.serving.export import export
 from histoline.serving.forward import Forward
@@ -95,7 +96,8 @@ def samples(first, count):
 
 def train(folder, *settings):
     """A small network with random weights, unless the settings say otherwise."""
-    recipe, cache = load_config("default", [*TINY, *settings]), Cache(folder)
+    layers = [Layer.typed(*map(parse_override, each)) for each in (TINY, settings)]
+    recipe, cache = config_for_run(layers), Cache(folder)
     ensemble = plan_ensemble(recipe.model, recipe.training.seed, SIZE)
     store, own, held = cache.features(ensemble), samples(0, 48), samples(100, 16)
     splits = (

@@ -197,7 +197,8 @@ def test_every_head_is_served_as_trained_and_its_map_finds_the_lesion(
     shared_features, tmp_path, head
 ):
     model = ["model.members=mobilenet_v2", "model.weights=pretrained", "model.min_side=128"]
-    trained = train(shared_features, *model, f"model.head={head}", "model.refit=false")
+    model += ["model.refit=false"] if head == "linear" else []
+    trained = train(shared_features, *model, f"model.head={head}")
     session, held = exported(trained, tmp_path), samples(100, 16)
     assert unusual_ops(tmp_path) == set()
     served = session.call("serving_default", {"image_bytes": strings([s.encoded() for s in held])})

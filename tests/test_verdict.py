@@ -161,13 +161,14 @@ def test_a_first_model_that_never_gives_a_tested_class_fails():
     train = [record(label, label, split="train") for label in "abcd"]
     rows = np.eye(4)[[0, 1, 2, 2] * 10]
     scores = score(np.arange(40) % 4, rows, list("abcd"), None)
+    missed = score(np.full(10, 3), rows[3::4], list("abcd"), None)
     evaluation = Evaluation(
         classes=list("abcd"),
         positive_class=None,
         slicings=BUILT_IN,
         slices={
             "overall": scores,
-            "class=d": score(np.full(10, 3), rows[3::4], list("abcd"), None),
+            "class=d": missed,
         },
         probabilities={str(n): row for n, row in enumerate(rows)},
         intervals={"overall": intervals(test, {image.path: True for image in test})},
