@@ -1,5 +1,6 @@
 import importlib
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import keras
@@ -258,3 +259,40 @@ def test_a_plug_ins_own_layer_keeps_its_batch_norm_frozen_in_training(tmp_path, 
     before = network.members[0].get_weights()
     network((tf.constant(pixels(SIZE)),), training=True)
     np.testing.assert_equal(network.members[0].get_weights(), before)
+
+
+IMPORTING = """
+import keras
+import lab_parts
+
+def build(height, width):
+    images = keras.Input((height, width, 3))
+    maps = keras.layers.Dropout(lab_parts.RATE)(keras.layers.Conv2D(4, 3)(images))
+    return keras.Model(images, keras.layers.Lambda(lab_parts.finish)(maps))
+"""
+PARTS = """
+import tensorflow as tf
+RATE, GAINS = 0.1, tf.ones(200) * 2
+
+@tf.function
+def finish(maps):
+    return tf.nn.relu(maps / 255) * GAINS[:4]
+"""
+
+
+@pytest.mark.parametrize("edit", [("255", "127"), ("relu", "tanh"), ("* 2", "* 3"), ("0.1", "0.5")])
+def test_a_plug_ins_features_are_renewed_when_a_module_that_it_imports_changes(
+    edit, tmp_path, monkeypatch
+):
+    def fingerprint(parts, folder):
+        folder.mkdir()
+        (folder / "lab_parts.py").write_text(parts)
+        (folder / "importing.py").write_text(IMPORTING)
+        monkeypatch.syspath_prepend(folder)
+        found = ensemble_of("importing.build").fingerprint()
+        del sys.modules["lab_parts"], sys.modules["importing"]
+        return found
+
+    first = fingerprint(PARTS, tmp_path / "first")
+    assert fingerprint(PARTS, tmp_path / "again") == first
+    assert fingerprint(PARTS.replace(*edit), tmp_path / "edited") != first

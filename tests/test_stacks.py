@@ -1,6 +1,7 @@
 """The stacked heads, as TensorFlow ops, against the libraries that fitted them."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,10 +14,11 @@ from sklearn.svm import SVC
 from sklearn.utils import compute_sample_weight
 
 from histoline.imaging.errors import InputError
+from histoline.trainer.features import LabelledFeatures
 from histoline.trainer.heads.compiling import compile_forest
 from histoline.trainer.heads.limits import check_size
 from histoline.trainer.heads.search import logits_of
-from histoline.trainer.heads.stacks import _folds, fit_stack
+from histoline.trainer.heads.stacks import _folds, fit_stack, tempered
 from modelling import STOCK_OPS, feature_sample, nodes_of, problem_of
 
 KINDS = ["logistic", "svc_linear", "svc_rbf", "svc_polynomial", "random_forest", "lightgbm"]
@@ -55,7 +57,7 @@ def test_the_short_cuts_fit_what_the_library_fits_on_the_features_themselves(kin
         model = LogisticRegression(**chosen, tol=1e-6, max_iter=1000)
     else:
         chosen |= {"kernel": "poly", "gamma": 0.5, "coef0": 1} if "degree" in chosen else {}
-        model = CalibratedClassifierCV(SVC(**chosen), cv=_folds(problem.train), ensemble=False)
+        model = CalibratedClassifierCV(SVC(**chosen), cv=_folds(problem), ensemble=False)
     train, validation = (
         (each.array() - standard.mean) / standard.scale
         for each in (problem.train, problem.validation)
@@ -70,9 +72,8 @@ def test_the_short_cuts_fit_what_the_library_fits_on_the_features_themselves(kin
 def test_the_feature_that_marks_a_class_weighs_most_for_it_in_stock_ops(kind):
     problem, fitted = fitted_on(kind, 5)
     rows, labels = problem.validation.array(), problem.validation.labels
-    both = tf.function(
-        lambda x, y: (fitted.head.logits(x), *fitted.head.attribute(x, y)), autograph=False
-    )
+    head = tempered(fitted, problem.validation).head
+    both = tf.function(lambda x, y: (head.logits(x), *head.attribute(x, y)), autograph=False)
     graph = both.get_concrete_function(tf.TensorSpec((None, 200)), tf.TensorSpec([None], tf.int64))
     assert {node.op for node in nodes_of(graph.graph.as_graph_def())} - STOCK_OPS == set()
     _, weights, parts = (each.numpy() for each in graph(rows, labels))
@@ -127,3 +128,45 @@ def test_a_few_clear_images_are_enough(kind, counts):
     train, validation = (feature_sample(n, counts, 4, 30) for n in (0, 1))
     fitted = fit_stack(problem_of(train, validation, len(counts)), kind)
     assert logits_of(fitted.head, validation).argmax(axis=1).tolist() == validation.labels.tolist()
+
+
+def patients(seed, count, images_each=12, own_look=1.0):
+    """Two classes. A patient's images share a look, by which a head can know them again."""
+    random, numbers = np.random.default_rng(seed), np.arange(count).repeat(images_each)
+    rows = own_look * random.normal(size=(count, 60))[numbers]
+    rows += 0.5 * random.normal(size=rows.shape)
+    rows[:, :4] += numbers[:, None] % 2
+    paths = [f"{patient}/{n}" for n, patient in enumerate(numbers)]
+    return LabelledFeatures(lambda: iter([rows.astype("f")]), numbers % 2, paths, paths)
+
+
+def with_patients(train, validation):
+    groups = {path: path.partition("/")[0] for path in train.paths}
+    return replace(problem_of(train, validation, 2), groups=groups)
+
+
+def overconfidence(head, test):
+    found = probabilities(head, test)
+    return found.max(axis=1).mean() - np.mean(found.argmax(axis=1) == test.labels)
+
+
+def test_an_svcs_sigmoids_are_fitted_on_patients_that_it_was_not_trained_on():
+    problem, test = with_patients(patients(0, 40), patients(1, 40)), patients(2, 500, 1)
+    for trained, held_out in _folds(problem):
+        assert set(trained // 12).isdisjoint(held_out // 12)
+    by_image = fit_stack(replace(problem, groups={}), "svc_linear").head
+    assert overconfidence(by_image, test) > 0.15
+    assert abs(overconfidence(fit_stack(problem, "svc_linear").head, test)) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("kind", "count", "own_look"), [("svc_linear", 8, 1), ("random_forest", 20, 0.2)]
+)
+def test_a_temperature_suits_the_confidence_to_new_patients(kind, count, own_look):
+    train, validation, test = (
+        patients(seed, *shape, own_look)
+        for seed, shape in enumerate([(count, 12), (100, 2), (1000, 1)])
+    )
+    plain = fit_stack(with_patients(train, validation), kind)
+    assert abs(overconfidence(plain.head, test)) > 0.1
+    assert abs(overconfidence(tempered(plain, validation).head, test)) < 0.06

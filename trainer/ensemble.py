@@ -97,13 +97,17 @@ class Ensemble(BaseModel, frozen=True):
         is_coarse = self.allows_bfloat16 and not self.is_tuned and has_quick_bfloat16()
         return tf.bfloat16 if is_coarse else tf.float32
 
-    def fingerprint(self) -> str:
-        """Covers all that the exported features depend on but the pixels and the code."""
-        paths = {"__all__": {"weights": {"file"}, "tuned": True}}
+    def fingerprint(self, *, lasting: bool = False) -> str:
+        """Covers all that the exported features depend on but the pixels and Histoline's code.
+
+        A `lasting` one leaves out the plug-ins' graphs, which an upgrade may change.
+        """
+        paths = {"__all__": {"weights": {"file", "computation"}, "tuned": True}}
         left_out: Any = {"members": paths, "allows_bfloat16": True}
         tuned = [member.tuned and member.tuned.name for member in self.members]
+        graphs = "" if lasting else "".join(each.weights.computation for each in self.members)
         return hashlib.sha256(
-            f"{self.model_dump_json(exclude=left_out)}{tuned}".encode()
+            f"{self.model_dump_json(exclude=left_out)}{tuned}{graphs}".encode()
         ).hexdigest()
 
     def normalised(self, images: Images) -> Images:

@@ -1,7 +1,7 @@
 """What a model learns from: the training and validation images, and their features."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from histoline.imaging import progress
@@ -24,10 +24,12 @@ class Material:
     train: Split
     validation: Split
     cache: Cache
+    groups: Mapping[str, str] = field(default_factory=dict)  # As in the plan.
 
     def problem(self, ensemble: Ensemble, seed: int) -> Problem:
         train, validation = self.train.features, self.validation.features
-        return Problem(train, validation, self.class_count, standard_for(ensemble, train), seed)
+        standard = standard_for(ensemble, train)
+        return Problem(train, validation, self.class_count, standard, seed, self.groups)
 
     def for_part(self, whole: Ensemble, part: Ensemble) -> Self:
         """With the features of `part` alone, whose members are neighbours in `whole`."""

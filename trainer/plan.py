@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from histoline.serving.model_info import Size
 from histoline.trainer.backbones.building import build_backbone
+from histoline.trainer.backbones.graphs import computation_digest
 from histoline.trainer.backbones.plugins import plugin_version
 from histoline.trainer.backbones.registry import BACKBONES, Backbone, backbone_named
 from histoline.trainer.backbones.weights import Weights, find_weights
@@ -27,6 +28,8 @@ class TrainingPlan(BaseModel, frozen=True):
     sides: tuple[tuple[int, int], tuple[int, int]]
     # Each split's TFRecords. TFX gives its Trainer one set of examples, which holds the features.
     image_files: dict[str, list[Path]] = {}
+    # By a training image's path: its patient, or else what it shares with its copies.
+    groups: dict[str, str] = {}
 
 
 def plan_ensemble(settings: MemberSettings, seed: int, image: Size) -> Ensemble:
@@ -54,7 +57,8 @@ def weights_for(name: str, settings: MemberSettings, seed: int) -> Weights:
         return find_weights(backbone, settings.weights_of(name), settings.weights_dir, seed)
     side = backbone.native_side
     model = build_backbone(backbone, Weights(origin="plug-in"), side, side)
-    return Weights(origin="plug-in", version=plugin_version(name, model))
+    version, computation = plugin_version(name, model), computation_digest(model)
+    return Weights(origin="plug-in", version=version, computation=computation)
 
 
 def weights_fingerprint(settings: MemberSettings, seed: int) -> str:

@@ -30,7 +30,8 @@ def run_fn(arguments: FnArgs) -> None:
         Split(functools.partial(read_samples, plan.image_files[name]), read_features(files))
         for name, files in [("train", arguments.train_files), ("validation", arguments.eval_files)]
     )
-    material = Material(len(plan.classes), train, validation, Cache(Path(custom["cache"])))
+    cache = Cache(Path(custom["cache"]))
+    material = Material(len(plan.classes), train, validation, cache, plan.groups)
     trained = train_model(recipe, plan.ensemble, material, run_dir / LOGS_FOLDER)
     (run_dir / RECORD_FILE).write_text(trained.record.model_dump_json())
     seen = train.features.digests + validation.features.digests
@@ -50,7 +51,7 @@ def describe(
 ) -> ModelInfo:
     """`fitted` is all else that the answers depend on."""
     ensemble = trained.ensemble
-    facts = plan.model_dump(exclude={"ensemble", "image_files", "sides"})
+    facts = plan.model_dump(exclude={"ensemble", "image_files", "sides", "groups"})
     identity = repr((facts, ensemble.fingerprint(), code_digest)).encode()
     return ModelInfo(
         model_id=hashlib.sha256(identity + pickle.dumps((trained.head, fitted))).hexdigest()[:16],
@@ -78,5 +79,5 @@ def training_id(plan: TrainingPlan, recipe: Recipe, material: Material) -> str:
     usual = ModelSettings().model_dump(include={"fast_agreement", "feature_precision"})
     recipe = recipe.model_copy(update={"model": recipe.model.model_copy(update=usual)})
     settings = recipe.model_dump_json(exclude_defaults=True)
-    everything = repr((splits, plan.classes, settings, plan.ensemble.fingerprint()))
+    everything = repr((splits, plan.classes, settings, plan.ensemble.fingerprint(lasting=True)))
     return hashlib.sha256(everything.encode()).hexdigest()[:16]

@@ -67,9 +67,9 @@ def _fit_head(recipe: Recipe, problem: Problem, logs: Path) -> tuple[Fitted, dic
     if recipe.head in NEURAL_HEADS:
         fitted, history = fit_neural(problem, recipe.head, recipe.training, logs / "head")
         return fitted, {"head": history}
-    from histoline.trainer.heads.stacks import fit_stack  # Its libraries are slow to import.
+    from histoline.trainer.heads.stacks import fit_stack, tempered  # Slow to import.
 
-    return fit_stack(problem, recipe.head), {}
+    return tempered(fit_stack(problem, recipe.head), problem.validation), {}
 
 
 def refit(ensemble: Ensemble, material: Material, fitted: Fitted) -> Head:

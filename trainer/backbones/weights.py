@@ -17,6 +17,7 @@ class Weights(BaseModel, frozen=True):
     file: Path | None = None
     # Tells one set of weights from another of the same origin: a file's digest, or a seed.
     version: str = ""
+    computation: str = ""  # A plug-in's digest. It may rest on any module that the plug-in imports.
 
     @property
     def has_timm_layout(self) -> bool:

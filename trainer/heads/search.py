@@ -1,6 +1,7 @@
 """What every head is fitted on, and how its settings are scored on the validation split."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -21,6 +22,7 @@ class Problem:
     class_count: int
     standard: Standard
     seed: int = 0
+    groups: Mapping[str, str] = field(default_factory=dict)  # As in the plan.
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from sklearn.svm import SVC
 from histoline.imaging.parallel import CORES
 from histoline.serving.heads.dense import Floats
 from histoline.serving.heads.svc import Kernel
+from histoline.serving.heads.tempered import LEAST_PROBABILITY, TemperedHead
 from histoline.trainer.features import LabelledFeatures, Labels, balancing_weights
 from histoline.trainer.heads.compiling import (
     compile_booster,
@@ -22,7 +23,7 @@ from histoline.trainer.heads.compiling import (
     compile_logistic,
     compile_svc,
 )
-from histoline.trainer.heads.search import Fitted, Problem, calibrate, score
+from histoline.trainer.heads.search import Fitted, Problem, calibrate, logits_of, score
 from histoline.trainer.history import Choices, Trial
 
 # These two act on features whose variances add up to one.
@@ -34,6 +35,8 @@ KERNELS = (
     *(Kernel("polynomial", 0.5, degree) for degree in (2, 3)),
 )
 CALIBRATION_FOLDS = 5
+# In each class. Folds of fewer are so unlike each other that a sigmoid can come out reversed.
+FEWEST_PATIENTS_TO_FOLD = 10
 FOREST_TREES = 200
 BOOSTER_LEAVES = (4, 12)
 BOOSTER_ROUNDS, BOOSTER_PATIENCE = 300, 15
@@ -53,6 +56,15 @@ def fit_stack(problem: Problem, kind: str) -> Stacked:
         return fit_svc(problem, kind.partition("_")[2] or None)
     fits = {"logistic": fit_logistic, "random_forest": fit_forest, "lightgbm": fit_booster}
     return fits[kind](problem)
+
+
+def tempered(fitted: Fitted, validation: LabelledFeatures) -> Fitted:
+    """A forest is timid, and any head may be too sure of patients that it has not seen."""
+    logits = logits_of(TemperedHead(fitted.head), validation)
+    temperature = calibrate({}, logits, validation.labels).temperature
+    chosen = fitted.chosen.model_copy(update={"temperature": float(temperature)})
+    trials = [chosen if each is fitted.chosen else each for each in fitted.trials]
+    return Fitted(TemperedHead(fitted.head, chosen.temperature), trials, chosen)
 
 
 def fit_logistic(problem: Problem) -> Stacked:
@@ -95,7 +107,7 @@ def fit_svc(problem: Problem, kind: str | None = None) -> Stacked:
     chosen, kernel = min(tried, key=lambda each: each[0].loss)
     gram, across = matrices(kernel)
     # SVC's own probabilities ignore the weights, and would hand the rare classes to the common.
-    winner, folds = SVC(kernel="precomputed", C=chosen.settings["C"]), _folds(problem.train)
+    winner, folds = SVC(kernel="precomputed", C=chosen.settings["C"]), _folds(problem)
     model = CalibratedClassifierCV(winner, cv=folds, ensemble=False).fit(gram, labels, weights)
     head = compile_svc(model, kernel, train, problem.standard)
     return Stacked(head, [trial for trial, _ in tried], chosen, model.predict_proba(across))
@@ -166,21 +178,33 @@ def _search[Model](
 ) -> tuple[list[Trial], Trial, Model, Floats]:
     """Without a temperature, a small split would prefer trees that never commit themselves."""
     tried = [
-        (judge(settings, np.log(probabilities + 1e-4), validation.labels), model, probabilities)
+        (
+            judge(settings, np.log(probabilities + LEAST_PROBABILITY), validation.labels),
+            model,
+            probabilities,
+        )
         for settings, model, probabilities in candidates
     ]
     return [trial for trial, *_ in tried], *min(tried, key=lambda each: each[0].loss)
 
 
-def _folds(train: LabelledFeatures) -> list[tuple[Labels, Labels]]:
-    """Each image stays with its static copies, and a class's only image is always trained on."""
-    folds, is_only = np.zeros_like(train.labels), np.zeros(len(train.labels), bool)
-    for label in np.unique(train.labels):
-        rows = train.labels == label
-        images, numbers = np.unique(np.array(train.paths)[rows], return_inverse=True)
-        folds[rows], is_only[rows] = numbers % CALIBRATION_FOLDS, len(images) == 1
+def _folds(problem: Problem) -> list[tuple[Labels, Labels]]:
+    """Of whole patients, where there are enough. An image always stays with its static copies."""
+    labels, paths = problem.train.labels, problem.train.paths
+    groups = np.unique([problem.groups.get(p, f"/{p}") for p in paths], return_inverse=True)[1]
+    if np.bincount(np.unique([labels, groups], axis=1)[0]).min() < FEWEST_PATIENTS_TO_FOLD:
+        groups = np.unique(paths, return_inverse=True)[1]
+    counts = np.zeros((groups.max() + 1, problem.class_count))
+    np.add.at(counts, (groups, labels), 1)
+    # Dealt out in turn by their main class, so that each class is spread over the folds.
+    order = np.argsort((counts / counts.sum(axis=0)).argmax(axis=1), kind="stable")
+    folds = (np.argsort(order) % CALIBRATION_FOLDS)[groups]
+    # A class that would vanish from a fold's training stays in it.
     return [
-        (np.flatnonzero((folds != fold) | is_only), np.flatnonzero(folds == fold))
+        (
+            np.flatnonzero((folds != fold) | ~np.isin(labels, labels[folds != fold])),
+            np.flatnonzero(folds == fold),
+        )
         for fold in np.unique(folds)
     ]
 
