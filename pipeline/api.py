@@ -23,9 +23,11 @@ def make_pipeline(
     """What `histoline run` runs, for one run under a TFX runner, and the folder of its results."""
     from histoline.pipeline.config import load_config
     from histoline.pipeline.graph import build_pipeline
+    from histoline.pipeline.readiness import check_members
     from histoline.pipeline.starting import check_run
 
     checked = check_run(os.fspath(data), Path(out), load_config(config, settings))
+    check_members(checked.config, checked.rows)
     with checked.workspace.locked():
         folder = checked.make_folder()
     return build_pipeline(checked.data, checked.workspace, checked.config, folder), folder

@@ -55,9 +55,11 @@ def _network(backbone: Backbone, weights: Weights, height: int, width: int) -> k
             return with_timm_weights(network, application, backbone.timm, weights.file)
         network.load_weights(weights.file)
     except Exception as error:  # Keras, h5py and safetensors each have errors of their own.
+        cause = " ".join(str(error).split())
         raise InputError(
             f"{weights.file} does not hold weights for {backbone.name}"
-            f"{'' if weights.has_timm_layout else ' without its top'}: {str(error)[:200]}"
+            f"{'' if weights.has_timm_layout else ' without its top'}: {cause[:200]}. Give that "
+            f"network's own file as model.weights.{backbone.name}, or change model.members"
         ) from error
     _mend_efficientnet_variance(network)
     return network

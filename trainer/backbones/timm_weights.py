@@ -28,9 +28,18 @@ def with_timm_weights(
     weighted = [layer for layer in network.layers if isinstance(layer, _WEIGHTED)]
     names = timm_names(application, [layer.name for layer in weighted])
     with safe_open(file, "numpy") as tensors:
+        _require_no_more_layers(tensors.keys(), set(names.values()))
         for layer in weighted:
             layer.set_weights(_weights_of(layer, names[layer.name], tensors))
     return network
+
+
+def _require_no_more_layers(stored: list[str], wanted: set[str]) -> None:
+    """A deeper network of the same widths, as B1 is to B0, has every tensor that is wanted."""
+    trunk = {name.partition(".")[0] for name in wanted}
+    layers_stored = {name.rpartition(".")[0] for name in stored if name.partition(".")[0] in trunk}
+    if extra := layers_stored - wanted:
+        raise ValueError(f"it has {len(extra)} more layers, such as {min(extra)}")
 
 
 def _reconfigured(layer: keras.Layer) -> keras.Layer:

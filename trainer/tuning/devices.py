@@ -18,16 +18,19 @@ MESSAGE_BYTES = 4096
 @functools.cache
 def strategy() -> tf.distribute.Strategy:
     """Call it before TensorFlow's first op, which fixes the cluster and how GPU memory is taken."""
-    gpus = tf.config.list_physical_devices("GPU")
-    with contextlib.suppress(RuntimeError):  # Too late, in a process that has used TensorFlow.
-        for gpu in gpus:
-            tf.config.experimental.set_memory_growth(gpu, True)
+    take_memory_as_needed()
     if _cluster_size() > 1:
         return tf.distribute.MultiWorkerMirroredStrategy()
-    devices = tf.config.list_logical_devices("GPU" if gpus else "CPU")
+    devices = tf.config.list_logical_devices("GPU" if has_gpu() else "CPU")
     if len(devices) > 1:
         return tf.distribute.MirroredStrategy([device.name for device in devices])
     return tf.distribute.get_strategy()
+
+
+def take_memory_as_needed() -> None:
+    with contextlib.suppress(RuntimeError):  # Too late, in a process that has used TensorFlow.
+        for gpu in tf.config.list_physical_devices("GPU"):
+            tf.config.experimental.set_memory_growth(gpu, True)
 
 
 def is_chief() -> bool:
