@@ -19,7 +19,7 @@ from histoline.components.data.sources import group_in
 from histoline.components.data.storage import read_bytes
 from histoline.components.settings import SourceSettings
 from histoline.imaging.errors import InputError
-from histoline.pipeline.config import Config, load_config
+from histoline.pipeline.config import Config, stored_config
 from histoline.pipeline.workspace import Workspace
 from histoline.serving.model_info import INFO_FILE, ModelInfo, check_whole
 from histoline.serving.review.cases import Case, ReviewedRun
@@ -44,7 +44,7 @@ class FinishedRun:
 
     @functools.cached_property
     def config(self) -> Config:
-        return load_config(str(self.folder / "config.yaml"))
+        return stored_config(self.folder)
 
     @functools.cached_property
     def metrics(self) -> dict[str, Any]:

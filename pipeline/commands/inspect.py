@@ -20,6 +20,7 @@ from histoline.imaging.parallel import map_in_threads
 from histoline.pipeline.config import Config
 from histoline.pipeline.display import Display, printable
 from histoline.pipeline.preflight import check_against_data, check_against_workspace, list_for
+from histoline.pipeline.readiness import check_weight_files
 from histoline.pipeline.workspace import Workspace
 
 VALUES_SHOWN = 8
@@ -35,6 +36,8 @@ def inspect_data(data: str, out: Path | None, config: Config, display: Display) 
     ledger = Ledger(settings=config.split)
     with _noting(problems):
         check_against_data(config, listings)
+    with _noting(problems):
+        check_weight_files(config)
     if workspace:
         with _noting(problems):
             ledger = check_against_workspace(config, listings, workspace)

@@ -12,6 +12,7 @@ from histoline.pipeline.commands.runs import show_board
 from histoline.pipeline.config import Config, parse_override
 from histoline.pipeline.display import Display
 from histoline.pipeline.preflight import check_apart
+from histoline.pipeline.readiness import check_weight_files
 from histoline.pipeline.sweeps.board import board_of
 from histoline.pipeline.sweeps.plan import Planned, plan_sweep
 from histoline.pipeline.sweeps.records import RESULT_FILE, Entry, Index, Result
@@ -38,6 +39,7 @@ def run_sweep(
     with workspace.locked():
         workspace.sweeps.mkdir(exist_ok=True)
         display.log_to(workspace.sweeps / f"{index.name}.log")
+        check_weight_files(*(run.config for run in planned if isinstance(run.config, Config)))
         with leading():
             faults = _run_all(planned, index, workspace, display)
     display.say()

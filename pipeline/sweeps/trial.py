@@ -88,14 +88,15 @@ def train_on(config: Config, inventory: Inventory, cache: Cache, place: Path) ->
     validation = functools.partial(samples_of, inventory, "validation")
     rows = len(inventory.split("train")) * (1 + copies.count)
     check_members(config, rows)
-    ensemble = plan_training(inventory, config.model, config.training.seed, None).ensemble
+    plan = plan_training(inventory, config.model, config.training.seed, None)
+    ensemble = plan.ensemble
     store = cache.features(ensemble)
     progress.expect(rows + len(inventory.split("validation")), "images")
     splits = (
         Split(train, store.features(cache.images.with_copies(train(), copies))),
         Split(validation, store.features(validation())),
     )
-    material = Material(len(inventory.classes), *splits, cache)
+    material = Material(len(inventory.classes), *splits, cache, plan.groups)
     trained = train_model(config, ensemble, material, place / LOGS_FOLDER)
     record = trained.record.model_dump_json(exclude={"validation_probabilities"}, indent=1)
     write_atomically(place / RECORD_FILE, record.encode(), durable=False)
