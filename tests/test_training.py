@@ -144,9 +144,10 @@ def test_batch_norm_trains_within_the_unfrozen_layers_when_asked(tmp_path):
 
 
 def test_members_trained_alone_are_shared_between_stacks(tmp_path):
-    alone = [*ALL_LAYERS, "training.epochs=1", "training.mode=separate", "augmentation.mode=static"]
+    alone = [*ALL_LAYERS, "training.epochs=1", "augmentation.mode=static"]
     single = train(tmp_path, *alone, "model.members=lenet5", "model.head=softmax")
-    stack = train(tmp_path, *alone, "model.members=small_cnn,lenet5", "model.head=logistic")
+    both = "model.members=small_cnn,lenet5", "training.mode=separate"
+    stack = train(tmp_path, *alone, *both, "model.head=logistic")
     assert list(stack.record.histories) == ["small_cnn", "lenet5"]
     assert stack.record.histories["lenet5"] == single.record.histories["lenet5"]
     assert len(list(tmp_path.glob("training/*"))) == 2
