@@ -144,9 +144,10 @@ def test_batch_norm_trains_within_the_unfrozen_layers_when_asked(tmp_path):
 
 
 def test_members_trained_alone_are_shared_between_stacks(tmp_path):
-    alone = [*ALL_LAYERS, "training.epochs=1", "training.mode=separate", "augmentation.mode=static"]
+    alone = [*ALL_LAYERS, "training.epochs=1", "augmentation.mode=static"]
     single = train(tmp_path, *alone, "model.members=lenet5", "model.head=softmax")
-    stack = train(tmp_path, *alone, "model.members=small_cnn,lenet5", "model.head=logistic")
+    both = "model.members=small_cnn,lenet5", "training.mode=separate"
+    stack = train(tmp_path, *alone, *both, "model.head=logistic")
     assert list(stack.record.histories) == ["small_cnn", "lenet5"]
     assert stack.record.histories["lenet5"] == single.record.histories["lenet5"]
     assert len(list(tmp_path.glob("training/*"))) == 2
@@ -197,7 +198,8 @@ def test_every_head_is_served_as_trained_and_its_map_finds_the_lesion(
     shared_features, tmp_path, head
 ):
     model = ["model.members=mobilenet_v2", "model.weights=pretrained", "model.min_side=128"]
-    trained = train(shared_features, *model, f"model.head={head}", "model.refit=false")
+    model += ["model.refit=false"] if head == "linear" else []
+    trained = train(shared_features, *model, f"model.head={head}")
     session, held = exported(trained, tmp_path), samples(100, 16)
     assert unusual_ops(tmp_path) == set()
     served = session.call("serving_default", {"image_bytes": strings([s.encoded() for s in held])})
