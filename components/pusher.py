@@ -1,5 +1,6 @@
 """Pusher: publishes a blessed model. TFX's own is not atomic, and pushes duplicates."""
 
+import logging
 from pathlib import Path
 
 from tfx.components.util.model_utils import is_infra_validated, is_model_blessed
@@ -25,7 +26,7 @@ from histoline.components.step import step
 from histoline.imaging import progress
 from histoline.imaging.errors import InputError
 from histoline.serving.model_info import STATISTICS_FILE, ModelInfo
-from histoline.serving.versions import changing, publish, served_version
+from histoline.serving.versions import changing, list_versions, passed_over, publish, served_version
 
 
 def this_run(execution: ExecutionInfo) -> str:
@@ -83,8 +84,11 @@ def push(
 ) -> tuple[Path, bool]:
     """The candidate's version, and whether that is new. The last two are what the gate saw."""
     with changing(base):
+        for damage in passed_over(base):
+            logging.getLogger(__name__).warning(damage)
         served, rival = served_version(base), rival_of(candidate, base)
-        if served and not rival:
+        # TF Serving would go on trying a damaged version above it.
+        if served and not rival and served == list_versions(base)[-1]:
             return served, False
         if (rival and rival.name != baseline) or withdrawn_from(candidate, base) != withdrawn:
             raise InputError(

@@ -43,6 +43,9 @@ class Display:
     def say(self, text: str = "", style: str | None = None) -> None:
         self.out.print(printable(text), style=style)
 
+    def warn(self, text: str) -> None:
+        self.errors.print(printable(text), style="yellow")
+
     def complain(self, text: str) -> None:
         self.errors.print(printable(text), style="red")
 

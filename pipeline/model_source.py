@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from histoline.imaging.errors import InputError
-from histoline.serving.versions import DEFAULT_MODEL_NAME, find_saved_model
+from histoline.pipeline.display import Display
+from histoline.serving.versions import (
+    DEFAULT_MODEL_NAME,
+    find_saved_model,
+    is_model,
+    passed_over,
+    served_version,
+)
 
 if TYPE_CHECKING:
     from histoline.serving.client import Predictor
@@ -21,12 +28,14 @@ class ModelSource:
     folder: Path | None
     name: str | None
 
-    def check(self) -> None:
+    def check(self, display: Display) -> None:
         """Quick, so that a mistake is reported before TensorFlow loads."""
         if (self.server is None) == (self.folder is None):
             raise InputError("Give either --server HOST:PORT or --model DIR")
         if self.folder:
-            find_saved_model(self.folder, self.name)
+            found = find_saved_model(self.folder, self.name)
+            if not is_model(self.folder):
+                show_damage(found.parent, display)
         elif not re.fullmatch(rf"({TLS_SCHEME})?[^/\s]+:\d+", str(self.server)):
             raise InputError(
                 f"--server takes HOST:PORT, such as 127.0.0.1:8500, not {self.server!r}"
@@ -45,3 +54,11 @@ class ModelSource:
             tls=Tls(*files) if str(self.server).startswith(TLS_SCHEME) else None,
             token=os.environ.get("HISTOLINE_TOKEN", "").strip(),
         )
+
+
+def show_damage(base: Path, display: Display) -> None:
+    """Says why the highest version is not the served one, where that is so."""
+    if damages := passed_over(base):
+        served = served_version(base)
+        outcome = f"Version {served.name} is served instead." if served else "No version is whole."
+        display.warn("\n".join([*damages, outcome]))

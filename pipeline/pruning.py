@@ -1,15 +1,15 @@
 """Finds what a workspace and its folder of versions no longer need."""
 
 import contextlib
+import itertools
 import shutil
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from histoline.imaging.errors import InputError
 from histoline.pipeline.workspace import Workspace
-from histoline.serving.model_info import INFO_FILE, LINEAGE_FILE, SEEN_FILE, check_whole
-from histoline.serving.versions import STAGING, WITHDRAWN, list_versions
+from histoline.serving.model_info import INFO_FILE, LINEAGE_FILE, SEEN_FILE
+from histoline.serving.versions import STAGING, WITHDRAWN, list_versions, whole_versions
 
 CACHES = "features", "images", "training"
 REMEMBERED = INFO_FILE, LINEAGE_FILE, SEEN_FILE
@@ -17,12 +17,9 @@ REMEMBERED = INFO_FILE, LINEAGE_FILE, SEEN_FILE
 
 def old_versions(base: Path, keep: int, pinned: Collection[int]) -> list[Path]:
     """Only whole versions count as kept: behind a damaged one, servers use an older one."""
-    versions = list_versions(base)
-    while versions and keep:
-        with contextlib.suppress(InputError):
-            check_whole(versions.pop())
-            keep -= 1
-    return [path for path in versions if int(path.name) not in pinned]
+    versions, kept = list_versions(base), list(itertools.islice(whole_versions(base), keep))
+    older = versions[: versions.index(kept[-1])] if len(kept) == keep else []
+    return [path for path in older if int(path.name) not in pinned]
 
 
 def withdrawn_files(base: Path, before: Collection[Path], pinned: Collection[int]) -> list[Path]:

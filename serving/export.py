@@ -13,6 +13,7 @@ from histoline.serving.model_info import (
     SEEN_FILE,
     ModelInfo,
     graph_checksum,
+    record_parts,
 )
 from histoline.serving.norms import Norms
 from histoline.serving.signatures import build_signatures
@@ -38,3 +39,4 @@ def export(
     (folder / SEEN_FILE).write_text("\n".join(sorted(set(seen))))
     (folder / CHECKSUM_FILE).write_text(graph_checksum(folder))
     write_warmup(folder, info.image_size)
+    record_parts(folder)

@@ -1,7 +1,10 @@
-"""What an export records about itself, in assets.extra/histoline.json."""
+"""What an export records about itself in assets.extra, and whether it is still whole."""
 
+import functools
 import hashlib
 import json
+import re
+import time
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -16,7 +19,20 @@ STATISTICS_FILE = "assets.extra/training_statistics.pb"
 # Of the graph, which holds the weights. A flipped bit there would load, and answer wrongly.
 CHECKSUM_FILE = "assets.extra/saved_model.sha256"
 LINEAGE_FILE, CARD_FILE = "assets.extra/lineage.json", "assets.extra/model_card.md"
+WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
+GRAPH_FILE = "saved_model.pb"
+INDEX_FILE, DATA_FILE = "variables/variables.index", "variables/variables.data-00000-of-00001"
+# The other files that a server or the gate reads, and the file of their checksums.
+PARTS = INDEX_FILE, DATA_FILE, WARMUP_FILE, SEEN_FILE, STATISTICS_FILE
+PARTS_FILE = "assets.extra/checksums.json"
+INDEX_ENDING = bytes.fromhex("57fb808b247547db")  # Of every table that TensorFlow writes.
+# File times are coarse, so a file this new could change again and keep its time.
+SETTLING_SECONDS = 2
 FORMAT_VERSION = 1
+
+
+class NewerFormat(InputError):
+    pass
 
 
 class Size(BaseModel, frozen=True):
@@ -73,24 +89,73 @@ class ModelInfo(BaseModel, frozen=True):
             raise InputError(
                 f"{saved_model} is not a whole Histoline model: {INFO_FILE} is missing or damaged"
             ) from error
-        raise InputError(f"{saved_model} is from a newer Histoline. Upgrade.")
+        raise NewerFormat(f"{saved_model} is from a newer Histoline. Upgrade.")
 
 
 def graph_checksum(saved_model: Path) -> str:
-    with (saved_model / "saved_model.pb").open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return _checksum(saved_model / GRAPH_FILE)
+
+
+def record_parts(saved_model: Path) -> None:
+    sums = {name: _checksum(saved_model / name) for name in PARTS if (saved_model / name).exists()}
+    (saved_model / PARTS_FILE).write_text(json.dumps(sums, indent=2))
 
 
 def check_whole(saved_model: Path) -> ModelInfo:
-    info, checksum = ModelInfo.read(saved_model), saved_model / CHECKSUM_FILE
+    info = ModelInfo.read(saved_model)
     try:
-        (saved_model / "variables" / "variables.index").stat()
-        found = graph_checksum(saved_model)
-        # An export from before `training_id` has no checksum.
-        if (info.training_id or checksum.exists()) and checksum.read_bytes() != found.encode():
-            raise InputError(f"{saved_model} is damaged: its graph does not match its checksum")
+        fault = _graph_fault(saved_model, info) or _part_fault(saved_model)
     except OSError as error:
         raise InputError(
             f"{saved_model} is not whole: {error.filename}: {error.strerror}"
         ) from error
+    if fault:
+        raise InputError(f"{saved_model} is damaged: {fault}")
     return info
+
+
+def _graph_fault(saved_model: Path, info: ModelInfo) -> str | None:
+    found, checksum = graph_checksum(saved_model), saved_model / CHECKSUM_FILE
+    # An export from before `training_id` has no checksum.
+    if (info.training_id or checksum.exists()) and checksum.read_bytes() != found.encode():
+        return "its graph does not match its checksum"
+    return None
+
+
+def _part_fault(saved_model: Path) -> str | None:
+    if not (saved_model / PARTS_FILE).exists():
+        return _plain_fault(saved_model)
+    try:
+        sums = dict(json.loads((saved_model / PARTS_FILE).read_bytes()))
+    except (ValueError, TypeError):
+        return f"{PARTS_FILE} cannot be read"
+    changed = (
+        name for name in PARTS if name in sums and sums[name] != _checksum(saved_model / name)
+    )
+    return next((f"{name} does not match its checksum" for name in changed), None)
+
+
+def _plain_fault(saved_model: Path) -> str | None:
+    """What shows in an older export, whose parts have no checksums."""
+    if not (saved_model / INDEX_FILE).read_bytes().endswith(INDEX_ENDING):
+        return f"{INDEX_FILE} cannot be read"
+    if not (saved_model / DATA_FILE).stat().st_size:
+        return f"{DATA_FILE} is empty"
+    was_pushed = (saved_model / LINEAGE_FILE).exists()
+    if was_pushed and not re.fullmatch(rb"[0-9a-f\s]+", (saved_model / SEEN_FILE).read_bytes()):
+        return f"{SEEN_FILE} cannot be read"
+    return None
+
+
+def _checksum(file: Path) -> str:
+    """A run asks many times which version is served, so a file is read again only if it changed."""
+    stat = file.stat()
+    is_settled = time.time() - stat.st_ctime > SETTLING_SECONDS
+    read = _remembered if is_settled else _remembered.__wrapped__
+    return read(file.absolute(), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+
+@functools.lru_cache(maxsize=1024)
+def _remembered(file: Path, *_state: int) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()

@@ -6,14 +6,22 @@ from pathlib import Path
 
 from histoline.imaging.errors import InputError
 from histoline.serving.model_info import SEEN_FILE, ModelInfo, check_whole
-from histoline.serving.versions import WITHDRAWN, changing, flush, list_versions
+from histoline.serving.versions import (
+    WITHDRAWN,
+    changing,
+    damage_of,
+    flush,
+    list_versions,
+    require_served,
+    whole_versions,
+)
 
 
 def roll_back(base: Path, to: int | None = None) -> tuple[Path, list[Path]]:
     """The version now served, and those withdrawn. `to` may also be a withdrawn one."""
     with changing(base):
         versions, aside = list_versions(base), base / WITHDRAWN
-        chosen = _previous(versions) if to is None else _named(to, versions + list_versions(aside))
+        chosen = _previous(base) if to is None else _named(to, versions + list_versions(aside))
         check_whole(chosen)
         target = chosen.rename(base / chosen.name)
         later = [path for path in versions if int(path.name) > int(target.name)]
@@ -51,10 +59,14 @@ def _is_trained_alike(candidate: Path, withdrawn: Path) -> bool:
     return facts[0] == facts[1] and seen[0] == seen[1]
 
 
-def _previous(versions: list[Path]) -> Path:
-    if len(versions) < 2:
-        raise InputError("There is no earlier version to return to")
-    return versions[-2]
+def _previous(base: Path) -> Path:
+    served = require_served(base)
+    if earlier := next((path for path in whole_versions(base) if path != served), None):
+        return earlier
+    heading = f"There is no earlier version that is whole. Version {served.name} is served."
+    if served != list_versions(base)[-1]:
+        heading += f" To withdraw the damaged ones above it, add: --to {served.name}"
+    raise InputError.listing(heading, list(filter(None, map(damage_of, list_versions(base)))))
 
 
 def _named(number: int, versions: list[Path]) -> Path:

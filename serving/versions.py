@@ -1,8 +1,10 @@
-"""TF Serving's folder layout: `<base>/<integer>/`, of which the highest is served."""
+"""TF Serving's folder layout: `<base>/<integer>/`, of which the highest whole one is served."""
 
 import contextlib
+import itertools
 import os
 import shutil
+import sys
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,7 +13,16 @@ import yaml
 from filelock import FileLock
 
 from histoline.imaging.errors import InputError
-from histoline.serving.model_info import CHECKSUM_FILE, ModelInfo, check_whole
+from histoline.serving.model_info import (
+    CHECKSUM_FILE,
+    GRAPH_FILE,
+    INDEX_FILE,
+    INFO_FILE,
+    ModelInfo,
+    NewerFormat,
+    check_whole,
+    record_parts,
+)
 
 DEFAULT_MODEL_NAME = "histoline"
 # Servers ignore names that are not numbers.
@@ -19,13 +30,40 @@ STAGING, WITHDRAWN = ".staging", ".withdrawn"
 
 
 def list_versions(base: Path) -> list[Path]:
-    """The version folders, oldest first."""
+    """The version folders, whole or not, oldest first."""
     numbered = [path for path in base.glob("[0-9]*") if path.name.isdecimal() and path.is_dir()]
     return sorted(numbered, key=lambda path: int(path.name))
 
 
+def damage_of(version: Path) -> str | None:
+    """None for a whole version, and for a newer Histoline's, which must not be pushed over."""
+    try:
+        check_whole(version)
+    except InputError as error:
+        return None if isinstance(error, NewerFormat) else str(error)
+    return None
+
+
+def whole_versions(base: Path) -> Iterator[Path]:
+    """Newest first. Each is checked only when its turn comes."""
+    return (path for path in reversed(list_versions(base)) if not damage_of(path))
+
+
 def served_version(base: Path) -> Path | None:
-    return next(reversed(list_versions(base)), None)
+    return next(whole_versions(base), None)
+
+
+def passed_over(base: Path) -> list[str]:
+    """What is wrong with each version that would be served if it were whole."""
+    damages = map(damage_of, reversed(list_versions(base)))
+    return [str(damage) for damage in itertools.takewhile(bool, damages)]
+
+
+def require_served(base: Path) -> Path:
+    if served := served_version(base):
+        return served
+    heading = f"No version in {base} is whole. `histoline run` pushes one again."
+    raise InputError.listing(heading, passed_over(base))
 
 
 def served_classes(base: Path) -> list[str]:
@@ -57,10 +95,11 @@ def publish(saved_model: Path, base: Path, extra_files: Mapping[str, bytes] | No
         shutil.copytree(saved_model, staging)
         for name, content in (extra_files or {}).items():
             (staging / name).write_bytes(content)
-        for path in [*staging.rglob("*"), staging]:
-            flush(path)
         if (staging / CHECKSUM_FILE).exists():  # TF Serving would not notice a damaged copy.
             check_whole(staging)
+            record_parts(staging)
+        for path in [*staging.rglob("*"), staging]:
+            flush(path)
         staging.rename(target)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
@@ -69,6 +108,8 @@ def publish(saved_model: Path, base: Path, extra_files: Mapping[str, bytes] | No
 
 
 def flush(path: Path) -> None:
+    if sys.platform == "win32":  # It cannot open a folder, or flush what is open for reading.
+        return
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -84,18 +125,23 @@ def find_bases(folder: Path) -> dict[str, Path]:
     with contextlib.suppress(OSError, yaml.YAMLError, KeyError, TypeError):
         pushed = yaml.safe_load((folder / "runs/latest/config.yaml").read_bytes())["serving"]
         found[pushed["name"]] = Path(pushed["root"], pushed["name"])
-    return {name: base for name, base in found.items() if _holds_models(base)}
+    return {name: base for name, base in found.items() if holds_models(base)}
 
 
-def _holds_models(base: Path) -> bool:
-    return any((version / "saved_model.pb").exists() for version in list_versions(base))
+def holds_models(base: Path) -> bool:
+    return any(map(is_model, list_versions(base)))
+
+
+def is_model(folder: Path) -> bool:
+    """Whole or not."""
+    return any((folder / name).exists() for name in (GRAPH_FILE, INFO_FILE, INDEX_FILE))
 
 
 def find_base(folder: Path, model_name: str | None = None) -> Path:
     """The folder of versions, given that or a folder above. A lone model needs no name."""
     if not folder.is_dir():
         raise InputError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}")
-    if _holds_models(folder):
+    if holds_models(folder):
         return folder
     pushed = find_bases(folder)
     if not pushed:
@@ -107,7 +153,7 @@ def find_base(folder: Path, model_name: str | None = None) -> Path:
 
 
 def find_saved_model(folder: Path, model_name: str | None = None) -> Path:
-    if not (folder / "saved_model.pb").exists():
-        folder = list_versions(find_base(folder, model_name))[-1]
-    ModelInfo.read(folder)
+    if not is_model(folder):
+        folder = require_served(find_base(folder, model_name))
+    check_whole(folder)
     return folder

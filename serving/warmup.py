@@ -8,10 +8,8 @@ from PIL import Image
 from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
 
 from histoline.imaging.decode import Picture
-from histoline.serving.model_info import Size
+from histoline.serving.model_info import WARMUP_FILE, Size
 from histoline.serving.tensors import Arrays, predict_request, strings
-
-WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 
 
 def inputs_by_signature(image: bytes) -> dict[str, Arrays]:

@@ -44,7 +44,7 @@ def predict_files(
     fast: bool = False,
 ) -> None:
     """An unreadable file costs no other its result. All such files are listed at the end."""
-    source.check()
+    source.check(display)
     if fast and explain:
         raise InputError("--explain needs every member, so it does not go with --fast")
     files = expand(paths)

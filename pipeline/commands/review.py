@@ -52,7 +52,7 @@ class Review:
         display: Display,
     ) -> None:
         source = self._model(server, name)
-        source.check()
+        source.check(display)
         reviewed = self._reviewed()
         with listen(host, port) as listener, tempfile.TemporaryDirectory() as scratch:
             prepare_folder(self.store_folder)

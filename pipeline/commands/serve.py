@@ -11,7 +11,7 @@ from histoline.pipeline.display import Display
 from histoline.serving.endpoint import listen
 from histoline.serving.server.launch import start_server
 from histoline.serving.server.setup import Setup, read_model_config
-from histoline.serving.versions import find_base
+from histoline.serving.versions import find_base, require_served
 
 USUAL_REST_PORT = 8501
 NO_REST = "off; TF Serving has it only with --host 0.0.0.0"
@@ -27,6 +27,7 @@ def serve_until_stopped(
     display: Display,
 ) -> None:
     base = find_base(folder, name)
+    require_served(base)
     rest_port = _free_rest_port(host, port) if rest_port is None else rest_port or None
     setup = Setup(base, name or base.resolve().name, host, port, rest_port)
     if model_config:

@@ -80,7 +80,7 @@ def classify_slide(
     *,
     fast: bool = False,
 ) -> None:
-    source.check()
+    source.check(display)
     slide, out = Slide(file), out or Path(f"{file.stem}-histoline")
     slide_microns = scale.of_slide(slide)
     display.log_to()

@@ -10,6 +10,7 @@ from rich.filesize import decimal
 from histoline.imaging.errors import InputError
 from histoline.pipeline.display import Display
 from histoline.pipeline.environment import require_pipeline_extra
+from histoline.pipeline.model_source import show_damage
 from histoline.pipeline.pruning import (
     CACHES,
     old_artifacts,
@@ -19,13 +20,15 @@ from histoline.pipeline.pruning import (
     withdrawn_files,
 )
 from histoline.pipeline.workspace import Workspace
-from histoline.serving.model_info import LINEAGE_FILE, check_whole
+from histoline.serving.model_info import LINEAGE_FILE, NewerFormat, check_whole
 from histoline.serving.rollback import roll_back
 from histoline.serving.versions import (
     WITHDRAWN,
     changing,
+    damage_of,
     find_base,
     find_bases,
+    holds_models,
     list_versions,
     served_version,
 )
@@ -34,9 +37,8 @@ from histoline.serving.versions import (
 def show_versions(folder: Path, name: str | None, display: Display) -> None:
     base = find_base(folder, name)
     states = dict.fromkeys(list_versions(base / WITHDRAWN), "withdrawn")
-    states |= {
-        path: "served" if path == served_version(base) else "" for path in list_versions(base)
-    }
+    served = served_version(base)
+    states |= {path: "served" if path == served else "" for path in list_versions(base)}
     for path in sorted(states, key=lambda path: -int(path.name)):
         display.say(f"{path.name}  {states[path]:9}  {_describe(path)}")
 
@@ -44,12 +46,16 @@ def show_versions(folder: Path, name: str | None, display: Display) -> None:
 def _describe(version: Path) -> str:
     try:
         model = f"model {check_whole(version).model_id}"
-    except InputError:
-        return "damaged, or pruned"
-    if not (version / LINEAGE_FILE).exists():
+    except InputError as error:
+        if version.parent.name == WITHDRAWN:
+            return "damaged, or pruned"
+        cause = str(error).removeprefix(f"{version} is ")
+        return cause if isinstance(error, NewerFormat) else f"damaged: {cause.partition(': ')[2]}"
+    try:
+        facts = json.loads((version / LINEAGE_FILE).read_bytes())
+        return f"{model}  run {facts['run']}  balanced accuracy {facts['balanced_accuracy']:.1%}"
+    except (OSError, ValueError, KeyError, TypeError):  # It answers as well without its lineage.
         return model
-    lineage = json.loads((version / LINEAGE_FILE).read_bytes())
-    return f"{model}  run {lineage['run']}  balanced accuracy {lineage['balanced_accuracy']:.1%}"
 
 
 def rollback(folder: Path, name: str | None, to: int | None, display: Display) -> None:
@@ -58,7 +64,9 @@ def rollback(folder: Path, name: str | None, to: int | None, display: Display) -
     display.say(f"Servers of {served.parent} switch to it as soon as they have loaded it.")
     if withdrawn:
         display.say(f"Withdrawn: {', '.join(path.name for path in withdrawn)}")
-        display.say(f"To undo this, add: --to {withdrawn[-1].name}")
+    aside = served.parent / WITHDRAWN
+    if whole := [path.name for path in withdrawn if not damage_of(aside / path.name)]:
+        display.say(f"To undo this, add: --to {whole[-1]}")
 
 
 def prune(
@@ -66,7 +74,7 @@ def prune(
 ) -> None:
     """`folder` is a workspace, or a folder of versions."""
     workspace = Workspace(folder.resolve())
-    bases = [folder] if served_version(folder) else list(find_bases(folder).values())
+    bases = [folder] if holds_models(folder) else list(find_bases(folder).values())
     if not (bases or workspace.metadata.exists()):
         raise InputError(f"{folder} is neither a workspace nor a folder of versions")
 
@@ -94,7 +102,9 @@ def prune(
                 versions = old_versions(base, keep, pinned)
                 drop("old withdrawn versions", withdrawn_files(base, versions, pinned))
                 drop(f"version {', '.join(path.name for path in versions)}", versions)
-            display.say(f"Still served from {base}: version {list_versions(base)[-1].name}")
+            show_damage(base, display)
+            if served := served_version(base):
+                display.say(f"Still served from {base}: version {served.name}")
 
 
 def _keep_inventories(workspace: Workspace) -> None:

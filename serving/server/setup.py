@@ -7,6 +7,7 @@ from google.protobuf import text_format
 from tensorflow_serving.config.model_server_config_pb2 import ModelConfig, ModelServerConfig
 
 from histoline.imaging.errors import InputError
+from histoline.serving.versions import list_versions
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,22 @@ class Setup:
         own.model_version_policy.CopyFrom(self.versions.model_version_policy)
         own.version_labels.update(self.versions.version_labels)
         return text_format.MessageToString(ModelServerConfig(model_config_list={"config": [own]}))
+
+
+def candidates(base: Path, config: ModelConfig) -> list[Path]:
+    """The versions that the policy allows, newest first."""
+    policy = config.model_version_policy
+    return [
+        path
+        for path in reversed(list_versions(base))
+        if not policy.HasField("specific") or int(path.name) in policy.specific.versions
+    ]
+
+
+def most_loaded(config: ModelConfig) -> int | None:
+    policy = config.model_version_policy
+    is_latest = policy.WhichOneof("policy_choice") in (None, "latest")
+    return max(1, policy.latest.num_versions) if is_latest else None
 
 
 def read_model_config(file: Path, name: str) -> ModelConfig:

@@ -17,7 +17,8 @@ import grpc
 
 from histoline.imaging.errors import InputError
 from histoline.serving.endpoint import Endpoint, address_of, listen
-from histoline.serving.server.setup import Setup
+from histoline.serving.server.setup import Setup, candidates, most_loaded
+from histoline.serving.versions import damage_of
 
 BINARY = "tensorflow_model_server"
 EVERY_INTERFACE = "0.0.0.0"
@@ -25,6 +26,7 @@ EVERY_INTERFACE = "0.0.0.0"
 
 @contextlib.contextmanager
 def tf_serving(setup: Setup) -> Iterator[Endpoint]:
+    _check_versions(setup)
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         private, models, monitoring = (folder / n for n in ("grpc.sock", "models", "monitoring"))
@@ -56,6 +58,17 @@ def tf_serving(setup: Setup) -> Iterator[Endpoint]:
             stack.callback(listener.shutdown, socket.SHUT_RDWR)
         rest = address_of(host, rest_port) if rest_port else None
         yield Endpoint("TF Serving", address_of(host, port), rest, lambda: process.poll() is None)
+
+
+def _check_versions(setup: Setup) -> None:
+    """TF Serving knows nothing of the checksums, and would answer from a damaged graph."""
+    loaded = candidates(setup.base, setup.versions)[: most_loaded(setup.versions)]
+    if found := list(filter(None, map(damage_of, loaded))):
+        raise InputError.listing(
+            "TF Serving would load a damaged version. Move it away, or push a whole one with "
+            "`histoline run`.",
+            found,
+        )
 
 
 def _wait_until_ready(process: subprocess.Popen[bytes], private: Path) -> None:

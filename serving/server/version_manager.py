@@ -7,8 +7,8 @@ from pathlib import Path
 from tensorflow_serving.apis.get_model_status_pb2 import ModelVersionStatus
 from tensorflow_serving.config.model_server_config_pb2 import ModelConfig
 
+from histoline.serving.server.setup import candidates, most_loaded
 from histoline.serving.session import ModelSession
-from histoline.serving.versions import list_versions
 
 logger = logging.getLogger("histoline.server")
 
@@ -25,14 +25,12 @@ class VersionManager:
 
     def refresh(self) -> bool:
         """Whether anything changed. A version that fails to load gives way to an older one."""
-        policy, wanted = self.config.model_version_policy, dict[int, ModelSession]()
-        choice = policy.WhichOneof("policy_choice") or "latest"
-        for path in reversed(list_versions(self.base)):
+        wanted: dict[int, ModelSession] = {}
+        for path in candidates(self.base, self.config):
             number = int(path.name)
-            if choice == "latest" and len(wanted) == max(1, policy.latest.num_versions):
+            if len(wanted) == most_loaded(self.config):
                 break
-            is_asked_for = choice != "specific" or number in policy.specific.versions
-            if is_asked_for and (session := self.loaded.get(number) or self._load(path)):
+            if session := self.loaded.get(number) or self._load(path):
                 wanted[number] = session
         if not wanted or wanted.keys() == self.loaded.keys():
             return False
