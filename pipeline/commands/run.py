@@ -8,6 +8,7 @@ from typing import Any
 from histoline.pipeline.cluster import leading
 from histoline.pipeline.config import Config
 from histoline.pipeline.display import Display
+from histoline.pipeline.model_source import show_damage
 from histoline.pipeline.starting import check_run
 
 
@@ -20,6 +21,7 @@ class Outcome:
 def run_pipeline(data: str, out: Path, config: Config, display: Display) -> Outcome:
     checked = check_run(data, out, config)
     data, workspace, config = checked.data, checked.workspace, checked.config
+    show_damage(config.serving.base(workspace), display)
     with workspace.locked():
         run_dir = checked.make_folder()
         display.log_to(run_dir / "run.log")
