@@ -1,6 +1,7 @@
 """`predict`, `slide` and the review page, beside the throughput of the server that they ask."""
 
 import shutil
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -49,8 +50,8 @@ def _through(server: tuple[int, str], bench: Bench, name: str) -> Iterator[Cells
 
     def command(*words: object) -> Job:
         def job() -> tuple[int, float, str]:
-            table = bench.scratch / CSV_FILE
-            out = ("--csv", table) if words[0] == "predict" else ("--out", bench.scratch)
+            table = Path(tempfile.mkdtemp(dir=bench.scratch), CSV_FILE)
+            out = ("--csv", table) if words[0] == "predict" else ("--out", table.parent)
             measured = measure(*words, "--server", address, *out)
             return len(table.read_text().splitlines()) - 1, measured.seconds, str(measured)
 

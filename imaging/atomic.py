@@ -1,20 +1,33 @@
 """Writes a file so that a crash or a full disk leaves the old content, never a part of the new."""
 
+import contextlib
 import os
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
-    """`durable` also covers a power cut, at the price of waiting for the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    with staged(path) as partial:
+        write_through(partial, content, durable=durable)
+
+
+@contextlib.contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """A name to write to, which replaces `path` if the block succeeds."""
     partial = path.with_name(f".{uuid.uuid4().hex}")
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            if durable:
-                os.fsync(file.fileno())
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_through(path: Path, content: bytes, *, durable: bool) -> None:
+    """`durable` also covers a power cut, at the price of waiting for the disk."""
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        if durable:
+            os.fsync(file.fileno())

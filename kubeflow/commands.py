@@ -1,5 +1,6 @@
 """`histoline kubeflow compile` and `submit`."""
 
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,12 @@ from histoline.imaging.errors import InputError
 from histoline.kubeflow.submitting import Destination, submit
 from histoline.pipeline.config import config_from, layers_of, merged, parse_override
 from histoline.pipeline.display import Display
-from histoline.pipeline.outputs import prepare_table
+from histoline.pipeline.outputs import Kind, claim, start_of
+
+COMPILED = Kind(
+    "an earlier compiled pipeline",
+    lambda file: start_of(file).splitlines()[:2] == ["# PIPELINE DEFINITION", "# Name: histoline"],
+)
 
 
 def compile_to(file: Path, source: str, overrides: Sequence[str], display: Display) -> None:
@@ -16,11 +22,13 @@ def compile_to(file: Path, source: str, overrides: Sequence[str], display: Displ
     config = config_from(tree)
     if file.suffix not in (".yaml", ".yml"):
         raise InputError("--out takes a .yaml file: KFP's JSON has no room for volumes")
-    prepare_table("--out", file)
+    output = claim("--out", file, COMPILED, display)
     display.log_to()
     from histoline.kubeflow.compiling import compile_pipeline
 
-    steps = compile_pipeline(config, tree, file)
+    with tempfile.TemporaryDirectory() as scratch:
+        steps = compile_pipeline(config, tree, compiled := Path(scratch, file.name))
+        output.write(compiled.read_bytes())
     display.say(f"Wrote {file}: {len(steps)} steps, in the image {config.kubeflow.image}.")
     if config.kubeflow.gpus and not config.kubeflow.gpu_image:
         display.say(

@@ -6,9 +6,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from histoline.imaging.errors import InputError
-from histoline.serving.spreadsheet import write_csv
+from histoline.pipeline.outputs import Kind, start_of
+from histoline.serving.spreadsheet import csv_bytes
 
 CODES = {"normal": 0, "benign": 1, "insitu": 2, "invasive": 3}
+SUBMISSION = Kind(
+    "an earlier submission",
+    lambda file: bool(re.fullmatch(r"case,class(\r?\n\d+,[0-3])*\s*", start_of(file))),
+)
 
 
 def case_numbers(files: list[Path]) -> dict[Path, int]:
@@ -32,5 +37,5 @@ def class_codes(classes: Iterable[str]) -> dict[str, int]:
     return codes
 
 
-def write_submission(file: Path, codes: Mapping[int, int]) -> None:
-    write_csv(file, ["case", "class"], (list(map(str, pair)) for pair in sorted(codes.items())))
+def submission(codes: Mapping[int, int]) -> bytes:
+    return csv_bytes([("case", "class"), *sorted(codes.items())])

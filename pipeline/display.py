@@ -49,6 +49,10 @@ class Display:
     def complain(self, text: str) -> None:
         self.errors.print(printable(text), style="red")
 
+    def leave_standard_output(self) -> None:
+        """For a command whose table goes there."""
+        self.out = self.errors
+
     def log_to(self, path: Path | None = None) -> None:
         """Redirects the descriptors themselves, since TensorFlow's C++ writes straight to them."""
         self.discard_temporary_log()

@@ -45,8 +45,9 @@ def predict(
 ) -> None:
     """Classify images, and show where the evidence lies."""
     with command() as display:
-        from histoline.pipeline.commands.predict import Overlays, predict_files
+        from histoline.pipeline.commands.predict import predict_files
         from histoline.pipeline.model_source import ModelSource
+        from histoline.pipeline.overlays import Overlays
 
         overlays = Overlays(explain, method, palette, class_name) if explain else None
         source = ModelSource(server, model, name)

@@ -4,31 +4,44 @@ import csv
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from histoline.imaging.atomic import write_atomically
+from histoline.imaging.decode import Picture
 from histoline.imaging.errors import InputError
 from histoline.imaging.overlay import peak_of
 from histoline.imaging.synthetic import LESION, write_data_set
 from histoline.pipeline.commands.run import run_pipeline
 from histoline.pipeline.config import load_config
 from histoline.pipeline.display import Display
+from histoline.pipeline.origins import open_png
+from histoline.pipeline.outputs import Kind, Output, header_of, start_of
 from histoline.pipeline.workspace import Workspace
+from histoline.serving.model_info import ModelInfo
 from histoline.serving.server.launch import start_server
 from histoline.serving.server.setup import Setup
-from histoline.serving.spreadsheet import write_csv
+from histoline.serving.spreadsheet import csv_bytes
+from histoline.serving.versions import DEFAULT_MODEL_NAME, served_version
 
 if TYPE_CHECKING:
     from histoline.serving.client import Explanation
 
 MARKER = "synthetic.txt"
+MARKER_TEXT = "The demo's workspace. Its images and scores are synthetic.\n"
+LESION_COLUMNS = ["path", "x", "y", "radius"]
+LESIONS = Kind("the demo's list of lesions", lambda file: header_of(file) == LESION_COLUMNS)
+OVERLAY = Kind("an earlier overlay", lambda file: open_png(file) is not None)
 
 
 def run_demo(out: Path, display: Display) -> bool:
     """`out` becomes a workspace, with the images in `data` and the overlays in `overlays`."""
     workspace, data = Workspace(out.resolve()), out / "data"
-    _claim(out, workspace)
-    with display.step("Synthetic images") as line:
+    _check_own(out, workspace)
+    table = Output("--out", data / "lesions.csv", LESIONS)
+    with workspace.locked(), display.step("Synthetic images") as line:
+        write_atomically(out / MARKER, MARKER_TEXT.encode())
+        table.check()
         lesions = write_data_set(data)
         rows = ((path, each.x, each.y, each.radius) for path, each in lesions.items())
-        write_csv(data / "lesions.csv", ["path", "x", "y", "radius"], rows)
+        table.write(csv_bytes([LESION_COLUMNS, *rows]))
         line.summary = f"in {data}"
     config = load_config(overrides=[f"data.positive_class={LESION}"])
     outcome = run_pipeline(str(data), out, config, display)
@@ -40,9 +53,9 @@ def run_demo(out: Path, display: Display) -> bool:
     display.say()
     with display.step("Grad-CAM over gRPC") as line:
         explanations = _ask_server(workspace, config.serving.name, [data / path for path in unseen])
-        (out / "overlays").mkdir(exist_ok=True)
         for path, explanation in zip(unseen, explanations, strict=True):
-            explanation.overlay().save(out / "overlays" / Path(path).name)
+            overlay = Output("--out", out / "overlays" / Path(path).name, OVERLAY)
+            overlay.write(Picture(explanation.overlay()).encoded())
         line.summary = f"{len(unseen)} overlays in {out / 'overlays'}"
     hits = sum(
         lesions[path].holds(*peak_of(explanation.heatmap, explanation.image.size))
@@ -55,12 +68,14 @@ def run_demo(out: Path, display: Display) -> bool:
     return True
 
 
-def _claim(out: Path, workspace: Workspace) -> None:
+def _check_own(out: Path, workspace: Workspace) -> None:
     """A synthetic model must never be pushed over a real one."""
-    if out.is_dir() and any(out.iterdir()) and not (out / MARKER).exists():
+    is_marked = (out / MARKER).is_file() and start_of(out / MARKER) == MARKER_TEXT
+    if out.is_dir() and any(out.iterdir()) and not is_marked:
         raise InputError(f"{out} holds other files. Give the demo a new folder with --out.")
-    with workspace.locked():
-        (out / MARKER).write_text("The demo's workspace. Its images and scores are synthetic.\n")
+    served = served_version(workspace.serving(DEFAULT_MODEL_NAME))
+    if served and not ModelInfo.read(served).synthetic:
+        raise InputError(f"{out} serves a real model. Give the demo a new folder with --out.")
 
 
 def _ask_server(workspace: Workspace, name: str, files: list[Path]) -> list["Explanation"]:

@@ -1,9 +1,9 @@
 """`histoline predict`."""
 
-import os
+import contextlib
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,26 +11,29 @@ from histoline.components.data.inventory import find_class
 from histoline.imaging.errors import InputError
 from histoline.imaging.files import find_images
 from histoline.imaging.parallel import map_in_threads
-from histoline.pipeline.bach import case_numbers, class_codes, write_submission
+from histoline.pipeline.bach import SUBMISSION, case_numbers, class_codes, submission
 from histoline.pipeline.display import Display
 from histoline.pipeline.model_source import ModelSource
-from histoline.pipeline.outputs import prepare_folder, prepare_table
-from histoline.serving.spreadsheet import write_csv
+from histoline.pipeline.outputs import Kind, Output, check_distinct, claim, header_of
+from histoline.pipeline.overlays import OVERLAY_ENDING, Overlays
+from histoline.serving.spreadsheet import Cell, csv_bytes
 
 if TYPE_CHECKING:
-    from histoline.imaging.overlay import Palette
-    from histoline.serving.answers import Method
     from histoline.serving.client import Explanation, Prediction, Predictor
 
-OVERLAY_ENDING = ".gradcam.png"
+FIRST_COLUMNS = "path", "predicted"
+LAST_COLUMNS = "uncertainty", "flags", "version"
 
 
-@dataclass(frozen=True)
-class Overlays:
-    folder: Path
-    method: "Method"
-    palette: "Palette"
-    class_name: str | None
+def _is_results(file: Path) -> bool:
+    """Not so once the user has added a column."""
+    header = header_of(file)
+    fixed = [name for name in header if not name.startswith("p_")]
+    usual = [*FIRST_COLUMNS, *LAST_COLUMNS]
+    return fixed != header and fixed in (list(FIRST_COLUMNS), usual, [*usual, "deferred"])
+
+
+RESULTS = Kind("an earlier table of predictions", _is_results)
 
 
 def predict_files(
@@ -49,27 +52,29 @@ def predict_files(
         raise InputError("--explain needs every member, so it does not go with --fast")
     files = expand(paths)
     cases = case_numbers(files) if bach else {}
-    for option, table in ("--csv", csv), ("--bach", bach):
-        if table:
-            prepare_table(option, table)
-    if explain:
-        prepare_folder(explain.folder)
+    table = claim("--csv", csv, RESULTS, display) if csv else None
+    entry = claim("--bach", bach, SUBMISSION, display) if bach else None
+    check_distinct([each for each in (table, entry) if each])
+    overlays = explain.claim(files) if explain else {}
     display.log_to()
     predictor = source.open()
     results: dict[Path, Prediction] = {}
     problems: list[str] = []
     codes: dict[int, int] = {}
     try:
-        for file, prediction in classify(predictor, files, explain, problems, fast):
+        for file, prediction in classify(predictor, files, explain, overlays, problems, fast):
             results[file] = prediction
             if bach:
                 codes[cases[file]] = class_codes(prediction.probabilities)[prediction.label]
             flags = f"  [{', '.join(prediction.flags)}]" if prediction.flags else ""
             line = f"{file}  {prediction.label}  {prediction.confidence:.1%}{flags}"
             display.say(line, "yellow" if flags else None)
-    finally:
-        if csv and results:
-            _write_results(csv, results, fast)
+    except BaseException:
+        if table and results:
+            _keep_partial(table, _table(results, fast), display)
+        raise
+    if table and results:
+        table.write(_table(results, fast))
     if len(versions := {each.version for each in results.values()}) > 1:
         display.errors.print(
             f"Versions {', '.join(sorted(map(str, versions)))} answered. --csv says which."
@@ -81,8 +86,8 @@ def predict_files(
         display.errors.print(f"Overlays are in {explain.folder}")
     if problems:
         raise InputError.listing(f"{len(problems)} of {len(files)} files were not read:", problems)
-    if bach:  # Only when whole: a submission with a case missing would be marked as it is.
-        write_submission(bach, codes)
+    if entry:  # Only when whole: a submission with a case missing would be marked as it is.
+        entry.write(submission(codes))
 
 
 def expand(paths: Sequence[Path]) -> list[Path]:
@@ -103,6 +108,7 @@ def classify(
     predictor: "Predictor",
     files: list[Path],
     explain: Overlays | None,
+    overlays: dict[Path, Output],
     problems: list[str],
     fast: bool,
 ) -> Iterator[tuple[Path, "Prediction"]]:
@@ -115,15 +121,11 @@ def classify(
     if explain is None:
         predictions = predictor.iter_predict(files, fast=fast, on_error=note)
         return ((pending.popleft(), each) for each in predictions)
-    # Overlays keep the folders below the images' common one, so that equal names cannot collide.
-    common = os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in files])
 
     def save(job: tuple[Path, "Explanation"]) -> tuple[Path, "Prediction"]:
         """Returns the prediction alone, so that the pixels can be freed."""
         file, explanation = job
-        target = explain.folder / (os.path.relpath(file, common) + OVERLAY_ENDING)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        explanation.overlay(explain.method, explain.palette).save(target, compress_level=1)
+        explain.save(file, explanation, overlays[file])
         return file, explanation.prediction
 
     asked: int | str = -1
@@ -136,29 +138,28 @@ def classify(
     return map_in_threads(save, ((pending.popleft(), each) for each in explanations))
 
 
-def _write_results(csv: Path, results: dict[Path, "Prediction"], fast: bool) -> None:
+def _keep_partial(table: Output, content: bytes, display: Display) -> None:
+    """The rows so far go beside the table, which is only ever whole."""
+    with contextlib.suppress(InputError):  # What stopped the command matters more.
+        if not table.is_stream:
+            table = replace(table, path=table.path.with_name(f"partial-{table.path.name}"))
+        table.write(content)
+        display.warn(f"The rows so far are in {table.path}")
+
+
+def _table(results: dict[Path, "Prediction"], fast: bool) -> bytes:
     classes = list(dict.fromkeys(name for each in results.values() for name in each.probabilities))
-    write_csv(
-        csv,
+    header = [*FIRST_COLUMNS, *(f"p_{name}" for name in classes), *LAST_COLUMNS]
+    rows: list[list[Cell]] = [
         [
-            "path",
-            "predicted",
-            *(f"p_{name}" for name in classes),
-            "uncertainty",
-            "flags",
-            "version",
-            *(["deferred"] if fast else []),
-        ],
-        (
-            [
-                str(file),
-                each.label,
-                *map(each.probabilities.get, classes),
-                each.uncertainty,
-                " ".join(each.flags),
-                each.version,
-                *([int(bool(each.deferred))] if fast else []),
-            ]
-            for file, each in results.items()
-        ),
-    )
+            str(file),
+            each.label,
+            *map(each.probabilities.get, classes),
+            each.uncertainty,
+            " ".join(each.flags),
+            each.version,
+            *([int(bool(each.deferred))] if fast else []),
+        ]
+        for file, each in results.items()
+    ]
+    return csv_bytes([header + ["deferred"] * fast, *rows])

@@ -1,6 +1,10 @@
 """`histoline review`."""
 
+import ast
 import contextlib
+import csv
+import os
+import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +14,13 @@ from histoline.imaging.errors import InputError
 from histoline.pipeline.display import Display
 from histoline.pipeline.environment import require_pipeline_extra
 from histoline.pipeline.model_source import ModelSource
-from histoline.pipeline.outputs import prepare_folder, prepare_table
+from histoline.pipeline.outputs import Kind, claim, header_of, prepare_folder
 from histoline.pipeline.workspace import Workspace
 from histoline.serving.endpoint import address_of, is_loopback, listen
 from histoline.serving.review.cases import ReviewedRun
 from histoline.serving.review.corrections import correct
 from histoline.serving.review.store import DATABASE, Store
-from histoline.serving.spreadsheet import write_csv
+from histoline.serving.spreadsheet import FORMER_LABEL, as_typed, csv_bytes
 
 if TYPE_CHECKING:
     from histoline.pipeline.finished_run import FinishedRun
@@ -32,12 +36,11 @@ class Review:
     def export(self, file: Path, display: Display) -> None:
         if not (self.store_folder / DATABASE).exists():
             raise InputError(f"{self.store_folder} holds no verdicts")
-        prepare_table("--export", file)
+        output = claim("--export", file, Kind("an earlier export", self._is_export), display)
         corrections = correct(self._reviewed(), Store(self.store_folder))
         if not corrections.rows:
             raise InputError("No dropped image has a label yet, so there is nothing to export")
-        header, *rows = corrections.table()
-        write_csv(file, header, rows)
+        output.write(csv_bytes(corrections.table()))
         display.say("\n".join([f"Wrote {file}.", *corrections.describe()]))
         if self.run:
             display.say(f"To train on it: {self.run.rerun(str(file))}")
@@ -81,6 +84,12 @@ class Review:
                 uvicorn.Server(config).run([listener])
         display.say("Stopped.")
 
+    def _is_export(self, file: Path) -> bool:
+        header = header_of(file)
+        if header[:2] != ["path", "label"]:
+            return False
+        return FORMER_LABEL in header or bool(self.run and _repeats_run(file, self.run))
+
     def _reviewed(self) -> ReviewedRun:
         return self.run.for_review() if self.run else ReviewedRun()
 
@@ -92,6 +101,19 @@ class Review:
         return ModelSource(
             server, None, name or (self.run.config.serving.name if self.run else None)
         )
+
+
+def _repeats_run(file: Path, run: "FinishedRun") -> bool:
+    """An older export with no correction has no mark, but says just what its run knows."""
+    source = re.search(r"^# DATA was (.*)", (run.folder / "config.yaml").read_text("utf-8"), re.M)
+    if source is None or os.path.realpath(ast.literal_eval(source[1])) == os.path.realpath(file):
+        return False
+    known = [case.row for case in run.for_review().cases]
+    with file.open(newline="", encoding="utf-8-sig", errors="surrogateescape") as table:
+        rows = [{k: as_typed(str(v)) for k, v in row.items() if v} for row in csv.DictReader(table)]
+    return len(rows) == len(known) and all(
+        "split" in row and row.items() <= own.items() for row, own in zip(rows, known, strict=True)
+    )
 
 
 def open_review(folder: Path | None, run: str, store: Path | None) -> Review:

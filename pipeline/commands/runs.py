@@ -9,10 +9,10 @@ from rich.text import Text
 
 from histoline.imaging.errors import InputError
 from histoline.pipeline.display import Display, printable
-from histoline.pipeline.sweeps.board import Board, Row, board_of
-from histoline.pipeline.sweeps.past_runs import boards_of_runs
-from histoline.pipeline.sweeps.publishing import points, write_page, write_table
-from histoline.pipeline.sweeps.records import Index
+from histoline.pipeline.outputs import check_distinct, claim, write_together
+from histoline.pipeline.sweeps.board import Board, Row
+from histoline.pipeline.sweeps.past_runs import boards_of_runs, boards_of_sweeps
+from histoline.pipeline.sweeps.publishing import PAGE, TABLE, as_page, as_table, points
 from histoline.pipeline.workspace import Workspace
 
 FAILURES_SHOWN = 10
@@ -24,20 +24,23 @@ def show_runs(
     files = {file.stem: file for file in sorted(Workspace(folder).sweeps.glob("*.json"))}
     if sweep is not None and sweep not in files:
         raise InputError(f"{folder} has no sweep {sweep!r}. It has: {', '.join(files) or 'none'}")
-    boards = [board_of(Index.read(f), folder) for n, f in files.items() if sweep in (None, n)]
-    boards += [] if sweep else boards_of_runs(folder)
+    asked = ("--csv", csv, TABLE, as_table), ("--html", html, PAGE, as_page)
+    outputs = {claim(opt, file, kind, display): make for opt, file, kind, make in asked if file}
+    check_distinct(list(outputs))
+    problems: list[str] = []
+    boards = boards_of_sweeps([f for n, f in files.items() if sweep in (None, n)], folder, problems)
+    boards += [] if sweep else boards_of_runs(folder, problems)
+    if not boards and problems:
+        raise InputError.listing(f"No sweep or run in {folder} can be read:", problems)
     if not boards:
         raise InputError(f"{folder} holds no sweep, and no run that has ended")
     for board in boards:
         show_board(board, display)
-    for file, write in (csv, write_table), (html, write_page):
-        if file:
-            try:
-                file.parent.mkdir(parents=True, exist_ok=True)
-                write(file, boards)
-            except OSError as error:
-                raise InputError(f"Cannot write to {file}: {error.strerror}") from error
-            display.say(f"Wrote {file}")
+    for problem in problems:
+        display.warn(f"Left out: {problem}")
+    write_together({output: make(boards) for output, make in outputs.items()})
+    for output in outputs:
+        display.say(f"Wrote {output.path}")
 
 
 def show_board(board: Board, display: Display) -> None:
@@ -54,7 +57,8 @@ def show_board(board: Board, display: Display) -> None:
         cell = min(board.rows[0].cells.values(), key=lambda each: each.may_leak)
         config = next(iter(cell.folders.values())) / "config.yaml"
         words = ["histoline", "run", cell.data, "--out", "DIR", "--config", str(config)]
-        display.say(f"To push the leader: {shlex.join(words)}")
+        advice = shlex.join(words) if config.is_file() else f"{config} is missing"
+        display.say(f"To push the leader: {advice}")
     failed = [entry for entry in board.unfinished if entry.error]
     for entry in failed[:FAILURES_SHOWN]:
         cause = str(entry.error).partition("\n")[0]

@@ -13,7 +13,8 @@ from histoline.imaging.slides import Pair, Slide, Tiling
 from histoline.imaging.tissue import choose_tiles, read_overview, tissue_shares
 from histoline.pipeline.display import Display
 from histoline.pipeline.model_source import ModelSource
-from histoline.pipeline.outputs import prepare_folder
+from histoline.pipeline.slide_folder import slide_folder
+from histoline.serving.slides.tables import tile_tables
 
 if TYPE_CHECKING:
     from histoline.serving.client import Predictor
@@ -81,40 +82,41 @@ def classify_slide(
     fast: bool = False,
 ) -> None:
     source.check(display)
-    slide, out = Slide(file), out or Path(f"{file.stem}-histoline")
+    slide = Slide(file)
     slide_microns = scale.of_slide(slide)
-    display.log_to()
-    with display.step("Loading the model"):
-        from histoline.serving.slides.survey import Survey
-        from histoline.serving.slides.tables import tile_tables
+    with slide_folder(file, out) as folder:
+        display.log_to()
+        with display.step("Loading the model"):
+            from histoline.serving.slides.survey import Survey
 
-        model = source.open()
-        tiling = Tiling.of(slide, slide_microns, *scale.of_model(model))
-        blank = model.probe()
-        classes = list(blank.prediction.probabilities)
-        if fast:  # An older model has no such signature, which must not be found out late.
-            model.predict([Picture(blank.image)], fast=True)
-    prepare_folder(out)
-    with display.step("Finding tissue") as line:
-        overview = read_overview(tiling)
-        shares = tissue_shares(overview)
-        chosen = choose_tiles(shares, min_tissue)
-        across, down = tiling.step
-        line.summary = f"in {chosen.sum():,} of {chosen.size:,} tiles of {across}x{down} pixels"
-    if not chosen.any():
-        raise InputError(f"No tissue was found on {file}. --min-tissue 0 classifies every tile.")
-    survey = Survey(tiling, model, classes, top, fast=fast)
-    with display.step("Classifying"), tile_tables(out, classes) as write:
-        for tile in survey.classify(chosen, shares):
-            write(tile)
-    with display.step("Pictures") as line:
-        class_map = draw_class_map(overview, classes, survey.found, survey.flagged)
-        class_map.save(out / "class_map.png", compress_level=3)
-        line.summary = f"the class map, and {survey.write_heatmaps(out / 'top')} heatmaps"
+            model = source.open()
+            tiling = Tiling.of(slide, slide_microns, *scale.of_model(model))
+            blank = model.probe()
+            classes = list(blank.prediction.probabilities)
+            if fast:  # An older model has no such signature, which must not be found out late.
+                model.predict([Picture(blank.image)], fast=True)
+        with display.step("Finding tissue") as line:
+            overview = read_overview(tiling)
+            shares = tissue_shares(overview)
+            chosen = choose_tiles(shares, min_tissue)
+            across, down = tiling.step
+            line.summary = f"in {chosen.sum():,} of {chosen.size:,} tiles of {across}x{down} pixels"
+        if not chosen.any():
+            raise InputError(
+                f"No tissue was found on {file}. --min-tissue 0 classifies every tile."
+            )
+        survey = Survey(tiling, model, classes, top, fast=fast)
+        with display.step("Classifying"), tile_tables(folder.path, classes) as write:
+            for tile in survey.classify(chosen, shares):
+                write(tile)
+        with display.step("Pictures") as line, folder.scratch() as heatmaps:
+            class_map = draw_class_map(overview, classes, survey.found, survey.flagged)
+            line.summary = f"the class map, and {survey.write_heatmaps(heatmaps)} heatmaps"
+            folder.finish(class_map, heatmaps)
     _show_shares(survey, classes, display)
     if fast:
         display.say(f"{survey.deferred:,} of {chosen.sum():,} tiles went to the whole ensemble.")
-    display.say(f"Results: {out}")
+    display.say(f"Results: {folder.path}")
 
 
 def _show_shares(survey: "Survey", classes: list[str], display: Display) -> None:

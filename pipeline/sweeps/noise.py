@@ -30,7 +30,10 @@ def margin(columns: Sequence[tuple[float, Pairs]]) -> float | None:
 
 
 def _half_width(pairs: Pairs) -> float | None:
-    seeds = [_leads(*pair) for pair in pairs]
+    try:
+        seeds = [_leads(*pair) for pair in pairs]
+    except (OSError, ValueError):  # A table of predictions is missing or damaged.
+        return None
     freedom = [min(s["patient"].nunique() - 1, len(s) - s["label"].nunique()) for s in seeds]
     if min(freedom) < 1:
         return None
@@ -43,8 +46,10 @@ def _half_width(pairs: Pairs) -> float | None:
 
 def _leads(one: Path, other: Path) -> pd.DataFrame:
     """For each patient and class: its part of the lead in balanced accuracy, and the residual."""
-    table = _validation(one)
-    gains = table.assign(gain=table["is_right"] - _validation(other)["is_right"])
+    table = read_validation(one)
+    if not table["patient"].equals(read_validation(other)["patient"]):
+        raise ValueError("the two were not scored on the same images")
+    gains = table.assign(gain=table["is_right"] - read_validation(other)["is_right"])
     parts = gains.groupby(["patient", "label"])["gain"].agg(["sum", "size"]).reset_index()
     of_class = parts.groupby("label")
     images = of_class["size"].transform("sum")
@@ -61,9 +66,11 @@ def _unseen_variance(parts: pd.DataFrame) -> float:
 
 
 @functools.lru_cache(maxsize=128)
-def _validation(folder: Path) -> pd.DataFrame:
+def read_validation(folder: Path) -> pd.DataFrame:
     columns = ["path", "group", "label", "predicted"]
     table = pd.read_csv(folder / VALIDATION_FILE, usecols=columns, dtype=str, na_filter=False)
+    if table.empty or (table["predicted"] == "").any():
+        raise ValueError("cut short")
     patient = table["group"].where(table["group"] != "", "/" + table["path"])
     is_right = (table["label"] == table["predicted"]).astype(float)
     return table[["label"]].assign(patient=patient, is_right=is_right)

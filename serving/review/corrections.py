@@ -7,7 +7,13 @@ from pathlib import Path
 
 from histoline.serving.review.cases import ReviewedRun
 from histoline.serving.review.store import Store, Verdict
-from histoline.serving.spreadsheet import EXTERNAL, FORMER_LABEL, NO_FORMER_LABEL, Cell
+from histoline.serving.spreadsheet import (
+    EXTERNAL,
+    FORMER_LABEL,
+    NO_FORMER_LABEL,
+    Cell,
+    as_manifest_cell,
+)
 
 FIRST_COLUMNS = "path", "label", "patient", "split"
 DISPUTED = "Not applied, since reviewers disagree"
@@ -26,9 +32,10 @@ class Corrections:
     remarks: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
     def table(self) -> list[Sequence[Cell]]:
-        present = dict.fromkeys(name for row in self.rows for name in row)
+        """It always has the column of former labels, by which a later export knows it."""
+        present = dict.fromkeys([*(name for row in self.rows for name in row), FORMER_LABEL])
         columns = [c for c in dict.fromkeys([*FIRST_COLUMNS, *present]) if c in present]
-        return [columns, *([row.get(name) for name in columns] for row in self.rows)]
+        return [columns, *([as_manifest_cell(row.get(c)) for c in columns] for row in self.rows)]
 
     def describe(self) -> list[str]:
         lines = [

@@ -6,14 +6,20 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from histoline.imaging.class_map import Colour, class_colours
 from histoline.imaging.slides import Box
-from histoline.serving.answers import Prediction
 from histoline.serving.spreadsheet import Cell, write_rows
 
+if TYPE_CHECKING:
+    from histoline.serving.answers import Prediction
+
 CSV_FILE, GEOJSON_FILE = "tiles.csv", "tiles.geojson"
+PARTIAL = "partial-"
+FIRST_COLUMNS = "x", "y", "width", "height", "predicted"
+LAST_COLUMNS = "uncertainty", "flags", "tissue", "version"
+GEOJSON_START = '{"type": "FeatureCollection", "features": ['
 
 
 @dataclass(frozen=True)
@@ -22,18 +28,17 @@ class Tile:
     row: int
     box: Box
     tissue: float
-    prediction: Prediction
+    prediction: "Prediction"
 
 
 @contextlib.contextmanager
 def tile_tables(folder: Path, classes: list[str]) -> Iterator[Callable[[Tile], None]]:
-    """The files get their names once they are whole. A failure leaves them as `partial-*`."""
+    """The files' names start with `PARTIAL`, so that a failure leaves earlier results alone."""
     colours = dict(zip(classes, class_colours(len(classes)), strict=True))
-    csv, geojson = (folder / f"partial-{name}" for name in (CSV_FILE, GEOJSON_FILE))
+    csv, geojson = (folder / (PARTIAL + name) for name in (CSV_FILE, GEOJSON_FILE))
     with csv.open("w", newline="", encoding="utf-8") as table, geojson.open("w") as features:
-        header = ["x", "y", "width", "height", "predicted", *(f"p_{name}" for name in classes)]
-        write_rows(table, [[*header, "uncertainty", "flags", "tissue", "version"]])
-        features.write('{"type": "FeatureCollection", "features": [')
+        write_rows(table, [[*FIRST_COLUMNS, *(f"p_{name}" for name in classes), *LAST_COLUMNS]])
+        features.write(GEOJSON_START)
         separators = itertools.chain(["\n"], itertools.repeat(",\n"))
 
         def write(tile: Tile) -> None:
@@ -43,8 +48,6 @@ def tile_tables(folder: Path, classes: list[str]) -> Iterator[Callable[[Tile], N
 
         yield write
         features.write("\n]}\n")
-    csv.replace(folder / CSV_FILE)
-    geojson.replace(folder / GEOJSON_FILE)
 
 
 def _row(tile: Tile) -> list[Cell]:
