@@ -33,13 +33,14 @@ class ModelSession:
 
     def call(self, signature: str, inputs: Arrays, outputs: Sequence[str] = ()) -> Arrays:
         definition = self.signatures[signature]
-        fetches = {name: definition.outputs[name].name for name in outputs or definition.outputs}
+        # Always all of them: for each new set, TensorFlow optimises and keeps another graph.
+        fetches = {name: tensor.name for name, tensor in definition.outputs.items()}
         feeds = {definition.inputs[name].name: value for name, value in inputs.items()}
         results: Arrays = self._session.run(fetches, feeds)
         if signature not in self._called:  # Optimising its graph took many copies of the weights.
             self._called.add(signature)
             release_memory()
-        return results
+        return {name: results[name] for name in outputs or results}
 
     def warm_up(self) -> None:
         for request in read_warmup(self.path):
