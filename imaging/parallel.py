@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
-CORES = len(os.sched_getaffinity(0))
+# Only Linux says which of the cores a process may use.
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 # Each thread holds a decoded image, so many cores must not mean much memory.
 THREADS = min(8, CORES)
 

@@ -2,9 +2,11 @@
 
 import ctypes
 import gc
+import sys
 
 
 def release_memory() -> None:
     """They hold gigabytes in reference cycles, and glibc keeps what they free."""
     gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
