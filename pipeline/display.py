@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import re
+import signal
 import sys
 import tempfile
 import time
@@ -13,6 +14,8 @@ from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+from histoline.pipeline.causes import as_input_error
 
 NAME_WIDTH = 18
 # Where the output is not a terminal, a long step says this often that it is alive.
@@ -38,7 +41,7 @@ class Display:
     def __init__(self) -> None:
         self.out, self.errors = _console(1), _console(2)
         self.log: Path | None = None
-        self._is_log_temporary = False
+        self._is_log_temporary = self._is_interrupted = False
 
     def say(self, text: str = "", style: str | None = None) -> None:
         self.out.print(printable(text), style=style)
@@ -70,7 +73,35 @@ class Display:
 
     def discard_temporary_log(self) -> None:
         if self.log and self._is_log_temporary:
-            self.log.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # Windows keeps a file that is open.
+                self.log.unlink()
+
+    def watch_for_interrupts(self) -> None:
+        """Libraries wrap a KeyboardInterrupt or swallow it, so the signal itself is remembered."""
+
+        def interrupt(*_: object) -> None:
+            self._is_interrupted = True
+            raise KeyboardInterrupt
+
+        signal.signal(signal.SIGTERM, interrupt)
+        if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+            signal.signal(signal.SIGINT, interrupt)
+
+    @contextlib.contextmanager
+    def unwrapping(self) -> Iterator[None]:
+        """Raises an interrupt or an InputError as itself, whatever it has become on the way."""
+        try:
+            yield
+        except Exception as error:
+            self._stop_if_interrupted()
+            cause = as_input_error(error, self.log)
+            if cause is None or cause is error:
+                raise
+            raise cause from error
+
+    def _stop_if_interrupted(self) -> None:
+        if self._is_interrupted:
+            raise KeyboardInterrupt
 
     @contextlib.contextmanager
     def step(self, name: str) -> Iterator[StepLine]:
@@ -81,8 +112,11 @@ class Display:
         logger.addHandler(listener)
         mark = "[red]✗[/]"
         try:
-            with listener.bar if self.out.is_terminal else contextlib.nullcontext():
+            bar = listener.bar if self.out.is_terminal else contextlib.nullcontext()
+            with bar, self.unwrapping():
+                self._stop_if_interrupted()
                 yield line
+                self._stop_if_interrupted()
             mark = "[green]✓[/]"
         finally:
             logger.removeHandler(listener)

@@ -39,17 +39,17 @@ class _ShownNode(beam_dag_runner.PipelineNodeAsDoFn):
         run, started = self.current, time.monotonic()
         if run.only not in (None, self._node_id):
             return
-        with run.display.step(self._node_id) as line:
-            try:
+        try:
+            with run.display.step(self._node_id) as line:
                 super()._run_node()
-            except BaseException as error:
-                run.error = error
-                raise
-            cached = self._was_cached()
-            if cached:
-                line.summary = "cached"
-            else:
-                release_memory()
+                cached = self._was_cached()
+                if cached:
+                    line.summary = "cached"
+                else:
+                    release_memory()
+        except BaseException as error:
+            run.error = error
+            raise
         seconds = round(time.monotonic() - started, 2)
         run.timings[self._node_id] = Timing(seconds=seconds, cached=cached)
         (run.folder / TIMINGS_FILE).write_bytes(to_json(run.timings))
@@ -81,8 +81,10 @@ def run_locally(
     usual, StandardOptions.DEFAULT_RUNNER = StandardOptions.DEFAULT_RUNNER, "FnApiRunner"
     try:
         _ShownRunner().run_with_ir(compiled)
-    except Exception as wrapped:
-        # Beam rewrites an error's message, and may change its type.
-        raise (run.error or wrapped) from None
+    except Exception:
+        if run.error is None:
+            raise
     finally:
         StandardOptions.DEFAULT_RUNNER = usual
+    if run.error:  # Beam rewrites an error's message, and may change its type.
+        raise run.error

@@ -1,9 +1,6 @@
 """What the commands share: options, and the way that they end."""
 
 import contextlib
-import re
-import shutil
-import signal
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
@@ -56,11 +53,12 @@ def command(*, needs_pipeline: bool = False) -> Iterator["Display"]:
     from histoline.pipeline.display import Display
 
     display = Display()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    display.watch_for_interrupts()
     try:
         if needs_pipeline:
             require_pipeline_extra()
-        yield display
+        with display.unwrapping():
+            yield display
     except InputError as error:
         display.complain(f"Error: {error}")
         display.discard_temporary_log()
@@ -70,22 +68,12 @@ def command(*, needs_pipeline: bool = False) -> Iterator["Display"]:
         display.discard_temporary_log()
         raise typer.Exit(INTERRUPTED) from error
     except Exception as error:
-        if _is_disk_full(display.log):
-            display.complain("Error: the disk is full. Free some space, and run the command again.")
-            raise typer.Exit(BAD_INPUT) from error
         traceback.print_exc()
         cause = _last_line(error)
         log = f"\nThe details are in {display.log}" if display.log else ""
         display.complain(f"Histoline failed: {type(error).__name__}: {cause}{log}")
         raise typer.Exit(OUR_FAULT) from error
     display.discard_temporary_log()
-
-
-def _is_disk_full(log: Path | None) -> bool:
-    """Beam and TensorFlow wrap the cause in errors of their own, and SQLite may not name it."""
-    if re.search("No space left|disk is full|quota exceeded", traceback.format_exc()):
-        return True
-    return log is not None and shutil.disk_usage(log.parent).free < 2**20
 
 
 def _last_line(error: Exception) -> str:

@@ -10,6 +10,7 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 from grpc import StatusCode as Code
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.requests import ClientDisconnect
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 
 from histoline.serving.server.rest_json import predict_json
@@ -79,6 +80,8 @@ class _Bodies:
                     raise Refusal(f"The body is over {limit} MB", Code.RESOURCE_EXHAUSTED)
                 if self._total > MOST_BYTES:
                     raise Refusal("The server's queue is full", Code.UNAVAILABLE)
+        except ClientDisconnect as error:
+            raise Refusal("The body was cut off") from error
         finally:
             self._total -= len(body)
         return bytes(body)
