@@ -10,6 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.requests import ClientDisconnect
 
 from histoline.imaging.errors import InputError
 from histoline.imaging.overlay import PALETTES, Palette, css_colours
@@ -50,6 +51,10 @@ def _add_guard(app: FastAPI, guard: Guard) -> None:
         if isinstance(error, UnknownCase):
             return _error(404, str(error))
         return _error(502 if isinstance(error, ServingError) else 422, str(error))
+
+    @app.exception_handler(ClientDisconnect)
+    def cut_off(*_: object) -> Response:
+        return _error(400, "The body was cut off")
 
     @app.exception_handler(OSError)
     def unwritable(_: Request, error: OSError) -> Response:
