@@ -30,7 +30,7 @@ def as_input_error(error: Exception, log: Path | None) -> InputError | None:
         )
     if _is_disk_full(story, log):
         return InputError("the disk is full. Free some space, and run the command again.")
-    quoted = QUOTED.findall(str(error))
+    quoted = QUOTED.findall(str(error).rpartition("Traceback (most recent call last)")[2])
     return InputError(BEAM_NOTE.sub("", quoted[-1])) if quoted else None
 
 

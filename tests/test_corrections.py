@@ -144,3 +144,20 @@ def test_a_newer_or_damaged_database_is_left_alone(store):
     with pytest.raises(InputError, match="not a database"):
         Store(store.folder)
     assert (store.folder / DATABASE).read_bytes() == b"not a database" * 100
+
+
+@pytest.mark.parametrize(("typed", "patient"), [("7", "007"), ("p-01", "=P1"), ("70", "70")])
+def test_a_known_patient_in_another_spelling_is_not_a_new_one(store, typed, patient):
+    store.keep_upload("pixels of new", "new.tif", encode(noise()))
+    say(store, "new", "+", patient=typed)
+    assert correct(RUN, store).rows[-1]["patient"] == patient
+
+
+@pytest.mark.parametrize("name", ["NA", "N/A", "null", "nan"])
+def test_a_name_that_reads_as_a_gap_is_escaped_in_the_manifest_alone(store, name):
+    image = record("/a.png", name, split="train", group=name, columns={"site": name})
+    run = ReviewedRun(cases=[Case("a", "a", "/a.png", bytes, _manifest_row(image, True))])
+    cells = dict(zip(*correct(run, store).table(), strict=True))
+    assert [cells[column] for column in ("label", "patient", "site")] == [f"'{name}"] * 3
+    write_csv(store.folder / "plain.csv", ["label"], [[name]])
+    assert (store.folder / "plain.csv").read_text().split() == ["label", name]

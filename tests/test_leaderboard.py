@@ -1,14 +1,20 @@
 """The ranking and its noise, on results whose truth is known."""
 
+import json
+import shutil
+
 import numpy as np
 import pytest
+import yaml
 
 from histoline.components.evaluation.scores import score
 from histoline.components.evaluation.uncertainty import Intervals
 from histoline.components.report.predictions import VALIDATION_FILE, write_predictions
+from histoline.pipeline.commands.runs import show_runs
+from histoline.pipeline.display import Display
 from histoline.pipeline.sweeps.board import board_of
 from histoline.pipeline.sweeps.records import RESULT_FILE, Entry, Index, Result
-from support import record
+from support import read_csv, record
 
 
 def entry(root, row, is_right, *, seed=0, per_patient=10, test=0.5, count=2):
@@ -76,3 +82,52 @@ def test_equal_recipes_are_rarely_told_apart(tmp_path, count, patients):
 def test_with_one_patient_in_each_class_the_noise_is_unknown(tmp_path):
     entries = [entry(tmp_path, row, np.arange(20) % 10 < n) for row, n in [("one", 9), ("two", 3)]]
     assert standings(tmp_path, entries)["two"] == "noise unknown"
+
+
+def show(root):
+    show_runs(root, None, root / "board.csv", None, Display())
+    return [(row["model"], row["standing"]) for row in read_csv(root / "board.csv")]
+
+
+def spoil(file, how):
+    content = file.read_bytes()
+    file.unlink()
+    if how != "missing":
+        file.write_bytes({"empty": b"", "cut": content[:40], "junk": bytes(range(256))}[how])
+
+
+@pytest.fixture
+def two_runs(demo, tmp_path):
+    first, second = (shutil.copytree(demo.folder, tmp_path / "runs" / name) for name in "12")
+    config = yaml.safe_load((second / "config.yaml").read_text())
+    config["training"]["seed"] = 9
+    (second / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
+    return first, second
+
+
+def test_equal_runs_whose_runner_timed_no_step_share_a_row(two_runs, tmp_path):
+    shutil.copy(two_runs[0] / "config.yaml", two_runs[1])
+    for file in tmp_path.glob("runs/*/metrics.json"):
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"timings": {}}))
+    assert show(tmp_path) == [("default", "leads")]
+
+
+@pytest.mark.parametrize("how", ["missing", "empty", "cut", "junk"])
+@pytest.mark.parametrize("name", ["metrics.json", "config.yaml", "splits.csv", VALIDATION_FILE])
+def test_a_runs_damaged_file_is_named_and_costs_no_other_run(two_runs, tmp_path, capfd, name, how):
+    spoil(two_runs[1] / name, how)
+    kept = [("training.seed=9", "noise unknown")] if name == VALIDATION_FILE else []
+    assert show(tmp_path) == [("default", "leads"), *kept]
+    assert str(two_runs[1] / name) in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("how", ["empty", "cut", "junk"])
+@pytest.mark.parametrize("name", [f"b0/{RESULT_FILE}", f"b0/{VALIDATION_FILE}", "sweeps/b.json"])
+def test_a_sweeps_damaged_file_is_named_and_costs_no_other_run(tmp_path, capfd, name, how):
+    right = np.arange(100) % 10
+    entries = [entry(tmp_path, "a", right < 9), entry(tmp_path, "b", right < 6)]
+    Index(name="a", entries=entries).write(tmp_path / "sweeps/a.json")
+    Index(name="b", entries=entries[1:]).write(tmp_path / "sweeps/b.json")
+    spoil(tmp_path / name, how)
+    assert show(tmp_path)[0] == ("a", "leads")
+    assert f"{tmp_path / name} is damaged" in "".join(capfd.readouterr())

@@ -1,5 +1,6 @@
 """Pushes, rollbacks, pruning and faults, under a running local server."""
 
+import hashlib
 import itertools
 import json
 import os
@@ -19,15 +20,25 @@ from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServic
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 from histoline.imaging.errors import InputError
+from histoline.pipeline.pruning import old_versions
 from histoline.pipeline.workspace import FORMAT_FILE, Workspace
 from histoline.serving.client import Client
-from histoline.serving.model_info import INFO_FILE, SEEN_FILE, ModelInfo
+from histoline.serving.model_info import INFO_FILE, LINEAGE_FILE, SEEN_FILE, ModelInfo
 from histoline.serving.rollback import roll_back, withdrawn_as
 from histoline.serving.server.service import Refusal, size_of
+from histoline.serving.server.setup import Setup
+from histoline.serving.server.tf_serving import tf_serving
 from histoline.serving.server.work_queue import MOST_BYTES, MOST_REQUESTS, WorkQueue
+from histoline.serving.session import ModelSession
 from histoline.serving.tensors import predict_request, strings
-from histoline.serving.versions import find_base, list_versions, publish
-from support import encode, histoline, noise, serving, serving_both, wait_until
+from histoline.serving.versions import (
+    find_base,
+    find_saved_model,
+    list_versions,
+    publish,
+    served_version,
+)
+from support import encode, histoline, noise, run_pipeline, serving, serving_both, wait_until
 
 IMAGE = encode(noise())
 
@@ -191,6 +202,117 @@ def test_pruning_keeps_the_version_behind_a_damaged_one_and_remembers_withdrawal
     assert (names(base), withdrawn_as(second, base)) == ([3, 5, 6], "2")
     assert not list(base.glob(".withdrawn/2/*.pb"))
     assert "damaged" in histoline("versions", base).stdout.splitlines()[0]
+
+
+def cut_short(name):
+    return lambda version: os.truncate(version / name, (version / name).stat().st_size // 2)
+
+
+def empty(version):
+    shutil.rmtree(version)
+    version.mkdir()
+
+
+DAMAGES = {
+    "flipped bit": flip_a_bit,
+    "short graph": cut_short("saved_model.pb"),
+    "no graph": lambda version: (version / "saved_model.pb").unlink(),
+    "short facts": cut_short(INFO_FILE),
+    "no variables": lambda version: shutil.rmtree(version / "variables"),
+    "short index": cut_short("variables/variables.index"),
+    "short variables": cut_short("variables/variables.data-00000-of-00001"),
+    "short warm-up": cut_short("assets.extra/tf_serving_warmup_requests"),
+    "no seen images": lambda version: (version / SEEN_FILE).unlink(),
+    "empty folder": empty,
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_version_is_not_the_served_one_and_is_pushed_over(base, two_versions, damage):
+    from histoline.components.pusher import push
+
+    assert served_version(base) == base / "2"
+    DAMAGES[damage](base / "2")
+    assert served_version(base) == find_saved_model(base) == base / "1"
+    pushed, is_new = push(two_versions / "2", base, {}, "1", None)
+    assert (is_new, served_version(base)) == (True, pushed)
+
+
+def test_the_served_model_is_pushed_again_above_a_damaged_version(base, two_versions):
+    from histoline.components.pusher import push
+
+    flip_a_bit(base / "2")
+    pushed, is_new = push(two_versions / "1", base, {}, None, None)
+    assert (is_new, list_versions(base)[-1]) == (True, pushed)
+    assert push(two_versions / "1", base, {}, None, None) == (pushed, False)
+
+
+@pytest.mark.parametrize("damage", [None, "flipped bit", "short index", "no seen images"])
+def test_an_export_whose_parts_have_no_checksums_is_still_judged(base, damage):
+    (base / "2/assets.extra/checksums.json").unlink(missing_ok=True)
+    (base / "2" / LINEAGE_FILE).write_text("{}")
+    (base / "2" / SEEN_FILE).write_text("0123abcd\n4567abcd")
+    if damage:
+        DAMAGES[damage](base / "2")
+    assert served_version(base).name == ("1" if damage else "2")
+
+
+def test_an_unchanged_graph_is_read_once_and_a_changed_one_again(base, monkeypatch):
+    monkeypatch.setattr("histoline.serving.model_info.SETTLING_SECONDS", 0)
+    digest, read = hashlib.file_digest, []
+    monkeypatch.setattr(hashlib, "file_digest", lambda f, n: read.append(f.name) or digest(f, n))
+    assert [served_version(base).name for _ in range(5)] == ["2"] * 5
+    assert read.count(str(base / "2/saved_model.pb")) == 1
+    flip_a_bit(base / "2")
+    assert served_version(base).name == "1"
+
+
+def test_every_command_passes_over_a_damaged_version(base):
+    flip_a_bit(shutil.copytree(base / "2", base / "3"))
+    (base / "2" / LINEAGE_FILE).write_text("{")
+    third, second, _ = histoline("versions", base).stdout.splitlines()
+    assert third.split()[:2] == ["3", "damaged:"]
+    assert second.split()[:2] == ["2", "served"]
+    pruned = histoline("prune", base)
+    assert pruned.stdout.endswith("version 2\n")
+    assert f"{base / '3'} is damaged" in pruned.stderr
+    assert roll_back(base)[0].name == "1"
+
+
+def test_with_no_whole_version_each_damage_is_named(base):
+    flip_a_bit(base / "1")
+    empty(base / "2")
+    assert served_version(base) is None
+    for opening in find_saved_model, roll_back:
+        with pytest.raises(InputError, match=r"(?s)No version.*2 is not a whole.*1 is damaged"):
+            opening(base)
+    assert old_versions(base, 1, ()) == []
+
+
+def test_tf_serving_is_not_started_on_a_damaged_version(base):
+    flip_a_bit(base / "2")
+    with pytest.raises(InputError, match="2 is damaged"), tf_serving(Setup(base, "histoline")):
+        pass
+
+
+@pytest.mark.slow
+def test_a_run_names_the_damage_and_pushes_a_whole_model(small_data, tmp_path):
+    (damaged,) = run_pipeline(small_data, tmp_path).versions
+    flip_a_bit(damaged)
+    again = run_pipeline(small_data, tmp_path)
+    assert (again.status, again.metrics["pushed"]) == (0, True)
+    assert f"{damaged} is damaged: its graph does not match" in again.output
+    assert served_version(damaged.parent).name == again.metrics["version"] != damaged.name
+
+
+def test_an_output_filter_makes_no_further_graph(two_versions):
+    session = ModelSession(two_versions / "2")
+    run, fetched = session._session.run, set()
+    session._session.run = lambda names, feeds: fetched.add(tuple(names)) or run(names, feeds)
+    for wanted in ["label"], ["flags", "label"], ["probabilities"]:
+        outputs = session.call("serving_default", {"image_bytes": strings([IMAGE])}, wanted)
+        assert list(outputs) == wanted
+    assert len(fetched) == 1
 
 
 def test_a_newer_format_is_refused(base):

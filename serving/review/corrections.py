@@ -1,5 +1,6 @@
 """Turns verdicts into a manifest for `histoline run`."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -84,19 +85,32 @@ def correct(run: ReviewedRun, store: Store) -> Corrections:
 def _add(
     dropped: list[tuple[str, Path, str, str | None]], run: ReviewedRun, result: Corrections
 ) -> None:
-    known = {patient.casefold() for patient in run.patients}
+    known = run.patients
     needs_patient = bool(known) if run.cases else any(patient for *_, patient in dropped)
     for name, file, label, patient in dropped:
         row = {"path": str(file), "label": label, FORMER_LABEL: NO_FORMER_LABEL}
+        patient = patient and _as_known(patient, known)
         if needs_patient and patient is None:  # It could be a tested patient's.
             result.remarks[NO_PATIENT].append(name)
             continue
         if needs_patient and patient:
             row["patient"] = patient
-            if known and patient.casefold() not in known:
+            if known and patient not in known:
                 result.remarks[NEW_PATIENT].append(f"{patient} ({name})")
         result.rows.append(row)
         result.added += 1
+
+
+def _as_known(typed: str, known: list[str]) -> str | None:
+    """p 7 is the run's P-007, and must follow its split. None where it could be either of two."""
+
+    def parts(patient: str) -> list[str]:
+        return [part.lstrip("0") for part in re.findall(r"\d+|[^\W\d_]+", patient.casefold())]
+
+    alike = [each for each in known if parts(each) == parts(typed)]
+    if typed in known or not alike:
+        return typed
+    return alike[0] if len({each.casefold() for each in alike}) == 1 else None
 
 
 def _opinions(verdicts: list[Verdict]) -> tuple[set[str], set[str]]:
