@@ -3,13 +3,13 @@
 import functools
 import hashlib
 import json
-import re
 import time
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from histoline.imaging.errors import InputError
+from histoline.serving.framing import is_digests, is_message, is_one_string, is_records, is_table
 
 INFO_FILE = "assets.extra/histoline.json"
 # Digests of the images that a model has seen, so that it is never scored on their patients.
@@ -22,10 +22,15 @@ LINEAGE_FILE, CARD_FILE = "assets.extra/lineage.json", "assets.extra/model_card.
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 GRAPH_FILE = "saved_model.pb"
 INDEX_FILE, DATA_FILE = "variables/variables.index", "variables/variables.data-00000-of-00001"
-# The other files that a server or the gate reads, and the file of their checksums.
-PARTS = INDEX_FILE, DATA_FILE, WARMUP_FILE, SEEN_FILE, STATISTICS_FILE
+# The other files that a server or the gate reads, with their shapes, and the file of checksums.
+PARTS = {
+    INDEX_FILE: is_table,
+    DATA_FILE: is_one_string,
+    SEEN_FILE: is_digests,
+    WARMUP_FILE: is_records,
+    STATISTICS_FILE: is_message,
+}
 PARTS_FILE = "assets.extra/checksums.json"
-INDEX_ENDING = bytes.fromhex("57fb808b247547db")  # Of every table that TensorFlow writes.
 # File times are coarse, so a file this new could change again and keep its time.
 SETTLING_SECONDS = 2
 FORMAT_VERSION = 1
@@ -124,7 +129,7 @@ def _graph_fault(saved_model: Path, info: ModelInfo) -> str | None:
 
 def _part_fault(saved_model: Path) -> str | None:
     if not (saved_model / PARTS_FILE).exists():
-        return _plain_fault(saved_model)
+        return _shape_fault(saved_model)
     try:
         sums = dict(json.loads((saved_model / PARTS_FILE).read_bytes()))
     except (ValueError, TypeError):
@@ -135,16 +140,15 @@ def _part_fault(saved_model: Path) -> str | None:
     return next((f"{name} does not match its checksum" for name in changed), None)
 
 
-def _plain_fault(saved_model: Path) -> str | None:
-    """What shows in an older export, whose parts have no checksums."""
-    if not (saved_model / INDEX_FILE).read_bytes().endswith(INDEX_ENDING):
-        return f"{INDEX_FILE} cannot be read"
-    if not (saved_model / DATA_FILE).stat().st_size:
-        return f"{DATA_FILE} is empty"
-    was_pushed = (saved_model / LINEAGE_FILE).exists()
-    if was_pushed and not re.fullmatch(rb"[0-9a-f\s]+", (saved_model / SEEN_FILE).read_bytes()):
-        return f"{SEEN_FILE} cannot be read"
-    return None
+def _shape_fault(saved_model: Path) -> str | None:
+    """For an older export, whose parts have no checksums."""
+    names = [INDEX_FILE]
+    (saved_model / DATA_FILE).stat()
+    if (saved_model / LINEAGE_FILE).exists():  # A run pushed it, so its parts are known.
+        optional = (n for n in (WARMUP_FILE, STATISTICS_FILE) if (saved_model / n).exists())
+        names += [DATA_FILE, SEEN_FILE, *optional]
+    misshapen = (name for name in names if not PARTS[name]((saved_model / name).read_bytes()))
+    return next((f"{name} cannot be read" for name in misshapen), None)
 
 
 def _checksum(file: Path) -> str:

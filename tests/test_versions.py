@@ -247,7 +247,7 @@ def test_the_served_model_is_pushed_again_above_a_damaged_version(base, two_vers
     assert push(two_versions / "1", base, {}, None, None) == (pushed, False)
 
 
-@pytest.mark.parametrize("damage", [None, "flipped bit", "short index", "no seen images"])
+@pytest.mark.parametrize("damage", [None, *DAMAGES])
 def test_an_export_whose_parts_have_no_checksums_is_still_judged(base, damage):
     (base / "2/assets.extra/checksums.json").unlink(missing_ok=True)
     (base / "2" / LINEAGE_FILE).write_text("{}")
