@@ -81,3 +81,16 @@ def test_a_server_that_is_not_there(tmp_path):
         done = histoline("predict", tmp_path, "--server", f"127.0.0.1:{closed.getsockname()[1]}")
     assert done.returncode == 2
     assert done.stderr.startswith("Error: No server answers at 127.0.0.1")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("predict a.png --model m --class tumour", "--class does nothing without --explain"),
+        ("review work --export a.csv --port 1", "--port does nothing with --export"),
+    ],
+)
+def test_an_option_that_can_have_no_effect_is_refused(words, message):
+    done = histoline(*words.split())
+    assert done.returncode == 2
+    assert message in done.stderr

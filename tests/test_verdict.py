@@ -133,11 +133,11 @@ def test_one_class_collapses_in_a_small_slice_that_has_hardly_any_of_the_other()
     assert failed(result) == [("scanner=B,class=a", "balanced_accuracy")]
 
 
-def test_the_same_drop_is_noise_in_one_patient_and_real_across_all():
+def test_one_patients_drop_fails_no_slice_but_counts_overall():
     in_one = [n for n in range(2000) if n // 2 % 10 == 0]
     shape = {"served_wrong": [], "count": 2000, "at_400x": 0, "patients": 10}
-    assert verdict(in_one, **shape).blessed
-    assert not verdict(range(len(in_one)), **shape).blessed
+    assert failed(verdict(in_one, **shape)) == [("overall", "balanced_accuracy")]
+    assert ("class=a", "balanced_accuracy") in failed(verdict(range(len(in_one)), **shape))
 
 
 def test_a_drop_that_a_few_patients_share_fails():
@@ -145,14 +145,14 @@ def test_a_drop_that_a_few_patients_share_fails():
     assert ("overall", "balanced_accuracy") in failed(result)
 
 
-def test_equal_models_that_differ_from_patient_to_patient_nearly_always_pass():
+def test_equal_models_that_differ_from_patient_to_patient_hardly_ever_fail_a_slice():
     random, patients = np.random.default_rng(0), np.arange(800) // 2 % 20
 
     def mistakes():
         return np.flatnonzero(random.random(800) < random.beta(1, 6, 20)[patients])
 
     draws = (verdict(mistakes(), mistakes(), 800, at_400x=0, patients=20) for _ in range(60))
-    assert sum(each.blessed for each in draws) >= 58
+    assert sum({f.slice for f in each.failures} <= {"overall"} for each in draws) >= 58
 
 
 def test_a_first_model_that_never_gives_a_tested_class_fails():

@@ -14,9 +14,7 @@ from histoline.components.settings import GateSettings
 
 # How often an equally good model may be refused: for its overall figure, and over all slices.
 FALSE_ALARM_RATE = 0.01
-# In standard errors. A few patients prove nothing, but a drop that they share must still fail.
-MOST_OVERALL_ERRORS = 2.5
-# Differences among patients never excuse more than this: overall, and on a slice.
+# Noise never excuses more than this: overall, and on a slice.
 OVERALL_COLLAPSE, SLICE_COLLAPSE = 0.15, 0.3
 FEWEST_IMAGES_LOST = 3
 
@@ -63,19 +61,20 @@ class _Paired:
     def losses(self) -> np.ndarray:
         return self.weights * (self.before - self.after)
 
-    def noise(self, rate: float, *, is_overall: bool = False) -> float:
+    def image_noise(self, rate: float) -> float:
+        """McNemar's test, weighted: between equal models, each disagreement is a coin toss."""
+        return float(norm.isf(rate) * np.linalg.norm(self.losses))
+
+    def noise(self, rate: float) -> float:
         """The drop that an equal model exceeds at this rate, by images or else by patients."""
-        # McNemar's test, weighted: between equal models, each disagreement is a coin toss.
-        by_image = float(norm.isf(rate) * np.linalg.norm(self.losses))
         shares = np.bincount(self.patients, self.weights)
         if len(shares) == 1:
-            return by_image if is_overall else np.inf
+            return np.inf
         # A paired t test on patients. Those of unequal weight count as fewer.
         count = 1 / (shares @ shares)
         residuals = np.bincount(self.patients, self.losses) - shares * self.losses.sum()
         error = np.linalg.norm(residuals) * np.sqrt(count / (count - 1))
-        errors = min(t.isf(rate, max(1, count - 1)), MOST_OVERALL_ERRORS if is_overall else np.inf)
-        return max(by_image, float(errors * error))
+        return max(self.image_noise(rate), float(t.isf(rate, max(1, count - 1)) * error))
 
     @property
     def half_lead(self) -> float:
@@ -104,7 +103,8 @@ def compare(
     comparisons = []
     for name, pair in pairs.items():
         if name == OVERALL:
-            collapse, noise = OVERALL_COLLAPSE, pair.noise(FALSE_ALARM_RATE, is_overall=True)
+            # Few patients could excuse a much worse model, and keeping the served one costs less.
+            collapse, noise = OVERALL_COLLAPSE, pair.image_noise(FALSE_ALARM_RATE)
         else:
             collapse = max(SLICE_COLLAPSE, pair.half_lead)
             noise = pair.noise(FALSE_ALARM_RATE / len(large)) if name in large else np.inf

@@ -47,6 +47,13 @@ Server = Annotated[
 Model = Annotated[Path | None, Option(metavar="DIR", help="Or load this workspace or SavedModel.")]
 
 
+def refuse_idle(context: typer.Context, names: list[str], when: str) -> None:
+    """For options that were given, and can have no effect."""
+    for option in context.command.params:
+        if option.name in names and context.params[option.name] not in (option.default, (), []):
+            raise InputError(f"{option.opts[0]} does nothing {when}")
+
+
 @contextlib.contextmanager
 def command(*, needs_pipeline: bool = False) -> Iterator["Display"]:
     """Turns whatever goes wrong into one message and an exit status."""

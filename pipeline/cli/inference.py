@@ -11,6 +11,7 @@ from histoline.pipeline.cli.common import (
     ModelName,
     Server,
     command,
+    refuse_idle,
 )
 from histoline.pipeline.environment import spare_tensorflow
 
@@ -23,6 +24,7 @@ Fast = Annotated[
 
 @app.command()
 def predict(
+    context: typer.Context,
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Image files or folders.")],
     server: Server = None,
     model: Model = None,
@@ -49,6 +51,8 @@ def predict(
         from histoline.pipeline.model_source import ModelSource
         from histoline.pipeline.overlays import Overlays
 
+        if not explain:
+            refuse_idle(context, ["method", "palette", "class_name"], "without --explain DIR")
         overlays = Overlays(explain, method, palette, class_name) if explain else None
         source = ModelSource(server, model, name)
         if server:
@@ -58,6 +62,7 @@ def predict(
 
 @app.command()
 def review(
+    context: typer.Context,
     folder: Annotated[
         Path | None, Argument(metavar="[DIR]", help="A workspace: review a run, with its model.")
     ] = None,
@@ -81,6 +86,11 @@ def review(
     with command() as display:
         from histoline.pipeline.commands.review import open_review
 
+        if export:
+            for_page = ["server", "port", "host", "allow_host", "name"]
+            refuse_idle(context, for_page, "with --export, which opens no page")
+        if not folder:
+            refuse_idle(context, ["run"], "without a workspace")
         opened = open_review(folder, run, store)
         if export:
             opened.export(export, display)

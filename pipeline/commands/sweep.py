@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pydantic import ValidationError
+
 from histoline.components.data.inventory import Inventory
 from histoline.components.data.ledger import Ledger
 from histoline.imaging.atomic import write_atomically
@@ -102,9 +104,11 @@ def _result(
     ledgers = examples.ledgers(config.serving.name) if has_reserve(inventories[0]) else []
     to_push = _to_push(config, record, ledgers).to_yaml(run.data)
     write_atomically(folder / "config.yaml", to_push.encode(), durable=False)
-    if (folder / RESULT_FILE).exists():
+    try:
         result = Result.model_validate_json((folder / RESULT_FILE).read_bytes())
-    else:
+    except (FileNotFoundError, ValidationError):
+        result = None
+    if result is None:
         result = run_trial(config, inventories, Cache(workspace.cache), folder)
     return str(folder.relative_to(workspace.root)), result, inventories
 

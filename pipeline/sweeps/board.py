@@ -110,7 +110,7 @@ class Board:
         first, second = ranked[:2]
         lead = f"{first.name} leads by {100 * (second.behind or 0):.1f} points in validation"
         if second.noise is None:
-            return f"{lead}. Too few patients were in validation to measure the noise."
+            return f"{lead}. The noise is unknown: too few patients, or predictions, are at hand."
         side = "exceeds" if second.standing == "beyond noise" else "is within"
         return f"{lead}. That {side} the noise of {100 * second.noise:.1f} points."
 
