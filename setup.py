@@ -21,6 +21,7 @@ setup(
         "filelock",
         "grpcio",
         "grpcio-health-checking",
+        "imagecodecs",
         "matplotlib",
         "numpy",
         "openslide-bin",

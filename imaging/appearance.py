@@ -3,6 +3,7 @@
 import numpy as np
 from PIL import Image, ImageFilter, ImageStat
 
+from histoline.imaging.blank import is_blank
 from histoline.imaging.near_copies import THUMBNAIL_SIDE
 
 APPEARANCE = ("red", "green", "blue", "sharpness")
@@ -20,4 +21,6 @@ def appearance(rgb: Image.Image) -> dict[str, float]:
 def thumbnail(rgb: Image.Image) -> bytes:
     """Square whatever the image's shape, so that turning either turns the other."""
     side = THUMBNAIL_SIDE
+    if is_blank(rgb):  # What pattern it has is the scanner's, and matches other patients' glass.
+        return bytes(side * side)
     return rgb.convert("L").resize((side, side), Image.Resampling.BILINEAR).tobytes()

@@ -5,13 +5,14 @@ import io
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from histoline.imaging.blank import is_blank
+from histoline.imaging.deep import at_stated_depth
 from histoline.imaging.errors import InputError
-from histoline.imaging.files import read_file
-from histoline.imaging.limits import TOO_MANY_PIXELS, check_bytes, check_pixels
-from histoline.imaging.tiff import MAGIC as TIFF_MAGIC
+from histoline.imaging.files import FORMATS, read_file
+from histoline.imaging.limits import TOO_MANY_PIXELS, check_bytes, check_size
+from histoline.imaging.slide_files import TIFF_MAGIC
 from histoline.imaging.tiff import open_tiff
 
 # Pillow forgives a PNG or JPEG that lacks its last marker. TensorFlow does not.
@@ -37,7 +38,7 @@ class Picture:
         return hashlib.sha256(str(self.rgb.size).encode() + self.rgb.tobytes()).hexdigest()[:32]
 
     def is_blank(self) -> bool:
-        return self.rgb.getcolors(maxcolors=1) is not None
+        return is_blank(self.rgb)
 
 
 def read_picture(path: Path) -> Picture:
@@ -54,14 +55,14 @@ def decode_picture(data: bytes) -> Picture:
     try:
         if data.startswith(b"\x89PNG"):
             # Decoding alone skips the checksums, which TensorFlow enforces.
-            _open(data).verify()
+            _open_header(data).verify()
         image = _open(data)
         is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
         is_plain = image.format in ("PNG", "JPEG") and image.mode == "RGB" and is_upright
         keep_bytes = is_plain and not image.has_transparency_data and data.endswith(PROPER_ENDINGS)
         return Picture(_to_rgb(ImageOps.exif_transpose(image)), data if keep_bytes else None)
     except UnidentifiedImageError as error:
-        raise InputError("not a readable PNG, JPEG, TIFF, BMP or WebP image") from error
+        raise InputError(f"not a readable {FORMATS} image") from error
     except Image.DecompressionBombError as error:
         raise InputError(TOO_MANY_PIXELS) from error
     except (InputError, MemoryError):
@@ -73,14 +74,16 @@ def decode_picture(data: bytes) -> Picture:
 def _open(data: bytes) -> Image.Image:
     if data.startswith(TIFF_MAGIC):
         return open_tiff(data)
-    image = Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "BMP", "WEBP"))
-    check_pixels(image.width * image.height)
+    return at_stated_depth(_open_header(data), data)
+
+
+def _open_header(data: bytes) -> Image.Image:
+    image = Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "JPEG2000", "BMP", "WEBP"))
+    check_size(*image.size)
     return image
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I;16"):
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))

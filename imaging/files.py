@@ -2,16 +2,30 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from histoline.imaging.errors import InputError
-from histoline.imaging.limits import check_bytes
+from histoline.imaging.limits import MAX_BYTES, check_bytes
+from histoline.imaging.slide_files import (
+    CUT_SLIDE,
+    FOREIGN_SLIDE,
+    FOREIGN_SUFFIXES,
+    MIXED_SUFFIXES,
+    SLIDE_SUFFIXES,
+    TIFF_MAGIC,
+    WHOLE_SLIDE,
+    is_cut_short,
+    is_slide,
+)
 
+FORMATS = "PNG, JPEG, JPEG 2000, TIFF, BMP or WebP"
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".webp"}
+IMAGE_SUFFIXES |= {".btf", ".j2c", ".j2k", ".jp2", ".jpf", ".jpx", ".qptiff", ".tf2", ".tf8"}
 # Listed too, so that they are reported as unreadable rather than passed over.
-IMAGE_SUFFIXES |= {".avif", ".czi", ".dcm", ".gif", ".heic", ".j2k", ".jp2", ".jxl", ".nd2", ".vsi"}
-IMAGE_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*")
+IMAGE_SUFFIXES |= {".avif", ".gif", ".heic", ".jxl", ".nd2"}
+IMAGE_SUFFIXES |= SLIDE_SUFFIXES | MIXED_SUFFIXES
+IMAGE_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51", *TIFF_MAGIC)
 # Archivers and NAS software fill these with files that have image names. Only root can list
 # the last, which lies at the top of a volume.
 HOUSEKEEPING_FOLDERS = {"__MACOSX", "@eaDir", "lost+found"}
@@ -53,14 +67,31 @@ def _is_clutter(name: str) -> bool:
 
 
 def _has_image_suffix(name: str) -> bool:
-    return os.path.splitext(name.rstrip())[1].lower() in IMAGE_SUFFIXES
+    return _suffix(name) in IMAGE_SUFFIXES
+
+
+def _suffix(name: str) -> str:
+    return os.path.splitext(name.rstrip())[1].lower()
 
 
 def _starts_like_an_image(path: Path) -> bool:
     if not (path.is_file() and os.access(path, os.R_OK)):
         return False
     with path.open("rb") as file:
-        return file.read(4).startswith(IMAGE_STARTS)
+        return file.read(8).startswith(IMAGE_STARTS)
+
+
+def refuse_slides(paths: Sequence[Path]) -> None:
+    """Where there is nothing else, advice on arranging the files into classes would not help."""
+    if paths and all(path.is_file() and is_slide(path) for path in paths):
+        raise InputError.listing(f"Each of these is {WHOLE_SLIDE}:", list(map(str, paths)))
+
+
+def _refuse_slide(path: Path) -> None:
+    if _suffix(path.name) in FOREIGN_SUFFIXES:
+        raise InputError(FOREIGN_SLIDE)
+    if is_slide(path):
+        raise InputError(CUT_SLIDE if is_cut_short(path) else WHOLE_SLIDE)
 
 
 def read_file(path: Path) -> bytes:
@@ -69,6 +100,9 @@ def read_file(path: Path) -> bytes:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise InputError("not a regular file")
+        # Decoding tells the other slides from tiles, by their content.
+        if status.st_size > MAX_BYTES or _suffix(path.name) in SLIDE_SUFFIXES | MIXED_SUFFIXES:
+            _refuse_slide(path)
         check_bytes(status.st_size)
         return path.read_bytes()
     except OSError as error:

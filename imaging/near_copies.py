@@ -98,6 +98,12 @@ def _near_in_bucket(asked: Hashes, stored: Hashes, mask: np.uint64) -> Indices:
 
 
 def _correlation(first: Thumbnails, second: Thumbnails) -> NDArray[np.floating]:
-    # Squashed, so that one strong edge in common cannot outweigh all the other detail.
-    one, other = (np.tanh(_detail(images) / (2 * DETAIL_LEVELS)) for images in (first, second))
+    one, other = _detail(first), _detail(second)
+    # Squashed, one strong edge in common cannot outweigh all the other detail. As they are, a
+    # scanner's faint pattern cannot outweigh a little tissue.
+    squashed = (np.tanh(each / (2 * DETAIL_LEVELS)) for each in (one, other))
+    return np.minimum(_cosine(*squashed), _cosine(one, other))
+
+
+def _cosine(one: NDArray[np.floating], other: NDArray[np.floating]) -> NDArray[np.floating]:
     return (one * other).sum(axis=1) / np.linalg.norm(one, axis=1) / np.linalg.norm(other, axis=1)

@@ -5,7 +5,15 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from histoline.imaging.limits import MAX_BYTES, MAX_PIXELS, TOO_MANY_BYTES, TOO_MANY_PIXELS
+from histoline.imaging.depth import NEARLY_BLACK
+from histoline.imaging.limits import (
+    MAX_BYTES,
+    MAX_PIXELS,
+    MAX_SIDE,
+    TOO_LONG,
+    TOO_MANY_BYTES,
+    TOO_MANY_PIXELS,
+)
 from histoline.serving.model_info import Size
 
 PNG_MAGIC = b"\x89PNG"
@@ -123,7 +131,11 @@ def _decode_png(encoded: tf.Tensor) -> tf.Tensor:
     depth = tf.cast(tf.io.decode_raw(tf.strings.substr(encoded, 24, 1), tf.uint8)[0], tf.int32)
     filler = tf.cast(tf.minimum(2**depth - 1, 255), tf.uint8)
     is_opaque = tf.reduce_all(tf.equal(alpha, filler))
-    return tf.cond(is_opaque, lambda: rgb, lambda: _on_white(rgb, alpha))
+    is_lit = tf.cond(
+        depth > 8, lambda: tf.reduce_max(rgb) >= NEARLY_BLACK, lambda: tf.constant(True)
+    )
+    with _requiring(is_lit, "image is nearly black as 16 bits: send it with 8"):
+        return tf.cond(is_opaque, lambda: rgb, lambda: _on_white(rgb, alpha))
 
 
 def _on_white(rgb: tf.Tensor, alpha: tf.Tensor) -> tf.Tensor:
@@ -137,7 +149,9 @@ def _starts_with(encoded: tf.Tensor, magic: bytes) -> tf.Tensor:
 
 def _within_limit(sides: tf.Tensor) -> tf.control_dependencies:
     pixels = tf.reduce_prod(tf.cast(sides, tf.int64))
-    return _requiring(pixels <= MAX_PIXELS, f"image is {TOO_MANY_PIXELS}")
+    with _requiring(pixels <= MAX_PIXELS, f"image is {TOO_MANY_PIXELS}"):
+        is_short = tf.reduce_max(sides) <= MAX_SIDE
+    return _requiring(is_short, f"image is {TOO_LONG}")
 
 
 def _requiring(condition: tf.Tensor, message: str) -> tf.control_dependencies:

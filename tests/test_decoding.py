@@ -1,8 +1,6 @@
 import io
-import struct
 import subprocess
 import sys
-import zlib
 
 import numpy as np
 import pytest
@@ -16,25 +14,13 @@ from histoline.imaging.decode import decode_picture, read_picture
 from histoline.imaging.errors import InputError
 from histoline.imaging.overlay import overlay
 from histoline.serving.preprocessing import decode
+from image_files import png, tiff
 from support import encode, noise
 
 RGB = noise()
 GREY = RGB.convert("L")
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 in_graph = tf.function(decode, input_signature=[tf.TensorSpec((), tf.string)], autograph=False)
-
-
-def png(width, height, depth, colour_type, rows=b""):
-    """Pillow cannot write 48-bit files, or headers that lie."""
-
-    def chunk(kind, body):
-        return (
-            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-        )
-
-    header = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0)
-    body = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
-    return b"\x89PNG\r\n\x1a\n" + body
 
 
 def png_48_bit(image):
@@ -78,6 +64,8 @@ OTHERS = {
     "PNG without its last bytes": (encode(RGB)[:-2], RGB),
     "BMP": (encode(RGB, "BMP"), RGB),
     "WebP": (encode(RGB, "WEBP", lossless=True), RGB),
+    "JPEG 2000": (encode(RGB, "JPEG2000"), RGB),
+    "JPEG 2000 codestream": (encode(RGB, "JPEG2000", no_jp2=True), RGB),
     "LZW TIFF": (encode(RGB, "TIFF", compression="tiff_lzw"), RGB),
     "deflate TIFF": (encode(RGB, "TIFF", compression="tiff_adobe_deflate"), RGB),
     "CMYK TIFF": (encode(RGB.convert("CMYK"), "TIFF"), RGB),
@@ -133,10 +121,13 @@ def test_partial_transparency_agrees_between_the_graph_and_pillow(seed):
         (encode(RGB, "TIFF")[:2000], "cut short"),
         (png(9000, 9000, 8, 2), "64 megapixels"),
         (png(90000, 90000, 8, 2), "64 megapixels"),
+        (png(1_000_000, 1, 8, 2), "16,384 pixels a side"),
+        (encode(GREY.resize((1, 20_000)), "TIFF"), "16,384 pixels a side"),
+        (encode(RGB, "JPEG2000")[:2000], "cut short"),
         (encode(GREY.convert("F"), "TIFF"), "32-bit"),
         (encode(GREY, "TIFF", save_all=True, append_images=[GREY, GREY]), "stack of 3"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_bad_file_is_named_with_its_cause(tmp_path, data, cause):
     (tmp_path / "bad.png").write_bytes(data)
@@ -148,10 +139,13 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, data, cause):
     ("data", "cause"),
     [
         (png(90000, 90000, 8, 2), "64 megapixels"),
+        (png(1_000_000, 1, 8, 2), "16,384 pixels a side"),
+        (encode(RGB.resize((1, 20_000)), "JPEG"), "16,384 pixels a side"),
+        (encode(Image.fromarray(np.asarray(GREY, np.uint16) * 16)), "nearly black"),
         (b"", "not a PNG"),
         (encode(RGB, "TIFF"), "not a PNG"),
     ],
-    ids=range(3),
+    ids=range(6),
 )
 def test_the_graph_refuses_from_the_header(data, cause):
     with pytest.raises(tf.errors.InvalidArgumentError, match=cause):
@@ -170,12 +164,6 @@ def test_an_overlay_is_red_where_the_map_is_hot_and_blue_elsewhere():
     assert painted.size == (120, 80)
     assert np.argmax(painted.getpixel((110, 10))) == 0
     assert np.argmax(painted.getpixel((10, 70))) == 2
-
-
-def tiff(samples, **options):
-    buffer = io.BytesIO()
-    tifffile.imwrite(buffer, samples, **options)
-    return buffer.getvalue()
 
 
 @given(
@@ -222,7 +210,7 @@ def test_a_tiffs_own_orientation_is_applied(depth):
 
 
 @given(
-    st.sampled_from(["PNG", "JPEG", "TIFF", "BMP", "WEBP"]),
+    st.sampled_from(["PNG", "JPEG", "TIFF", "BMP", "WEBP", "JPEG2000"]),
     st.integers(0, 400),
     st.integers(0, 255),
 )
