@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import openslide
+import tifffile
 from PIL import Image
 
 from histoline.imaging.errors import InputError
+from histoline.imaging.levels import tiff_reductions
+from histoline.imaging.slide_opening import damage, open_slide
 
 # Outside these, a file's resolution is a printing default such as 72 dots per inch.
 PLAUSIBLE_MICRONS = (0.05, 20)
@@ -17,6 +20,8 @@ MOST_TILES = 2_000_000
 MOST_ENLARGEMENT = 2.1
 # For one tile. The threads that read take turns at half of it.
 MOST_PIXELS_READ = 50_000_000
+# The formats for which OpenSlide has nothing but the levels' sizes to go by.
+SCALED_BY_SIZE = "generic-tiff", "aperio"
 
 type Box = tuple[int, int, int, int]  # Left, top, width and height, in full-size pixels.
 type Pair = tuple[float, float]
@@ -24,17 +29,8 @@ type Pair = tuple[float, float]
 
 class Slide:
     def __init__(self, file: Path) -> None:
-        if not file.is_file():
-            raise InputError(f"{file} {'is not a file' if file.exists() else 'does not exist'}")
-        try:
-            self._slide = openslide.OpenSlide(file)
-        except openslide.OpenSlideUnsupportedFormatError as error:
-            raise InputError(
-                f"{file} is not a whole slide that OpenSlide reads. For a plain image, use "
-                "`histoline predict`."
-            ) from error
-        except openslide.OpenSlideError as error:
-            raise InputError(f"{file} is damaged: {error}") from error
+        self._slide = open_slide(file)
+        self._reductions = _reductions(file, self._slide)
         self.file, self._facts = file, self._slide.properties
         whole = zip(("x", "y", "width", "height"), (0, 0, *self._slide.dimensions), strict=True)
         # The scanned part. Some formats surround it with far more emptiness.
@@ -55,23 +51,38 @@ class Slide:
         """`box`, within the scanned part, as RGB of this size. What was not scanned is white."""
         level, reduction = self._level(box, size)
         width, height = box[2] / reduction, box[3] / reduction
-        corner, extent = (
-            (self.left + box[0], self.top + box[1]),
-            (math.ceil(width), math.ceil(height)),
+        left, top = self.left + box[0], self.top + box[1]
+        # OpenSlide divides the corner by its own idea of the reduction.
+        undo = self._slide.level_downsamples[level] / reduction
+        # Past the slide's edge, a level holds whatever its writer padded it with.
+        across, down = (
+            math.ceil(min(side, (whole - start) / reduction))
+            for side, whole, start in zip(
+                (width, height), self._slide.dimensions, (left, top), strict=True
+            )
         )
         try:
-            region = self._slide.read_region(corner, level, extent)
+            region = self._slide.read_region(
+                (round(left * undo), round(top * undo)), level, (max(0, across), max(0, down))
+            )
         except openslide.OpenSlideError as error:
-            raise InputError(f"{self.file} is damaged: {error}") from error
-        rgb = Image.new("RGB", extent, "white")
+            raise damage(self.file, error) from error
+        rgb = Image.new("RGB", (math.ceil(width), math.ceil(height)), "white")
         rgb.paste(region, mask=region)
         return rgb.resize(size, Image.Resampling.LANCZOS, (0, 0, width, height), reducing_gap=3)
 
     def _level(self, box: Box, size: tuple[int, int]) -> tuple[int, float]:
         # Levels are a hair off their nominal reductions, such as 4.0001.
-        wanted = 1.01 * min(box[2] / size[0], box[3] / size[1])
-        level = self._slide.get_best_level_for_downsample(wanted)
-        return level, self._slide.level_downsamples[level]
+        wanted = max(1, 1.01 * min(box[2] / size[0], box[3] / size[1]))
+        fine_enough = (each for each in self._reductions.items() if each[1] <= wanted)
+        return max(fine_enough, key=lambda each: each[1])
+
+
+def _reductions(file: Path, slide: openslide.OpenSlide) -> dict[int, float]:
+    if slide.properties[openslide.PROPERTY_NAME_VENDOR] not in SCALED_BY_SIZE:
+        return dict(enumerate(slide.level_downsamples))
+    with tifffile.TiffFile(file) as tiff:
+        return tiff_reductions(tiff, slide.level_dimensions)
 
 
 @dataclass(frozen=True)
@@ -124,5 +135,12 @@ class Tiling:
         """At the edge, the whole tile that ends there: padding would read as background."""
         left = max(0, min(column * self.step[0], self.slide.width - self.step[0]))
         top = max(0, min(row * self.step[1], self.slide.height - self.step[1]))
+        return self._read_from(left, top)
+
+    def read_in_place(self, column: int, row: int) -> Image.Image:
+        """As the overview has it: white past the slide's edge."""
+        return self._read_from(column * self.step[0], row * self.step[1])
+
+    def _read_from(self, left: int, top: int) -> Image.Image:
         with self._readers:
             return self.slide.read((left, top, *self.step), self.size)

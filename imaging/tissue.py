@@ -10,6 +10,8 @@ from PIL import Image
 from scipy import ndimage
 
 from histoline.imaging import progress
+from histoline.imaging.blank import is_blank
+from histoline.imaging.ink import Mask, find_ink, has_ink_colour
 from histoline.imaging.parallel import THREADS, map_in_threads
 from histoline.imaging.slides import Tiling
 
@@ -21,12 +23,19 @@ LEAST_COLOUR = 0.035
 MOST_GLASS_COLOUR = 0.1
 # In tiles. Fat and glands' lumens are nearly colourless, but lie inside the tissue.
 LARGEST_HOLE = 100
+# A tile is looked at closely where this share of its colour could be ink.
+DOUBTFUL_SHARE = 0.25
+# Of its colour. Real tissue has smooth parts too, but fewer.
+LEAST_INK = 0.4
+# Fat may have as little colour as uneven glass. It is sought this many tiles from other tissue.
+FAINT_COLOUR, FAT_REACH = 0.018, 8
 
 
 @dataclass(frozen=True)
 class Overview:
     image: Image.Image  # Of whole tiles, so it runs a little past the slide's edges.
     cell: tuple[int, int]  # A tile's width and height on it.
+    tiling: Tiling
 
 
 def read_overview(tiling: Tiling) -> Overview:
@@ -50,16 +59,44 @@ def read_overview(tiling: Tiling) -> Overview:
     for (row, column), block in zip(corners, map_in_threads(read, corners, threads), strict=True):
         image.paste(block, (column * width, row * height))
         progress.advance()
-    return Overview(image, (width, height))
+    return Overview(image, (width, height), tiling)
 
 
 def tissue_shares(overview: Overview) -> NDArray[np.float32]:
-    """[rows, columns]: how much of each tile is stained."""
+    """[rows, columns]: how much of each tile is stained. A pen's ink is no stain."""
     pixels, (width, height) = np.asarray(overview.image), overview.cell
     glass = _glass(pixels)
-    strips = np.split(pixels, len(pixels) // height)
-    stained = (np.ptp(np.minimum(strip / glass, 1), axis=2) > LEAST_COLOUR for strip in strips)
-    return np.array([each.reshape(height, -1, width).mean((0, 2)) for each in stained], np.float32)
+    strips = (_colours(strip, glass) for strip in np.split(pixels, len(pixels) // height))
+    faint, shares, like_ink = np.array(
+        [np.reshape(masks, (3, height, -1, width)).mean((1, 3)) for masks in strips], np.float32
+    ).transpose(1, 0, 2)
+    may_be_ink = like_ink > DOUBTFUL_SHARE * shares
+    is_near_tissue = ndimage.maximum_filter(shares - like_ink > DOUBTFUL_SHARE, 2 * FAT_REACH + 1)
+    may_be_fat = is_near_tissue & (faint > 1.5 * shares)
+
+    def look_closely(place: tuple[int, int]) -> float:
+        """The overview is too coarse to show that ink is smooth, or that fat has walls."""
+        tile = overview.tiling.read_in_place(place[1], place[0]).reduce(2)
+        has_faint, has_colour, has_ink = _colours(np.asarray(tile), glass)
+        if may_be_ink[place]:
+            ink = find_ink(np.asarray(tile), has_ink)[has_colour].mean() if has_colour.any() else 1
+            return shares[place] * (1 - ink) if ink > LEAST_INK else shares[place]
+        return shares[place] if is_blank(tile) else max(shares[place], has_faint.mean())
+
+    places = [(row, column) for row, column in np.argwhere(may_be_ink | may_be_fat).tolist()]
+    progress.expect(len(places), "doubtful tiles")
+    for place, share in zip(places, map_in_threads(look_closely, places), strict=True):
+        shares[place] = share
+        progress.advance()
+    return shares
+
+
+def _colours(pixels: NDArray[np.uint8], glass: NDArray[np.float32]) -> tuple[Mask, Mask, Mask]:
+    """Which pixels have at least a faint colour, which a clear one, and which a pen's."""
+    balanced = np.minimum(pixels / glass, 1)
+    colour = np.ptp(balanced, axis=2)
+    is_clear = colour > LEAST_COLOUR
+    return colour > FAINT_COLOUR, is_clear, is_clear & has_ink_colour(balanced)
 
 
 def choose_tiles(shares: NDArray[np.float32], least: float) -> NDArray[np.bool_]:

@@ -6,17 +6,19 @@ import os
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
+from PIL import Image, ImageChops, ImageDraw, ImageFilter
 
 from histoline.imaging.errors import InputError
 from histoline.imaging.slides import Slide, Tiling
 from histoline.imaging.synthetic import SIZE, Lesion
 from histoline.imaging.tissue import choose_tiles, read_overview, tissue_shares
+from image_files import pyramid
 from support import field, histoline, read_csv
 
 GLASS = (240, 238, 228)  # A scanner's yellowish tint.
 TISSUE = {(column, row) for column in (1, 2, 3) for row in (1, 2)}
 LESION_AT = (3, 1)
+STAIN = (170, 90, 170)
 
 
 def write_slide(file, pixels, microns=0.25):
@@ -57,8 +59,87 @@ def test_tiles_are_read_at_the_models_resolution(slide):
 
 
 def test_tissue_is_told_from_tinted_glass(slide):
-    chosen = choose_tiles(tissue_shares(read_overview(tiling_of(slide))), 0.1)
-    assert {(column, row) for row, column in np.argwhere(chosen)} == TISSUE
+    assert places_of(tiling_of(slide)) == TISSUE
+
+
+def places_of(tiling):
+    chosen = choose_tiles(tissue_shares(read_overview(tiling)), 0.1)
+    return {(column, row) for row, column in np.argwhere(chosen).tolist()}
+
+
+RESOLUTIONS = {"stated": lambda step: 0.5 * step, "repeated": lambda _: 0.5, "none": None}
+
+
+@pytest.mark.parametrize("resolutions", RESOLUTIONS)
+@pytest.mark.parametrize(
+    ("steps", "tile", "padded"),
+    [
+        ((1, 2, 4), 256, (2, 4)),
+        ((1, 3, 9), 128, (3, 9)),
+        ((1, 4, 16), 240, (4, 16)),
+        ((1, 2, 4, 8, 16), 512, (1, 2, 4, 8, 16)),
+        ((1, 3), 256, ()),
+    ],
+    ids=str,
+)
+def test_a_levels_scale_is_not_its_padded_size(tmp_path, steps, tile, padded, resolutions):
+    pixels = np.full((1330, 4500, 3), 245, np.uint8)
+    pixels[864:1152, 4032:4320] = STAIN
+    # The full size's padding is part of the slide. A level's is not, whatever its colour.
+    layout = {"padded": padded, "padding": 245 if 1 in padded else STAIN, "compression": "zlib"}
+    file = pyramid(
+        tmp_path / "s.tif", pixels, steps, tile, stated=RESOLUTIONS[resolutions], **layout
+    )
+    for step in steps:
+        tiling = Tiling.of(Slide(file), (0.5, 0.5), (288 // step,) * 2, 0.5 * step)
+        assert np.abs(np.asarray(tiling.read(14, 3)).mean((0, 1)) - STAIN).max() < 3
+    assert places_of(tiling) == {(14, 3)}
+
+
+def test_a_padded_level_is_still_used_where_its_scale_is_certain(tmp_path):
+    file = pyramid(tmp_path / "s.tif", np.zeros((700, 4500, 3), np.uint8), (1, 4), padded=[4])
+    assert Slide(file).pixels_to_read((0, 0, 400, 400), (100, 100)) == 100 * 100
+
+
+def flat_slide(file, image):
+    tifffile.imwrite(file, np.asarray(image), tile=(256, 256), compression="jpeg")
+    return Tiling.of(Slide(file), (0.5, 0.5), SIZE, 0.5)
+
+
+INKS = {"green": (50, 160, 100), "blue": (50, 90, 210), "black": (35, 28, 48), "red": (205, 35, 50)}
+
+
+@pytest.mark.parametrize("blur", [0, 10])
+@pytest.mark.parametrize("ink", INKS)
+def test_a_pen_mark_is_no_tissue_and_hides_none(pixels, tmp_path, ink, blur):
+    image = Image.fromarray(pixels).reduce(2)
+    pen = Image.new("RGB", image.size, "white")
+    ImageDraw.Draw(pen).ellipse((60, 40, 1420, 860), outline=INKS[ink], width=90)
+    image = ImageChops.multiply(image, pen.filter(ImageFilter.GaussianBlur(blur)))
+    assert places_of(flat_slide(tmp_path / "slide.tif", image)) == TISSUE
+
+
+DENSITIES = {"haematoxylin": (0.7, 0.6, 0.3), "DAB": (0.3, 0.6, 0.8), "blood": (0.15, 0.9, 0.8)}
+
+
+@pytest.mark.parametrize("stain", DENSITIES)
+def test_tissue_in_a_pens_colour_is_tissue(pixels, tmp_path, stain):
+    image = Image.fromarray(pixels).reduce(2)
+    clear = np.asarray(image.convert("L"))[..., None] / 238
+    image = Image.fromarray(np.uint8(np.minimum(clear, 1) ** DENSITIES[stain] * GLASS))
+    assert places_of(flat_slide(tmp_path / "slide.tif", image)) == TISSUE
+
+
+def test_real_fat_at_the_rim_is_tissue_and_real_glass_is_not(shared, tmp_path):
+    kinds = ["07_ADIPOSE", "07_ADIPOSE", "01_TUMOR", "08_EMPTY", "08_EMPTY"]
+    files = {kind: iter(sorted((shared / "kather2016" / kind).iterdir())) for kind in kinds}
+    rows = [np.hstack([Image.open(next(files[kind])) for _ in range(150)]) for kind in kinds]
+    slide = Slide(pyramid(tmp_path / "slide.tif", np.vstack(rows), [1]))
+    shares = tissue_shares(read_overview(Tiling.of(slide, (0.5, 0.5), (150, 150), 0.5)))
+    chosen = shares >= 0.1
+    assert chosen[2].all()
+    assert chosen[:2].mean() > 0.93
+    assert chosen[3:].mean() < 0.05
 
 
 def test_a_small_hole_in_the_tissue_is_kept_and_a_large_one_is_not():

@@ -1,0 +1,61 @@
+"""Finds by how much each level of a TIFF pyramid is reduced.
+
+OpenSlide divides the levels' sizes, which is wrong where a level is padded to whole tiles.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+# Writers round a level's size either way, some of them at every level.
+ROUNDING = 2
+# A side that is a multiple of this may be padded for JPEG's blocks.
+BLOCK = 16
+
+
+def tiff_reductions(file: Any, sizes: Sequence[tuple[int, int]]) -> dict[int, float]:
+    """By level. One whose scale the file leaves open is left out, and a finer one serves for it."""
+    tiled = [page for page in (each.aspage() for each in file.pages) if page.is_tiled]
+    pages = {(page.imagewidth, page.imagelength): page for page in reversed(tiled)}
+    found, full = {0: 1.0}, pages[sizes[0]]
+    for level, size in enumerate(sizes):
+        if level and sizes.count(size) == 1:
+            page = pages[size]
+            if reduction := _stated(full, page) or _deduced(full, page, max(found.values())):
+                found[level] = reduction
+    return found
+
+
+def _stated(full: Any, page: Any) -> float | None:
+    """Some writers repeat the full size's resolution on every level."""
+    if page.resolutionunit != full.resolutionunit or not page.resolution[0]:
+        return None
+    ratio = full.resolution[0] / page.resolution[0]
+    if math.isclose(ratio, round(ratio), rel_tol=1e-3):
+        ratio = round(ratio)
+    return ratio if ratio > 1 and _fits(full, page, ratio) else None
+
+
+def _deduced(full: Any, page: Any, finer: float) -> float | None:
+    """The whole number that gives this size. Of close ones, the multiple of the finer level's."""
+    near = round(max(full.imagewidth / page.imagewidth, full.imagelength / page.imagelength))
+    fitting = [n for n in range(max(2, near // 2), 2 * near + 2) if _fits(full, page, n)]
+    if len(fitting) > 1 and fitting[-1] < 4 / 3 * fitting[0]:
+        fitting = [n for n in fitting if n % finer == 0]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _fits(full: Any, page: Any, reduction: float) -> bool:
+    return all(
+        least / reduction < own_most + ROUNDING and most / reduction > own_least - ROUNDING
+        for (least, most), (own_least, own_most) in zip(_spans(full), _spans(page), strict=True)
+    )
+
+
+def _spans(page: Any) -> list[tuple[int, int]]:
+    """Across and down, the least and the most of the page that can be image and not padding."""
+    sides = (page.imagewidth, page.tilewidth), (page.imagelength, page.tilelength)
+    return [
+        (side + 1 - next(unit for unit in (tile, BLOCK, 1) if side % unit == 0), side)
+        for side, tile in sides
+    ]

@@ -1,0 +1,72 @@
+"""Opens a slide with OpenSlide, or says why it cannot be read."""
+
+import os
+from pathlib import Path
+
+import openslide
+import tifffile
+
+from histoline.imaging.errors import InputError
+from histoline.imaging.slide_files import (
+    FOREIGN_SLIDE,
+    FOREIGN_SUFFIXES,
+    SLIDE_SUFFIXES,
+    TIFF_MAGIC,
+    is_cut_short,
+)
+from histoline.imaging.tiff import are_planes, full_size_pages, stated_depths
+
+CONVERT = "as a tiled TIFF in 8-bit RGB"
+
+
+def open_slide(file: Path) -> openslide.OpenSlide:
+    if not file.is_file():
+        raise InputError(f"{file} {'is not a file' if file.exists() else 'does not exist'}")
+    if not os.access(file, os.R_OK):
+        raise InputError(f"{file}: Permission denied")
+    if file.suffix.lower() in FOREIGN_SUFFIXES:
+        raise InputError(f"{file} is {FOREIGN_SLIDE}")
+    if not file.stat().st_size:
+        raise InputError(f"{file} is not a whole slide: it is empty, or cut short. Copy it again.")
+    try:
+        slide = openslide.OpenSlide(file)
+    except openslide.OpenSlideUnsupportedFormatError as error:
+        raise _unsupported(file) from error
+    except openslide.OpenSlideError as error:
+        raise damage(file, error) from error
+    if slide.properties[openslide.PROPERTY_NAME_VENDOR] == "generic-tiff":
+        _require_plain_samples(file)
+    return slide
+
+
+def damage(file: Path, cause: object) -> InputError:
+    if is_cut_short(file):
+        size = file.stat().st_size
+        return InputError(f"{file} is damaged: it is cut short, at {size:,} bytes. Copy it again.")
+    return InputError(f"{file} is damaged: {cause}. Copy it again.")
+
+
+def _unsupported(file: Path) -> InputError:
+    with file.open("rb") as stream:
+        is_tiff = stream.read(4) in TIFF_MAGIC
+    if file.suffix.lower() == ".mrxs":
+        return InputError(
+            f"{file} is only a part of its slide. Copy the whole folder {file.stem} beside it."
+        )
+    if file.suffix.lower() in SLIDE_SUFFIXES or (is_tiff and is_cut_short(file)):
+        return damage(file, "it does not hold the slide that its name promises")
+    return InputError(
+        f"{file} is not a whole slide that OpenSlide reads. For a plain image, use "
+        f"`histoline predict`. Save a slide of another format {CONVERT}."
+    )
+
+
+def _require_plain_samples(file: Path) -> None:
+    """OpenSlide would read the first plane alone, and 12 bits in 16 as nearly black."""
+    with tifffile.TiffFile(file) as tiff:
+        pages = [page for page in full_size_pages(tiff) if not page.is_reduced]
+        if pages and pages[0].samplesperpixel != 3 and are_planes(pages):
+            raise InputError(f"{file} has a plane for each channel or focus. Save it {CONVERT}.")
+        first = tiff.pages.first
+        if first.bitspersample > 8 and (bits := min([16, *stated_depths(tiff, first)])) < 16:
+            raise InputError(f"{file} has samples of {bits} bits. Save it {CONVERT}.")
