@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from histoline.imaging.errors import InputError
-from histoline.imaging.files import find_images, is_image_path, read_file
+from histoline.imaging.files import find_images, is_image_path, read_file, refuse_slides
 from histoline.imaging.limits import check_bytes
 
 
@@ -46,11 +46,13 @@ def list_image_paths(folder: str) -> list[str]:
         found = (file.path.removeprefix(f"{folder}/") for file in _match(folder, "/**"))
         return sorted(filter(is_image_path, found))
     if not os.path.isdir(folder):
+        refuse_slides([Path(folder)])
         problem = (
             "is not a folder, CSV, TSV or xlsx file" if os.path.exists(folder) else "does not exist"
         )
         raise InputError(f"{folder} {problem}")
-    return [os.fspath(path).removeprefix(f"{folder}/") for path in find_images(Path(folder))]
+    refuse_slides(images := find_images(Path(folder)))
+    return [os.fspath(path).removeprefix(f"{folder}/") for path in images]
 
 
 def read_bytes(location: str) -> bytes:
