@@ -10,6 +10,7 @@ from histoline.components.data.stocktaking import take_stock
 from histoline.components.settings import SplitSettings
 from histoline.imaging import near_copies
 from histoline.imaging.appearance import thumbnail
+from histoline.imaging.decode import Picture
 from histoline.imaging.near_copies import find_near_copies
 from histoline.imaging.synthetic import Lesion, draw_field
 from support import encode, listed
@@ -48,6 +49,49 @@ def test_blank_tiles_with_the_same_lighting_and_dust_are_no_copies():
     )
     grain = np.random.default_rng(0).normal(0, 2, (30, 150, 150))
     assert copies_among([Image.fromarray(np.uint8(field + each)) for each in grain]) == []
+
+
+def pattern(kind, side):
+    down, across = np.indices((side, side)) / side
+    specks = np.random.default_rng(0).random((25, 2))
+    return {
+        "stripes": 8 * np.sin(40 * across),
+        "slanting stripes": 6 * np.sin(35 * across + 20 * down),
+        "shading": 6 * np.sin(30 * across) * np.sin(24 * down) - 60 * (down - 0.5) ** 2,
+        "dust": -40.0 * np.any([np.hypot(down - y, across - x) < 0.02 for y, x in specks], 0),
+    }[kind]
+
+
+def glass(kind, side=96, seed=0):
+    grain = np.random.default_rng(seed).normal(0, 2, (side, side, 3))
+    return Image.fromarray(np.uint8(pattern(kind, side)[..., None] + grain + (236, 230, 236)))
+
+
+@pytest.mark.parametrize("side", [64, 150, 400])
+@pytest.mark.parametrize("kind", ["stripes", "slanting stripes", "shading", "dust"])
+def test_glass_with_a_scanners_pattern_is_no_copy(kind, side):
+    tiles = [glass(kind, side, seed) for seed in range(4)]
+    tiles += [re_encoded(tile) for tile in tiles]
+    assert all(Picture(tile).is_blank() for tile in tiles)
+    assert copies_among(tiles) == []
+
+
+def test_the_same_blank_tile_under_every_patient_and_label_joins_none(look_alikes, tmp_path):
+    for number, image in enumerate(look_alikes[:12]):
+        (folder := tmp_path / "ab"[number % 2]).mkdir(exist_ok=True)
+        image.save(folder / f"p{number}_tissue.png")
+        glass("shading").save(folder / f"p{number}_glass.png")
+    inspected = [inspect_image(each) for each in listed(tmp_path, group_pattern=r"p\d+")]
+    inventory = take_stock(inspected, Ledger(settings=SplitSettings()))
+    assert (len(inventory.images), inventory.copy_count, inventory.left_out) == (24, 0, [])
+
+
+def test_real_fat_matches_its_copies(shared):
+    files = sorted((shared / "kather2016" / "07_ADIPOSE").iterdir())
+    tiles = [Image.open(file).convert("RGB") for file in files]
+    pairs = copies_among(tiles + [re_encoded(tile.rotate(90), 75) for tile in tiles])
+    assert all(second == first + len(tiles) for first, second in pairs)
+    assert len(pairs) > 0.94 * len(tiles)
 
 
 def test_the_comparisons_grow_with_the_images_not_with_the_pairs(monkeypatch):

@@ -28,6 +28,7 @@ def identify_copies(inspected: Sequence[Inspected]) -> list[ImageRecord]:
 
 def conflicting_labels(images: Sequence[ImageRecord]) -> list[LeftOut]:
     """At least one label is wrong, and there is no telling which."""
+    images = [image for image in images if image.identity]  # Any class may have bare glass.
     examples: dict[str, dict[str, str]] = defaultdict(dict)
     for image in images:
         examples[image.identity or image.digest].setdefault(image.label, image.path)
