@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib import colormaps
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageFont
 
-from histoline.imaging.overlay import FONT, tinted
+from histoline.imaging.overlay import FONT, tinted, within
 from histoline.imaging.tissue import Overview
 
 type Colour = tuple[int, int, int]
@@ -31,9 +31,7 @@ def draw_class_map(
     overview: Overview, classes: list[str], found: NDArray[np.int16], flagged: NDArray[np.bool_]
 ) -> Image.Image:
     """`found` is each tile's class. Flagged tiles are hatched."""
-    tissue = overview.image
-    if max(tissue.size) > LONGEST_SIDE:
-        tissue = ImageOps.contain(tissue, (LONGEST_SIDE, LONGEST_SIDE))
+    tissue = within(overview.image, LONGEST_SIDE)
 
     def enlarged(grid: NDArray[np.generic]) -> Image.Image:
         return Image.fromarray(grid).resize(tissue.size, Image.Resampling.NEAREST)

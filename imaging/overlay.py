@@ -66,6 +66,14 @@ def captioned(image: Image.Image, lines: list[str]) -> Image.Image:
     return result
 
 
+def within(image: Image.Image, side: int) -> Image.Image:
+    """No longer than `side`, and at least a pixel wide however thin it was."""
+    scale = side / max(image.size)
+    if scale >= 1:
+        return image
+    return image.resize((max(1, round(image.width * scale)), max(1, round(image.height * scale))))
+
+
 def css_colours(palette: Palette) -> str:
     return ", ".join(f"#{colour.tobytes().hex()}" for colour in PALETTES[palette][::17])
 

@@ -6,12 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from PIL import Image, ImageOps
-
 from histoline.imaging.decode import Picture, decode_picture
 from histoline.imaging.errors import InputError
 from histoline.imaging.files import read_file
-from histoline.imaging.overlay import Palette, base64_jpeg, overlay
+from histoline.imaging.overlay import Palette, base64_jpeg, overlay, within
 from histoline.serving.answers import FLAGS, Explanation, Method, Prediction
 from histoline.serving.client import MissingSignature, Predictor
 from histoline.serving.review.cases import Case, ReviewedRun
@@ -80,7 +78,7 @@ class Session:
         """All from one answer, so that a new version cannot come between the class and its map."""
         picture = self._case(digest).picture()
         (answer,) = self._model.explain([picture], class_index, guided=method == "guided")
-        prediction, shown = answer.prediction, _within(answer.image, LONGEST_SHOWN)
+        prediction, shown = answer.prediction, within(answer.image, LONGEST_SHOWN)
         return {
             "version": self._version(prediction),
             "predicted": prediction.label,
@@ -102,7 +100,7 @@ class Session:
         picture = self._case(digest).picture()
         if max(picture.rgb.size) <= LONGEST_SHOWN:
             return picture.encoded()
-        return replace(picture, rgb=_within(picture.rgb, LONGEST_SHOWN), original=None).encoded()
+        return replace(picture, rgb=within(picture.rgb, LONGEST_SHOWN), original=None).encoded()
 
     def record(self, digest: str, opinion: Opinion) -> Verdict:
         with self._lock:
@@ -151,7 +149,7 @@ def _dropped(digest: str, name: str, file: Path) -> Case:
 def _members(answer: Explanation, palette: Palette) -> list[dict[str, Any]]:
     if len(answer.members) < 2:
         return []
-    small, has_evidence = _within(answer.image, LONGEST_MEMBER), answer.evidence != "none"
+    small, has_evidence = within(answer.image, LONGEST_MEMBER), answer.evidence != "none"
     maps = [
         ("Ensemble", answer.heatmap, None),
         *((m.name, m.heatmap, m.share) for m in answer.members),
@@ -164,7 +162,3 @@ def _members(answer: Explanation, palette: Palette) -> list[dict[str, Any]]:
         }
         for name, heatmap, share in maps
     ]
-
-
-def _within(image: Image.Image, side: int) -> Image.Image:
-    return image if max(image.size) <= side else ImageOps.contain(image, (side, side))
