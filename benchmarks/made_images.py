@@ -8,7 +8,7 @@ from PIL import Image, ImageChops, ImageDraw, ImageFilter
 
 # The photos that come with scikit-image. Chelsea is a cat.
 PHOTOS = "astronaut brick camera chelsea coffee coins grass gravel moon page rocket text"
-INKS = {"green": (50, 160, 100), "blue": (50, 90, 210), "black": (25, 25, 28)}
+INKS = {"green": (50, 160, 100), "blue": (50, 90, 210), "black": (25, 25, 28), "red": (205, 35, 50)}
 
 type Tiles = dict[str, list[Image.Image]]
 
@@ -57,7 +57,12 @@ def not_tissue(side: int, random: np.random.Generator) -> list[Image.Image]:
 
 def spoilt(tiles: list[Image.Image], random: np.random.Generator) -> Tiles:
     inked = {f"{name} ink": [_inked(t, ink, random) for t in tiles] for name, ink in INKS.items()}
-    return {"blurred": [tile.filter(ImageFilter.GaussianBlur(2)) for tile in tiles]} | inked
+    return {
+        "blurred": [tile.filter(ImageFilter.GaussianBlur(2)) for tile in tiles],
+        "faded": [tile.point(lambda level: 255 - 0.55 * (255 - level)) for tile in tiles],
+        "overstained": [tile.point(lambda level: 255 * (level / 255) ** 1.7) for tile in tiles],
+        **inked,
+    }
 
 
 def _inked(tile: Image.Image, ink: tuple[int, ...], random: np.random.Generator) -> Image.Image:

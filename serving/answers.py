@@ -23,6 +23,8 @@ FLAGS = {
     "blur": "Out of focus",
     "dark": "Dark artefact",
     "pen": "Pen mark or foreign colour",
+    "faded": "Stain weaker than in training",
+    "overstained": "Stain stronger than in training",
 }
 DEFECTS = {"background": "background", "blur": "blur", "dark": "a dark spot", "pen": "a pen mark"}
 VERDICTS = {"even": "Evidence is spread evenly", "none": "No evidence for this class"}

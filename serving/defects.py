@@ -1,5 +1,6 @@
 """Finds background, blur, dark spots and pen marks, in each cell of the heatmap's grid."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -59,6 +60,7 @@ class DefectLimits:
     darkness: float
     green: float
     blue: float
+    red: float = math.inf
 
     @classmethod
     def of(cls, cells: Floats) -> Self:
@@ -66,12 +68,13 @@ class DefectLimits:
         low, usual = np.quantile(
             sharpness if is_glass.all() else sharpness[is_glass == 0], (0.02, 0.5)
         )
-        darkness, green, blue = (float(np.quantile(each, 0.995)) for each in others)
+        darkness, green, blue, red = (float(np.quantile(c, 0.995)) for c in (*others, -others[2]))
         return cls(
             sharpness=float(min(low, 0.65 * usual)),
             darkness=max(0.72, darkness + 0.04),
             green=max(0.0, green) + 0.15,
             blue=max(0.35, blue) + 0.25,
+            red=max(0.6, red) + 0.25,
         )
 
     def find(self, cells: tf.Tensor) -> tf.Tensor:
@@ -79,7 +82,8 @@ class DefectLimits:
         glass, sharpness, darkness, green, blue = tf.unstack(cells, len(MEASURES), axis=-1)
         is_glass = glass > 0
         is_dark = darkness > self.darkness
-        is_pen = ((green > self.green) | (blue > self.blue)) & ~is_dark & ~is_glass
+        is_foreign = (green > self.green) | (blue > self.blue) | (-blue > self.red)
+        is_pen = is_foreign & ~is_dark & ~is_glass
         is_blurred = (sharpness < self.sharpness) & ~(is_glass | is_dark | is_pen)
         return tf.stack([is_glass, is_blurred, is_dark, is_pen], axis=-1)
 

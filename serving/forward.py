@@ -16,6 +16,7 @@ from histoline.serving.preprocessing import (
     in_batches,
     read_batch,
 )
+from histoline.serving.staining import stain_strength
 
 IMAGE_BYTES = tf.TensorSpec([None], tf.string, name="image_bytes")
 CLASS_INDEX = tf.TensorSpec([None], tf.int64, name="class_index")
@@ -119,6 +120,7 @@ def _appearance(batch: Batch) -> Tensors:
     sides = tf.cast(batch.sides, tf.float32)
     return {
         "cells": measure_cells(batch.images[batch.largest]),
+        "stain": stain_strength(batch.images[batch.largest]),
         "sides": tf.stack([tf.reduce_min(sides, 1), tf.reduce_max(sides, 1)], axis=1),
     }
 

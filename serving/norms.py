@@ -8,6 +8,7 @@ import tensorflow as tf
 from histoline.serving.defects import FLAGGED_SHARES, DefectLimits
 from histoline.serving.heads.dense import Floats
 from histoline.serving.preprocessing import Tensors
+from histoline.serving.staining import StainLimits
 
 # Below this, the evidence covers the equivalent of three quarters of the image or more.
 EVEN_CONCENTRATION = 0.25
@@ -33,6 +34,7 @@ class Norms:
     least_sides: Floats
     most_sides: Floats
     least_strengths: Floats  # For each class, the weakest peak that counts as evidence.
+    staining: StainLimits | None = None
 
     def screen(self, raw: Tensors) -> Tensors:
         """What every signature says about an image besides its class."""
@@ -42,10 +44,19 @@ class Norms:
         logs = tf.nn.log_softmax(raw["logits"])
         entropy = -tf.reduce_sum(tf.exp(logs) * logs, axis=1)
         return {
-            "flags": _named(flags | self.defects.flags(raw["cells"])),
+            "flags": _named(flags | self._blemishes(raw)),
             "unfamiliarity": unfamiliarity,
             "uncertainty": tf.clip_by_value(entropy / math.log(logs.shape[1]), 0, 1),
         }
+
+    def _blemishes(self, raw: Tensors) -> Tensors:
+        defects = self.defects.flags(raw["cells"])
+        if self.staining is None:
+            return defects
+        # Glass and blur are pale, and ink is dark, whatever the stain.
+        is_clean = ~tf.reduce_any(list(defects.values()), axis=0)
+        stain = self.staining.flags(raw["stain"], tf.argmax(raw["logits"], axis=1))
+        return defects | {name: is_raised & is_clean for name, is_raised in stain.items()}
 
     def judge_map(self, raw: Tensors) -> Tensors:
         is_weak = raw["heatmap_strength"] <= tf.gather(self.least_strengths, raw["heatmap_class"])

@@ -12,7 +12,7 @@ from histoline.serving.preprocessing import Tensors
 
 EXAMPLES = tf.TensorSpec([None], tf.string, name="examples")
 ANYTHING = tf.TensorSpec([None], tf.string, name="anything")
-INTERNAL = "pooled", "cells", "peak_cell", "sides"
+INTERNAL = "pooled", "cells", "peak_cell", "sides", "stain"
 
 
 def build_signatures(

@@ -1,6 +1,7 @@
 """What the demo model's maps and flags say, through the Python client."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,13 +9,17 @@ import skimage.data
 from PIL import Image, ImageChops, ImageDraw, ImageFilter
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-from histoline.imaging.decode import Picture
+from histoline.imaging.decode import Picture, decode_picture
+from histoline.imaging.limits import MAX_SIDE
 from histoline.imaging.overlay import peak_of
 from histoline.imaging.structure import by_superpixels
 from histoline.imaging.synthetic import SIZE, Lesion
 from histoline.serving.client import LocalModel, MissingSignature
 from histoline.serving.model_info import CHECKSUM_FILE, graph_checksum
-from support import field, noise
+from histoline.serving.review.cases import ReviewedRun
+from histoline.serving.review.session import LONGEST_SHOWN, Session
+from histoline.serving.review.store import Store
+from support import encode, field, noise
 
 LESION, NORMAL = 0, 1
 SPOT = Lesion(70, 150, 45)
@@ -93,6 +98,19 @@ def test_blank_and_tiny_images_give_no_nan(demo_model, class_index):
         assert answer.overlay().size == image.size
 
 
+@pytest.mark.parametrize("size", [(6000, 2), (2, 6000), (1, 1), (MAX_SIDE, 1)], ids=str)
+def test_any_shape_within_the_limits_has_every_view(demo_model, tmp_path, size):
+    session = Session(demo_model, ReviewedRun(), Store(tmp_path / "reviews"), tmp_path)
+    digest = session.drop("thin.png", encode(noise(size=size)))["digest"]
+    answer = explain(demo_model, noise(size=size), guided=True)
+    assert decode_picture(session.image(digest)).rgb.size == tuple(
+        min(side, LONGEST_SHOWN) if side > 2 else 1 for side in size
+    )
+    for method in "gradcam", "structure", "classic", "guided":
+        assert session.view(digest, -1, method, "rainbow")["size"] == size
+        assert replace(answer, evidence="focal").overlay(method).size == size
+
+
 def test_what_is_not_tissue_is_flagged_and_tissue_seldom_is(demo, demo_model):
     cat = Image.fromarray(skimage.data.chelsea()).resize(SIZE)
     found = flags_of(demo_model, cat, noise(size=SIZE), Image.new("RGB", SIZE, "white"))
@@ -107,6 +125,15 @@ def test_each_artefact_raises_its_own_flag(demo_model):
     spoilt += [inked(image, (50, 160, 100)), inked(image, (50, 90, 210)), image.resize((600, 466))]
     found = [flags - {"unfamiliar"} for flags in flags_of(demo_model, image, *spoilt)]
     assert found == [set(), {"blur"}, {"dark"}, {"pen"}, {"pen"}, {"unusual_size"}]
+
+
+def test_a_faded_or_an_overstained_image_and_red_ink_are_flagged(demo_model):
+    image = field(SPOT)
+    faded = image.point(lambda level: 255 - 0.55 * (255 - level))
+    strong = image.point(lambda level: 255 * (level / 255) ** 1.7)
+    found = flags_of(demo_model, image, faded, strong, inked(image, (205, 35, 50)))
+    expected = [set(), {"faded"}, {"overstained"}, {"pen"}]
+    assert [flags - {"unfamiliar"} for flags in found] == expected
 
 
 @pytest.mark.parametrize("portrait", [False, True])

@@ -12,6 +12,8 @@ from histoline.serving.defects import DefectLimits
 from histoline.serving.forward import CLASS_INDEX, IMAGE_BYTES, Forward
 from histoline.serving.heads.dense import Floats
 from histoline.serving.norms import Familiarity, Norms
+from histoline.serving.preprocessing import Batch, Tensors, map_images
+from histoline.serving.staining import StainLimits, stain_strength
 from histoline.trainer.ensemble import Ensemble
 from histoline.trainer.material import Material, Split, standard_for
 from histoline.trainer.samples import Sample
@@ -22,6 +24,8 @@ SIZE_TOLERANCE = 1.5
 LEAST_STRENGTH = 0.5
 # The sample of training images: 96 tiles, or 16 photos of 700x460.
 SAMPLED_PIXELS, SAMPLED_IMAGES = 5_000_000, (16, 96)
+# From training and from validation. A stain's range takes more images, but no network.
+STAINED_IMAGES, STAINED_OF_A_CLASS = 400, (8, 48)
 
 
 def fit_norms(forward: Forward, ensemble: Ensemble, material: Material, sides: ArrayLike) -> Norms:
@@ -36,7 +40,26 @@ def fit_norms(forward: Forward, ensemble: Ensemble, material: Material, sides: A
         least_sides=least_sides / SIZE_TOLERANCE,
         most_sides=most_sides * SIZE_TOLERANCE,
         least_strengths=LEAST_STRENGTH * np.array(usual, np.float32),
+        staining=_fit_staining(ensemble, material),
     )
+
+
+def _fit_staining(ensemble: Ensemble, material: Material) -> StainLimits:
+    def strengths(batch: Batch) -> Tensors:
+        return {"stain": stain_strength(batch.images[batch.largest])}
+
+    @tf.function(input_signature=[IMAGE_BYTES], autograph=False)
+    def measure(image_bytes: tf.Tensor) -> tf.Tensor:
+        return map_images(strengths, image_bytes, ensemble.sizes)["stain"]
+
+    count = int(np.clip(STAINED_IMAGES // material.class_count, *STAINED_OF_A_CLASS))
+    samples = itertools.chain(_sample(material.train, count), _sample(material.validation, count))
+    by_class: list[list[float]] = [[] for _ in range(material.class_count)]
+    for batch in itertools.batched(samples, 16):
+        measured = measure([each.encoded() for each in batch]).numpy()
+        for sample, strength in zip(batch, measured, strict=True):
+            by_class[sample.label_index].append(strength)
+    return StainLimits.of([np.array(each) for each in by_class])
 
 
 def fit_familiarity(ensemble: Ensemble, material: Material) -> Familiarity:
@@ -49,9 +72,9 @@ def fit_familiarity(ensemble: Ensemble, material: Material) -> Familiarity:
     return Familiarity(standard.mean, standard.scale * max(limit, np.float32(1e-6)))
 
 
-def _sample(train: Split, of_each_class: int) -> Iterator[Sample]:
+def _sample(split: Split, of_each_class: int) -> Iterator[Sample]:
     """Chosen by digest, which is as good as at random, and the same in every run."""
-    features = train.features
+    features = split.features
     by_class: dict[int, list[str]] = {}
     # An image's augmented copies come after it, under its path.
     rows = zip(features.paths, features.digests, features.labels, strict=True)
@@ -59,7 +82,7 @@ def _sample(train: Split, of_each_class: int) -> Iterator[Sample]:
     for path, (_, label) in sorted(first.items(), key=lambda item: item[1]):
         by_class.setdefault(label, []).append(path)
     chosen = {path for paths in by_class.values() for path in paths[:of_each_class]}
-    return (sample for sample in train.samples() if sample.path in chosen)
+    return (sample for sample in split.samples() if sample.path in chosen)
 
 
 def _measured(forward: Forward, samples: Iterator[Sample]) -> dict[str, Floats]:
