@@ -13,8 +13,9 @@ from histoline.serving.stain import to_density
 # Nuclei take up much the same stain in all tissue, however few of them an image has.
 DARKEST_SHARE = 0.01
 USUAL_QUANTILES = 0.02, 0.98
-# Beyond the usual, as a factor. Chosen on Kather's training and validation slides.
-TOLERANCE = 1.22
+# Beyond the usual, as factors. Leaving out each of Kather's training and validation slides in turn,
+# the first is the widest at which fading to 55% changes no answer without a flag.
+FADING, OVERSTAINING = 1.35, 1.22
 # In optical density. Bare glass has so little that a factor would be no margin.
 LEAST_MARGIN = 0.05
 
@@ -39,8 +40,8 @@ class StainLimits:
         usual = [np.quantile(each, USUAL_QUANTILES) for each in strengths_by_class]
         low, high = np.array(usual, np.float32).T
         return cls(
-            least=np.minimum(low / TOLERANCE, low - LEAST_MARGIN),
-            most=np.maximum(high * TOLERANCE, high + LEAST_MARGIN),
+            least=np.minimum(low / FADING, low - LEAST_MARGIN),
+            most=np.maximum(high * OVERSTAINING, high + LEAST_MARGIN),
         )
 
     def flags(self, strengths: tf.Tensor, classes: tf.Tensor) -> Tensors:
