@@ -22,6 +22,7 @@ from histoline.components.data.names import read_magnification, read_name, read_
 from histoline.components.data.patients import FOLDER, identify
 from histoline.components.data.storage import join, list_image_paths
 from histoline.imaging.errors import InputError
+from histoline.imaging.files import FORMATS
 
 # Folders with no `x` in their names are magnifications only where all on their level are these.
 BARE_MAGNIFICATIONS = {"10", "20", "40", "60", "100", "200", "400", "1000"}
@@ -43,7 +44,7 @@ def list_folder(root: str, levels: Sequence[str] = (), pattern: str | None = Non
     """`levels` says what the folders on each level are: `label`, `patient` or any other name."""
     paths = list_image_paths(root)
     if not paths:
-        raise InputError(f"{root} holds no PNG, JPEG, TIFF, BMP or WebP images")
+        raise InputError(f"{root} holds no {FORMATS} images")
     if unreadable := [ascii(path) for path in paths if re.search("[\ud800-\udfff]", path)]:
         raise InputError.listing("These names are not valid UTF-8. Rename them:", unreadable)
     masks = find_masks({path: join(root, path) for path in paths})

@@ -36,11 +36,12 @@ def find_masks(locations: Mapping[str, str]) -> list[LeftOut]:
 
 def _are_masks(word: str, locations: dict[str, str], stems: set[str]) -> bool:
     twins = sum(_stem(path) in stems for path in locations)
-    if re.fullmatch(SURE_WORDS, word) and "label" not in word and 2 * twins > len(locations):
+    is_paired = bool(re.fullmatch(SURE_WORDS, word)) and 2 * twins > len(locations)
+    if is_paired and "label" not in word:
         return True
     sample = list(locations.values())[:: max(1, len(locations) // SAMPLED)]
-    # Not all: a mask may be saved in a way that is not recognised, or not readable.
-    return 4 * sum(map(_looks_like_a_mask, sample)) >= 3 * len(sample)
+    # Not all: a mask may be saved in a way that is not recognised.
+    return 4 * sum(_looks_like_a_mask(each, is_paired) for each in sample) >= 3 * len(sample)
 
 
 def _stem(path: str) -> str:
@@ -48,9 +49,9 @@ def _stem(path: str) -> str:
     return WORD.sub("", stem).strip("-_. ")
 
 
-def _looks_like_a_mask(location: str) -> bool:
+def _looks_like_a_mask(location: str, if_unreadable: bool) -> bool:
     try:
         rgb = decode_picture(read_bytes(location)).rgb
     except InputError:
-        return False
+        return if_unreadable  # Such as numbered nuclei, in 16 or 32 bits.
     return is_mask(rgb) or is_empty_mask(rgb)

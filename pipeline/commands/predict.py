@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from histoline.components.data.inventory import find_class
 from histoline.imaging.errors import InputError
-from histoline.imaging.files import find_images
+from histoline.imaging.files import FORMATS, find_images
 from histoline.imaging.parallel import map_in_threads
 from histoline.pipeline.bach import SUBMISSION, case_numbers, class_codes, submission
 from histoline.pipeline.display import Display
@@ -99,7 +99,7 @@ def expand(paths: Sequence[Path]) -> list[Path]:
         # An earlier --explain may have left its overlays among the images.
         found = [file for file in found if file == path or not file.name.endswith(OVERLAY_ENDING)]
         if not found:
-            raise InputError(f"{path} holds no PNG, JPEG, TIFF, BMP or WebP images")
+            raise InputError(f"{path} holds no {FORMATS} images")
         files += found
     return list(dict.fromkeys(files))
 
