@@ -24,5 +24,9 @@ def plan_training(
         microns_per_pixel=microns_per_pixel or (published.pop() if len(published) == 1 else None),
         sides=((min(shorter), min(longer)), (max(shorter), max(longer))),
         synthetic=inventory.is_synthetic,
-        groups={i.path: group for i in images if (group := i.group_key or i.identity)},
+        groups={
+            i.path: group
+            for i in images + inventory.split("validation")
+            if (group := i.group_key or i.identity)
+        },
     )

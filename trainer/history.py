@@ -53,3 +53,5 @@ class TrainingRecord(BaseModel):
     # By image path, from the head before any refit.
     validation_probabilities: dict[str, list[float]]
     validation_balanced_accuracy: float
+    # By path, for the training and validation images: the likeliest wrong label first.
+    out_of_fold: dict[str, list[float]] = {}

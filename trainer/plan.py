@@ -28,7 +28,7 @@ class TrainingPlan(BaseModel, frozen=True):
     sides: tuple[tuple[int, int], tuple[int, int]]
     # Each split's TFRecords. TFX gives its Trainer one set of examples, which holds the features.
     image_files: dict[str, list[Path]] = {}
-    # By a training image's path: its patient, or else what it shares with its copies.
+    # By a training or validation image's path: its patient, or else what it shares with its copies.
     groups: dict[str, str] = {}
 
 

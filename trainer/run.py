@@ -15,8 +15,9 @@ from histoline.trainer.cache import Cache
 from histoline.trainer.cascade import fit_cascade
 from histoline.trainer.feature_records import read_features
 from histoline.trainer.history import LOGS_FOLDER, RECORD_FILE
-from histoline.trainer.material import Material, Split
+from histoline.trainer.material import Material, Split, standard_for
 from histoline.trainer.norms import fit_norms
+from histoline.trainer.out_of_fold import out_of_fold
 from histoline.trainer.plan import TrainingPlan
 from histoline.trainer.samples import read_samples
 from histoline.trainer.settings import ModelSettings, Recipe
@@ -33,15 +34,17 @@ def run_fn(arguments: FnArgs) -> None:
     cache = Cache(Path(custom["cache"]))
     material = Material(len(plan.classes), train, validation, cache, plan.groups)
     trained = train_model(recipe, plan.ensemble, material, run_dir / LOGS_FOLDER)
+    everything = train.features + validation.features
+    standard = standard_for(plan.ensemble, everything)
+    trained.record.out_of_fold = out_of_fold(everything, standard, len(plan.classes), plan.groups)
     (run_dir / RECORD_FILE).write_text(trained.record.model_dump_json())
-    seen = train.features.digests + validation.features.digests
     forward, final = Forward(trained.ensemble, trained.head), material.as_seen_by(trained.ensemble)
     norms = fit_norms(forward, trained.ensemble, final, plan.sides)
     cascade, early_exit = fit_cascade(trained, final, recipe.model.fast_agreement)
     info = describe(plan, trained, (norms, cascade), recipe.head, custom["code"]).model_copy(
         update={"training_id": training_id(plan, recipe, material), "early_exit": early_exit}
     )
-    export(forward, norms, cascade, info, seen, Path(arguments.serving_model_dir))
+    export(forward, norms, cascade, info, everything.digests, Path(arguments.serving_model_dir))
     accuracy = trained.record.validation_balanced_accuracy
     progress.summarise(f"{info.head} head, {accuracy:.1%} balanced accuracy in validation")
 

@@ -7,6 +7,7 @@ from histoline.components.data.inventory import Listing
 from histoline.serving.spreadsheet import write_csv
 
 TEST_FILE, VALIDATION_FILE = "predictions.csv", "validation.csv"
+OUT_OF_FOLD_FILE = "out_of_fold.csv"
 
 type Predictions = Iterable[tuple[Listing, Sequence[float]]]
 

@@ -13,7 +13,12 @@ from histoline.components.evaluation.results import Evaluation
 from histoline.components.evaluation.slices import OVERALL
 from histoline.components.evaluation.verdict import Verdict
 from histoline.components.report.faithfulness import Faithfulness
-from histoline.components.report.predictions import TEST_FILE, VALIDATION_FILE, write_predictions
+from histoline.components.report.predictions import (
+    OUT_OF_FOLD_FILE,
+    TEST_FILE,
+    VALIDATION_FILE,
+    write_predictions,
+)
 from histoline.serving.answers import FLAGS
 from histoline.serving.model_info import ModelInfo
 from histoline.serving.spreadsheet import write_csv
@@ -97,7 +102,9 @@ class RunRecord:
             "drift": self.drift.model_dump(),
             "left_out": len(self.inventory.left_out),
             "model": self.model.model_dump(),
-            "training": self.training.model_dump(exclude={"validation_probabilities"}),
+            "training": self.training.model_dump(
+                exclude={"validation_probabilities", "out_of_fold"}
+            ),
             "timings": {name: timing.model_dump() for name, timing in self.timings.items()},
         }
 
@@ -118,6 +125,9 @@ class RunRecord:
             images = [image for image in self.inventory.images if image.split == split]
             rows = [(image, probabilities[image.path]) for image in images]
             write_predictions(folder / name, results.classes, rows)
+        by_path = {image.path: image for image in self.inventory.images}
+        doubted = ((by_path[path], row) for path, row in self.training.out_of_fold.items())
+        write_predictions(folder / OUT_OF_FOLD_FILE, results.classes, doubted)
 
 
 def _fast_metrics(results: Evaluation, fast: Evaluation) -> dict[str, Any]:

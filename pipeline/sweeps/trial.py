@@ -98,7 +98,9 @@ def train_on(config: Config, inventory: Inventory, cache: Cache, place: Path) ->
     )
     material = Material(len(inventory.classes), *splits, cache, plan.groups)
     trained = train_model(config, ensemble, material, place / LOGS_FOLDER)
-    record = trained.record.model_dump_json(exclude={"validation_probabilities"}, indent=1)
+    record = trained.record.model_dump_json(
+        exclude={"validation_probabilities", "out_of_fold"}, indent=1
+    )
     write_atomically(place / RECORD_FILE, record.encode(), durable=False)
     return trained
 

@@ -18,20 +18,20 @@ PENALTIES = (1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
 
 def fit_ridge(problem: Problem) -> Fitted:
     standard, validation = problem.standard, problem.validation
-    solutions = _solutions(problem.train, problem.class_count, standard, PENALTIES)
-    scores = np.hstack([(block - standard.mean) @ solutions for block in validation.blocks()])
+    found = solutions(problem.train, problem.class_count, standard, PENALTIES)
+    scores = np.hstack([(block - standard.mean) @ found for block in validation.blocks()])
     trials = [
         calibrate({"penalty": penalty}, each, validation.labels)
         for penalty, each in zip(PENALTIES, scores, strict=True)
     ]
     chosen = best(trials)
-    return Fitted(_head(standard, solutions[trials.index(chosen)], chosen), trials, chosen)
+    return Fitted(_head(standard, found[trials.index(chosen)], chosen), trials, chosen)
 
 
 def refit_ridge(
     everything: LabelledFeatures, class_count: int, standard: Standard, chosen: Trial
 ) -> DenseHead:
-    (solution,) = _solutions(everything, class_count, standard, [float(chosen.settings["penalty"])])
+    (solution,) = solutions(everything, class_count, standard, [float(chosen.settings["penalty"])])
     return _head(standard, solution, chosen)
 
 
@@ -40,7 +40,7 @@ def _head(standard: Standard, solution: Floats, trial: Trial) -> DenseHead:
     return DenseHead(standard.mean, [(weights, np.zeros(weights.shape[1], np.float32))])
 
 
-def _solutions(
+def solutions(
     train: LabelledFeatures, class_count: int, standard: Standard, penalties: Sequence[float]
 ) -> Floats:
     """Each penalty's exact weights, from one Gram matrix over the shorter side.

@@ -17,6 +17,7 @@ from histoline.serving.heads.dense import Floats
 from histoline.serving.heads.svc import Kernel
 from histoline.serving.heads.tempered import LEAST_PROBABILITY, TemperedHead
 from histoline.trainer.features import LabelledFeatures, Labels, balancing_weights
+from histoline.trainer.folds import deal_folds, numbered_groups
 from histoline.trainer.heads.compiling import (
     compile_booster,
     compile_forest,
@@ -191,14 +192,10 @@ def _search[Model](
 def _folds(problem: Problem) -> list[tuple[Labels, Labels]]:
     """Of whole patients, where there are enough. An image always stays with its static copies."""
     labels, paths = problem.train.labels, problem.train.paths
-    groups = np.unique([problem.groups.get(p, f"/{p}") for p in paths], return_inverse=True)[1]
+    groups = numbered_groups(paths, problem.groups)
     if np.bincount(np.unique([labels, groups], axis=1)[0]).min() < FEWEST_PATIENTS_TO_FOLD:
-        groups = np.unique(paths, return_inverse=True)[1]
-    counts = np.zeros((groups.max() + 1, problem.class_count))
-    np.add.at(counts, (groups, labels), 1)
-    # Dealt out in turn by their main class, so that each class is spread over the folds.
-    order = np.argsort((counts / counts.sum(axis=0)).argmax(axis=1), kind="stable")
-    folds = (np.argsort(order) % CALIBRATION_FOLDS)[groups]
+        groups = numbered_groups(paths, {})
+    folds = deal_folds(groups, labels, CALIBRATION_FOLDS)
     # A class that would vanish from a fold's training stays in it.
     return [
         (
