@@ -71,6 +71,7 @@ def test_slides_that_were_taken_for_patients_are_joined(tmp_path):
     ledger.record(inventory)
     again = take_stock(results, ledger)
     assert (again.images, again.straddled) == (inventory.images, [])
+    assert (again.straddled_in(1), again.straddled_in(2**40)) == (inventory.straddled, [])
 
 
 def test_numbered_slides_are_not_confused_with_numbered_patients(tmp_path):
@@ -78,6 +79,17 @@ def test_numbered_slides_are_not_confused_with_numbered_patients(tmp_path):
     (tmp_path / "list.csv").write_text("\n".join(["path,label,slide,participant", *rows]))
     groups = {str(2 * p + s): side for p, s, side in SLIDES}
     check_upgrade(upgraded(tmp_path, inspected(tmp_path / "list.csv"), groups=groups)[0], str)
+
+
+def test_the_pixels_tell_which_of_two_numberings_an_old_ledger_used(tmp_path):
+    rows = [f"{p}.png,{'ab'[p % 2]},{p},{11 - p}" for p in range(12)]
+    (tmp_path / "list.csv").write_text("\n".join(["path,label,patient,case_id", *rows]))
+    groups = {str(p): former[0] for p, former in enumerate(FORMER)}
+    digests = {f"pixels of {p}.png": side for p, side in groups.items()}
+    inventory, _ = upgraded(
+        tmp_path, inspected(tmp_path / "list.csv"), groups=groups, digests=digests
+    )
+    assert sides_of(inventory) == {p: {side} for p, side in groups.items()}
 
 
 def test_a_workspace_that_was_split_by_image_learns_its_patients(tmp_path):

@@ -103,6 +103,8 @@ def test_equal_numbers_in_different_columns_join_nobody(tmp_path):
         ("case", "000000111111"),
         ("pT", "112233441122"),
         ("group", "AAAABBBBCCCC"),
+        ("slide", ["unknown"] * 4 + list("12345678")),
+        ("stain_reference", ["TCGA-AA-3001-01Z-00-DX1.svs"] * 12),
         ("patient_age", "112233445566"),
     ],
 )

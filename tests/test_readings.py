@@ -5,7 +5,7 @@ import shlex
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from histoline.components.data.inspection import inspect_image
 from histoline.components.data.ledger import Ledger
@@ -59,6 +59,11 @@ def advised(error):
         "900{p}/{c}/{n}.png",
         "case_{p}/slide_{n}/{c}/1.png",
         "Training set/{c}/p{p}/{n}.png",
+        "{c}/patient_{p}/tumor_00{n}_40x.png",
+        "{c}/TMA_100{n}/patient_{p}/1.png",
+        "{c}/patient{p}_slide{n}/1.png",
+        "{c}/Subject-{p}_tile{n}.png",
+        "{c}/2019010{p}/{n}.png",
     ],
 )
 def test_patients_folders_at_any_level(tmp_path, pattern):
@@ -99,6 +104,24 @@ def test_two_readings_stop_the_run_and_each_setting_works(tmp_path, folders, cou
     assert {len({image.label for image in images}) for images in readings} == counts
 
 
+def test_named_patients_above_their_slides_are_offered(tmp_path):
+    paths = [f"{'ab'[p % 2]}/{'ghijklmn'[p]}/slide_{p}{n}/1.png" for p in range(8) for n in "12"]
+    with pytest.raises(InputError, match="more than one way") as error:
+        listed(touch_all(tmp_path, paths))
+    groups = [{i.group for i in listed(tmp_path, **settings)} for _, settings in advised(error)]
+    assert set("ghijklmn") in groups
+
+
+@pytest.mark.parametrize("pattern", ["CRC_{s}_{c}/{n}.png", "CRC_DX_{s}/{c}/{n}.png"])
+def test_a_split_within_the_folders_names(tmp_path, pattern):
+    paths = [pattern.format(s=s, c=c, n=1) for s in ("TEST", "TRAIN") for c in "ab"]
+    images = listed(touch_all(tmp_path, paths))
+    assert [(i.split, i.label[-1]) for i in images] == [
+        (s, c) for s in ("test", "train") for c in "ab"
+    ]
+    assert len({image.label for image in images}) == 2
+
+
 @pytest.mark.parametrize("stray", ["a/example.png", "a/old/1.png"])
 def test_a_stray_file_leaves_the_patients_whole(tmp_path, stray):
     inventory = stock(write(tmp_path, cohort() | {stray: noise(99)}))
@@ -120,7 +143,11 @@ def masks():
         "binary": Image.fromarray(np.uint8(255 * disc)),
         "indices": Image.fromarray(np.uint8(1 + disc)),
         "painted": Image.fromarray(np.uint8(np.where(disc[..., None], (255, 0, 0), (0, 128, 0)))),
-        "numbered": Image.fromarray(np.uint8(down // 5 * 6 + across // 8)),
+        "viridis": Image.fromarray(
+            np.uint8(np.where(disc[..., None], (253, 231, 36), (68, 1, 84)))
+        ),
+        "soft": noise().convert("L"),
+        "numbered": Image.fromarray(np.uint8(down // 5 * 6 + across // 10)),
     }
 
 
@@ -131,6 +158,8 @@ def masks():
         ("images/{c}/{p}_{n}.png", "Masks/{c}/{p}_{n}.png", "indices"),
         ("{c}/{p}_{n}.png", "{c}/{p}_{n}_mask.jpg", "binary"),
         ("{c}/{p}_{n}.bmp", "{c}/{p}_{n}_anno.bmp", "numbered"),
+        ("{c}/{p}_{n}.png", "{c}/{p}_{n}_gt.png", "soft"),
+        ("{c}/{p}_{n}.png", "labels/{p}_{n}.png", "viridis"),
         ("{c}/{p}_{n}.png", "GT/{p}_{n}.png", "painted"),
         ("{c}/{p}_{n}.png", "{c}/{p}_{n}b.png", "painted"),
         ("{c}/{p}_{n}.png", "{c}/{p}_{n}b.jpg", "binary"),
@@ -139,22 +168,26 @@ def masks():
 def test_masks_are_left_out_and_counted(tmp_path, image, mask, kind):
     pictures = dict.fromkeys(cohort(mask), masks()[kind])
     pictures[min(pictures)] = Image.new("L", (48, 40))
-    inventory = stock(write(tmp_path, cohort(image) | pictures))
+    glass = {min(cohort(image)): Image.new("RGB", (48, 40), (240, 238, 241))}
+    inventory = stock(write(tmp_path, cohort(image) | glass | pictures))
     assert facts(inventory.images, "path") == [(path,) for path in sorted(cohort(image))]
     assert inventory.classes == ["a", "b"]
     assert inventory.describe_left_out(3) == [f"masks (24), such as {min(pictures)}"]
 
 
-@pytest.mark.parametrize("name", ["seg", "label_1", "GT"])
+@pytest.mark.parametrize("name", ["seg", "label_1", "GT", "tumour_annotation", "tumour_mask"])
 def test_tissue_is_no_mask_for_its_folders_name(tmp_path, name):
-    pictures = cohort("{c}/{n}{p}.png")
+    pictures = cohort("{c}/{n}.png")
     write(tmp_path, {path.replace("a/", f"{name}/"): each for path, each in pictures.items()})
     assert {image.label for image in listed(tmp_path)} == {name, "b"}
 
 
 def test_no_real_tile_is_a_mask(shared):
-    files = [*shared.glob("kather2016/0[678]*/*.jpg"), *shared.glob("crc-val/*/*.png")]
+    files = [*sorted(shared.glob("kather2016/0[678]*/*.jpg")), *shared.glob("crc-val/*/*.png")]
+    files += shared.glob("pcam-train/normal/*.jpg")
     tiles = [Image.open(file).convert(mode) for file in files for mode in ("RGB", "L")]
+    tiles += [tile.point(lambda level: level // 8) for tile in tiles[1:600:2]]  # Underexposed.
+    tiles += [ImageOps.expand(tile, 30) for tile in tiles[601:1200:10]]
     assert len(tiles) > 1800
     assert not any(is_mask(tile.convert("RGB")) for tile in tiles)
 
@@ -182,9 +215,11 @@ def table(file, header, row):
             "00{p},1,{n},{c}",
         ),
         ("tiles/slide_{p}/{n}.png", "slide_id,label", "slide_{p},{c}"),
+        ("tiles/slide_{p}/{n}.png", "slide_id,label", "slide_{p}.svs,{c}"),
+        ("all/9a{p}77f01/{n}.png", "image_id,provider,isup_grade", "9a{p}77f01,{q},{c}"),
         ("S21-0470{p}/{n}.png", "Case,Grade", "S21-0470{p},{c}"),
     ],
-    ids=range(3),
+    ids=range(5),
 )
 def test_folders_of_slides_stop_with_the_command_that_reads_their_table(
     tmp_path, layout, header, row
@@ -218,6 +253,27 @@ def test_ids_find_their_files(tmp_path, layout, header, row):
         assert facts(listed(data), "path", "label") == expected
 
 
+@pytest.mark.parametrize(
+    ("header", "rows"),
+    [
+        ("id,slide,label", [f"{p},{p},{'ab'[p % 2]}" for p in range(8)]),
+        ("file,slide,label", [f"{n}.png,{p},{'ab'[p % 2]}" for p in range(8) for n in range(3)]),
+        ("path,label", [f"tiles/{p},{'ab'[p % 2]}" for p in range(8)]),
+    ],
+)
+def test_rows_find_the_tiles_in_their_slides_folder(tmp_path, header, rows):
+    touch_all(tmp_path, cohort("tiles/{p}/{n}.png"))
+    (tmp_path / "list.csv").write_text("\n".join([header, *rows]))
+    images = listed(tmp_path / "list.csv")
+    assert [i.label for i in images] == ["ab"[p % 2] for p in range(8) for _ in range(3)]
+    assert len({image.group for image in images}) == 8
+
+
+def test_a_folder_that_stands_for_its_manifest_takes_its_settings(tmp_path):
+    table(touch_all(tmp_path, cohort("all/{p}{n}.png")) / "a.csv", "id,label,who", "{p}{n},{c},{p}")
+    assert len({image.group for image in listed(tmp_path, columns={"patient": "who"})}) == 8
+
+
 def test_an_id_with_two_files_is_not_guessed(tmp_path):
     touch_all(tmp_path, [*cohort("train/{p}{n}.png"), "test/00.png"])
     by_split = listed(table(tmp_path / "train.csv", "id,label", "{p}{n},{c}"))
@@ -241,21 +297,51 @@ def test_a_missing_file_is_not_replaced_by_its_namesake(tmp_path):
         ("slides.tsv", "slide,case_id", "p{p},{q}", "patients"),
         ("info.csv", "id,label", "{p}{n},{n}", "classes"),
         ("info.csv", "slide,case_id,diagnosis", "p{p},{p},{n}", None),
+        ("meta/slides.csv", "slide,case_id", "p{p}.svs,{q}", "patients"),
+        ("clinical.csv", "patient,age", "{p}{n},{q}", None),
         ("notes.txt", "Dear reader,", "thank you", None),
     ],
 )
 def test_a_table_that_knows_more_than_the_folders(tmp_path, name, header, row, gives):
-    table(touch_all(tmp_path, cohort("{c}/p{p}/{p}{n}.png")) / name, header, row)
+    table(touch_all(tmp_path, [*cohort("{c}/p{p}/{p}{n}.png"), name]) / name, header, row)
     if gives:
-        with pytest.raises(InputError, match=f"{name} gives {gives} that the folders do not"):
+        with pytest.raises(
+            InputError, match=f"{name} gives {gives} that the folders do not.*=label/patient"
+        ):
             listed(tmp_path)
-    images = listed(tmp_path, folders="label" if gives else ())
+    images = listed(tmp_path, folders="label/patient" if gives else ())
     assert len({image.group for image in images}) == 8
 
 
-def test_lists_of_training_and_test_images_are_not_ignored(tmp_path):
-    with pytest.raises(InputError, match=r"test\.txt and train\.txt seem to give a split"):
-        listed(touch_all(tmp_path, [*cohort(), "train.txt", "test.txt"]))
+@pytest.mark.parametrize("names", [["test.txt", "train.txt"], ["splits_0.csv"]])
+def test_lists_of_training_and_test_images_are_not_ignored(tmp_path, names):
+    touch_all(tmp_path, cohort())
+    for name in names:
+        (tmp_path / name).write_text("epoch,loss\n1,0.5")
+    assert len(listed(tmp_path)) == 24
+    for name in names:
+        (tmp_path / name).write_text("a/p0/1.png 0")
+    with pytest.raises(InputError, match=f"seems to be a split in {' and '.join(names)}"):
+        listed(tmp_path)
+
+
+def test_split_folders_in_a_manifests_paths_are_honoured(tmp_path):
+    rows = [f"{split}/{c}.png,{c}" for split in ("test", "train") for c in "ab"]
+    (file := tmp_path / "list.csv").write_text("\n".join(["path,label", *rows]))
+    assert [image.split for image in listed(file)] == ["test", "test", "train", "train"]
+    assert {image.split for image in listed(file, columns={"split": None})} == {None}
+
+
+@pytest.mark.parametrize(
+    ("header", "values"),
+    [
+        ("comment", ["test", "valid", "", "", ""]),
+        ("valid", "111"),
+        ("dataset", ["testis", "intestine", "lung"]),
+    ],
+)
+def test_a_column_that_only_resembles_a_split(tmp_path, header, values):
+    assert set(splits_of(tmp_path, header, values)) == {None}
 
 
 def splits_of(tmp_path, header, values, **settings):
@@ -287,6 +373,9 @@ def test_the_datas_own_split_under_any_heading(tmp_path, header, train, test):
     [
         ("fold", "012", "'fold' seems to be a split, but 0, 1, 2"),
         ("Partition", "ABA", "'partition' seems to be a split"),
+        ("valid", "011", "'valid' seems to be a split"),
+        ("Train/Test", "110", "'train/test' seems to be a split"),
+        ("mode", ["train", "train", "holdout"], "row 4: the split 'holdout'"),
         ("is_valid", "001", "'is_valid' seems to be a split"),
         ("phase", ["train", "spare", "test"], "row 3: the split 'spare'"),
         ("a,b", ["train,test", "train,train", "test,train"], "a and b are both splits"),

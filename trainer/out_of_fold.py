@@ -50,7 +50,7 @@ def _probabilities(sketch: Floats, labels: Labels, groups: Labels, class_count: 
 
 def _sketch(features: LabelledFeatures, standard: Standard) -> Floats:
     random, width = np.random.default_rng(0), len(standard.mean)
-    signs = random.choice(np.float32([-1, 1]), width) / standard.scale
+    signs = random.choice(np.array([-1, 1], "f"), width) / standard.scale
     summing = sparse.csr_array((signs, (range(width), random.permutation(width) % SKETCH_WIDTH)))
     return np.concatenate([(block - standard.mean) @ summing for block in features.blocks()])
 

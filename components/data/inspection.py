@@ -9,7 +9,7 @@ from histoline.components.data.storage import read_bytes
 from histoline.imaging.appearance import appearance, thumbnail
 from histoline.imaging.decode import decode_picture
 from histoline.imaging.errors import InputError
-from histoline.imaging.masks import NEARLY_BLACK, is_mask
+from histoline.imaging.masks import is_mask
 
 
 class Inspected(BaseModel):
@@ -21,7 +21,7 @@ class Inspected(BaseModel):
 
     @property
     def is_black(self) -> bool:
-        return max(self.thumbnail) <= NEARLY_BLACK
+        return not any(self.image.appearance.values())
 
 
 def inspect_image(listing: Listing) -> Inspected | LeftOut:

@@ -2,7 +2,7 @@
 
 import functools
 import gzip
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
@@ -97,6 +97,7 @@ class Survey:
     images: list[Listing]
     left_out: list[LeftOut] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # How the data was read, where not plain.
+    levels: Sequence[str] = ()  # What each level of folders was taken for.
 
 
 class Inventory(BaseModel, frozen=True):
@@ -106,6 +107,7 @@ class Inventory(BaseModel, frozen=True):
     left_out: list[LeftOut] = []
     remarks: list[str] = []
     straddled: list[str] = []  # The patients whom earlier runs had on two sides.
+    once_straddled: dict[str, int] = {}  # Those found before, with the time, as versions have it.
 
     @property
     def classes(self) -> list[str]:
@@ -153,6 +155,10 @@ class Inventory(BaseModel, frozen=True):
             for image in self.split(name)
             if image.columns.get(FORMER_LABEL, image.label).casefold() != image.label.casefold()
         ]
+
+    def straddled_in(self, version: int) -> list[str]:
+        earlier = [name for name, found in self.once_straddled.items() if version <= found]
+        return self.straddled + earlier
 
     def notes(self) -> list[str]:
         if not self.straddled:

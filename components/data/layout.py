@@ -52,6 +52,7 @@ def list_folder(root: str, levels: Sequence[str] = (), pattern: str | None = Non
     if not paths:
         raise InputError(f"{root} holds only masks. Give the folder of the tissue's images.")
     folders = [_read_folders(path) for path in paths]
+    _take_split_words(folders)
     _take_bare_magnifications(folders)
     _drop_wrappers(folders, keeping=len(levels))
     _check_splits(root, paths, folders)
@@ -61,7 +62,7 @@ def list_folder(root: str, levels: Sequence[str] = (), pattern: str | None = Non
     if PATIENT not in levels and (odd := odd_ones_out({i.group for i in listings if i.group})):
         listings = [i.changed(group=None) if i.group in odd else i for i in listings]
     images, remarks = identify(listings, PATIENT if PATIENT in levels else FOLDER, pattern)
-    return Survey(images, masks, remarks)
+    return Survey(images, masks, remarks, read_as)
 
 
 def _read_folders(path: str) -> _Folders:
@@ -79,6 +80,22 @@ def _read_folders(path: str) -> _Folders:
 
 def _levels(folders: list[_Folders]) -> list[set[str]]:
     return [set(names) for names in zip(*(each.others for each in folders), strict=False)]
+
+
+def _take_split_words(folders: list[_Folders]) -> None:
+    """From a level of names such as `train_benign` and `test_benign`."""
+    for depth, names in enumerate(_levels(folders)):
+        parted = {name: _parted(name) for name in names}
+        splits = {split for split, _ in parted.values()}
+        if None not in splits and splits > {"train"} and not any(each.split for each in folders):
+            for each in folders:
+                each.split, each.others[depth] = parted[each.others[depth]]
+
+
+def _parted(name: str) -> tuple[Split | None, str]:
+    words = re.split("[-_ ]", name)
+    split = next(filter(None, map(read_split, words)), None)
+    return split, "_".join(word for word in words if not read_split(word))
 
 
 def _take_bare_magnifications(folders: list[_Folders]) -> None:

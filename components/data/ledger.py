@@ -1,7 +1,8 @@
 """Remembers which side each patient is on, so that added data never moves one."""
 
 import hashlib
-from collections import defaultdict
+import time
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -33,12 +34,16 @@ class Ledger(BaseModel):
     ids: dict[str, list[Split]] = {}
     digests: dict[str, Split] = {}
     paths: dict[str, Split] = {}  # For images with no group, so that an edited one stays too.
+    # When each patient was found on two sides. A version that is older has seen them.
+    straddled: dict[str, int] = {}
     # Recording a split changes the ledger, but not what the same data would get from it. This
     # leads from the data and the ledger as it is now, back to the key that the split is cached by.
     cache_keys: dict[str, str] = {}
 
     def former_sides(self, images: Sequence[ImageRecord]) -> list[set[Split]]:
         """Where each image's patient, or else the image itself, has been."""
+        if not self.ids:
+            self._learn_ids(images)
         owners = defaultdict(set)
         sides: dict[str, set[Split]] = defaultdict(set)
         for image in images:
@@ -57,6 +62,7 @@ class Ledger(BaseModel):
         ]
 
     def record(self, inventory: Inventory) -> None:
+        self.straddled |= dict.fromkeys(inventory.straddled, int(time.time()))
         for image in inventory.images:
             assert image.split is not None
             if group := self._group(image):
@@ -67,16 +73,17 @@ class Ledger(BaseModel):
             if image.identity:
                 self.digests[image.digest] = image.split
 
-    def learn_ids(self, images: Sequence[Listing]) -> None:
+    def _learn_ids(self, images: Sequence[ImageRecord]) -> None:
         """The first ledgers have only `groups`, which are one of the images' kinds of id."""
-        if self.ids:
-            return
         values, sides = defaultdict(set), defaultdict(set)
-        for kind, value in {known_as for image in images for known_as in image.ids}:
-            values[kind].add(id_key(value))
+        agreement: Counter[str] = Counter()
+        for image in images:
+            for kind, value in image.ids:
+                values[kind].add(key := id_key(value))
+                agreement[kind] += self.groups.get(key, "") == self.digests.get(image.digest)
         names = self.groups.keys()
         likeness = {kind: len(own & names) / len(own | names) for kind, own in values.items()}
-        kind = max(sorted(likeness), key=likeness.__getitem__, default="")
+        kind = max(likeness, key=lambda kind: (agreement[kind], likeness[kind]), default="")
         for name, side in self.groups.items():
             if likeness.get(kind):
                 sides[f"{kind}:{name}"].add(side)
@@ -157,7 +164,6 @@ def open_ledger(
     changed = [each for each in ledger.basis() if each not in fresh.basis()]
     if not changed:
         ledger.has_groups = fresh.has_groups
-        ledger.learn_ids(images)
         return ledger
     if not list_versions(serving_dir):
         return fresh

@@ -14,10 +14,16 @@ SURE_ID = re.compile(
     r"[-_ #.]*(id|no)?[-_ #.]*[a-z]?\d"
 )
 LIKELY_ID = re.compile(r"^[ps][-_ ]?\d+|(\d\D*){4}")
-# Numbered, but no patient.
+PERSON = re.compile(r"(?<![a-z])(patient|case|subject|participant|donor)")
+# Numbered, but no patient: a class, and outside the classes also a date or a place.
+A_CLASS = re.compile(r"^\d\d?[-_ .]+[a-z]{3}|class|label|grade|type|stage|gleason|isup|score")
 NOT_AN_ID = re.compile(
-    r"^((19|20)\d\d([-_]?[01]\d([-_]?[0-3]\d)?)?|\d\d?[-_ .]+[a-z]{3}.*)$"
-    r"|class|label|grade|type|stage|gleason|isup|score|week|batch|scanner|site|cent(er|re)|hospital"
+    rf"{A_CLASS.pattern}|^(19|20)\d\d([-_]?[01]\d([-_]?[0-3]\d)?)?$"
+    "|week|batch|scanner|site|cent(er|re)|hospital"
+)
+ODDS_AND_ENDS = re.compile(
+    r"_?(misc\w*|old|new|other|extra|unknown|unsorted|example|sample|te?mp|copy|backup|thumb\w*)s?"
+    "|(new|untitled) folder"
 )
 PART = re.compile(r"[a-z][-_ ]?\d")
 # So many folders that look like ids are not classes.
@@ -44,6 +50,10 @@ def guess_levels(root: str, chains: Counter[tuple[str, ...]]) -> list[str]:
         deep = [chain for chain in chains if len(chain) > depth]
         wraps = len({chain[depth] for chain in deep}) == 1 and depth + 1 < deepest
         if _are_patients(deep, depth, is_inside_a_class=bool(words) and PATIENT not in levels):
+            if PATIENT in levels and _name_people(deep, depth) > _name_people(
+                deep, levels.index(PATIENT)
+            ):
+                levels[levels.index(PATIENT)] = IGNORED  # An array's cores, or a day's scans.
             levels.append(IGNORED if PATIENT in levels else PATIENT)
         elif wraps or (words and not _could_be_classes(deep, depth, levels, chains)):
             levels.append(IGNORED)
@@ -72,9 +82,7 @@ def further_levels(chains: Collection[Chain], named: Sequence[str]) -> list[str]
 
 
 def odd_ones_out(patients: Collection[str]) -> set[str]:
-    """Such as `misc` or `old`, among folders that are numbered."""
-    unnumbered = {name for name in patients if not re.search(r"\d", name)}
-    return unnumbered if len(unnumbered) <= FEW * len(patients) else set()
+    return {name for name in patients if ODDS_AND_ENDS.fullmatch(name.lower())}
 
 
 def _are_ids(names: Collection[str], least: int) -> bool:
@@ -84,13 +92,17 @@ def _are_ids(names: Collection[str], least: int) -> bool:
     return count >= (1 - FEW) * len(names)
 
 
+def _name_people(deep: list[tuple[str, ...]], depth: int) -> bool:
+    return 2 * sum(bool(PERSON.search(chain[depth].lower())) for chain in deep) > len(deep)
+
+
 def _are_patients(deep: list[tuple[str, ...]], depth: int, *, is_inside_a_class: bool) -> bool:
     names = {chain[depth] for chain in deep}
     if _are_ids(names, least=1 if is_inside_a_class else MANY):
         return True
     # Numbered folders that belong to one class each: the safe reading, if they are no patients.
     parents = Counter(name for *_, name in {chain[: depth + 1] for chain in deep})
-    numbered = [n for n in names if re.search(r"\d", n) and not NOT_AN_ID.search(n.lower())]
+    numbered = [n for n in names if re.search(r"\d", n) and not A_CLASS.search(n.lower())]
     recurring = sum(count > 1 for count in parents.values())
     return (
         is_inside_a_class
@@ -121,22 +133,26 @@ def _has_only_own_folders(chains: Collection[Chain], levels: list[str]) -> bool:
     return label > patient and len({name for _, name in pairs}) in (1, len(pairs))
 
 
+def as_setting(levels: Sequence[str]) -> str:
+    named = [name or f"level{depth}" for depth, name in enumerate(levels, start=1)]
+    last = max(depth for depth, name in enumerate(levels) if name)
+    return f"--set data.folders={'/'.join(named[: last + 1])}"
+
+
 def _readings(chains: Collection[Chain], levels: list[str], words: list[int]) -> list[str]:
     def setting(roles: dict[int, str]) -> str:
-        last = max(*words, levels.index(PATIENT) if PATIENT in levels else 0)
-        usual = {d: PATIENT if levels[d] == PATIENT else f"level{d + 1}" for d in range(last + 1)}
-        return f"--set data.folders={'/'.join((usual | roles).values())}"
+        ids = "slide" if PATIENT in roles.values() else PATIENT
+        usual = {LABEL: "level{}", PATIENT: ids, IGNORED: IGNORED}
+        return as_setting([roles.get(d, usual[n].format(d + 1)) for d, n in enumerate(levels)])
 
     names = {d: {chain[d] for chain in chains if len(chain) > d} for d in words}
     lines = [f"{len(n):,} classes ({_some(n)}): {setting({d: LABEL})}" for d, n in names.items()]
-    if PATIENT not in levels:
-        outer, inner = words[:2]
-        for label, patient in (outer, inner), (inner, outer):
-            if len(names[patient]) >= len(SPLITS):
-                lines.append(
-                    f"{len(names[label]):,} classes, and {_some(names[patient])} are patients or "
-                    f"slides: {setting({label: LABEL, patient: PATIENT})}"
-                )
+    for label, patient in words[:2], words[1::-1]:
+        if len(names[patient]) >= len(SPLITS):
+            lines.append(
+                f"{len(names[label]):,} classes, and {_some(names[patient])} are patients or "
+                f"slides: {setting({label: LABEL, patient: PATIENT})}"
+            )
     return lines
 
 

@@ -1,64 +1,133 @@
 """Finds the files of rows that give a bare id, or the folder of a slide's tiles."""
 
 import functools
+import itertools
 import os
 import posixpath
 import re
 from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from histoline.components.data.inventory import Listing
 from histoline.components.data.masks import find_masks
 from histoline.components.data.names import Split, read_split
+from histoline.components.data.patients import kind_of
 from histoline.components.data.storage import is_url, join, list_files, list_image_paths
 from histoline.imaging.errors import InputError
 from histoline.imaging.files import is_image_path
-
-# By name: each file or folder of that name, with the images that it stands for.
-type Index = dict[str, dict[str, list[str]]]
+from histoline.imaging.slide_files import SLIDE_SUFFIXES
 
 
-def locate(rows: list[Listing], manifest: str) -> tuple[list[Listing], list[str]]:
-    """The rows' images, and the rows that could mean several. Others are left as they are."""
+@dataclass
+class Namesakes:
+    """The files or folders of one name, each with the images that it stands for."""
+
+    images: dict[str, list[str]] = field(default_factory=dict)
+    below: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+
+    def add(self, place: str, image: str) -> None:
+        self.images.setdefault(place, []).append(image)
+        for folder in place.split("/")[:-1] or [""]:
+            self.below[read_split(folder) or folder.casefold()].add(place)
+
+    def likeliest(self, hints: list[str]) -> list[str]:
+        """One, or two if there is no telling: the nearest, or that in the hints' folders."""
+        hinted = sorted(filter(None, (self.below.get(hint.casefold()) for hint in hints)), key=len)
+        places = self.below.get("") or (hinted and set.intersection(*hinted)) or self.images
+        return sorted(itertools.islice(places, 2))
+
+
+@dataclass(frozen=True)
+class Index:
+    files: dict[str, Namesakes]  # By name, and by stem.
+    folders: dict[str, Namesakes]
+
+
+def locate(rows: list[Listing], manifest: str, are_slides: bool) -> tuple[list[Listing], list[str]]:
+    """The rows' images, and the rows that could mean several. Others are left as they are.
+
+    Where the rows name slides, a slide's folder comes before a picture of that name.
+    """
     lost = [row for row in rows if not exists(row.location)]
     if len(lost) < len(rows):  # Then a name with its extension is just a missing file.
         lost = [row for row in lost if not is_image_path(posixpath.basename(row.path))]
-    below, beside = functools.cache(_index_below), functools.cache(_index_beside)
-    numbers = {row.row for row in lost}
-    words = re.split("[-_. ]", posixpath.basename(manifest))
-    own_split = next(filter(None, map(read_split, words)), None)
+    index_of, numbers = functools.cache(_index_of), {row.row for row in lost}
+    own_split, expanded = split_in_name(manifest), set()
     images, problems = [], []
     for row in rows:
-        folder, name = posixpath.split(row.location)
-        found = {}
-        if row.row in numbers and "/" not in row.path:
-            found = below(folder).get(name, {})
-        elif row.row in numbers:  # A path is not searched for: it may lead anywhere.
-            found = beside(folder).get(name) or _as_folder(row.location)
-        places = _likeliest(list(found), row.label, row.split or own_split)
-        if len(places) > 1:
+        found = _namesakes(row, index_of, are_slides) if row.row in numbers else None
+        if found is None:
+            images.append(row)
+            continue
+        ids = [value for heading, value in row.columns.items() if kind_of(heading)]
+        hints = [row.label, row.split or own_split, row.group, *ids]
+        place, *others = found.likeliest([hint for hint in hints if hint])
+        if others:
             problems.append(
-                f"row {row.row}: {row.path} could be {places[0]} or {places[1]}. Say which, as in "
-                "--set 'data.columns.path=FOLDER/{COLUMN}.png'"
+                f"row {row.row}: {row.path} could be {place} or {others[0]}. Say which, as in "
+                "--set 'data.columns.path=FOLDER/{COLUMN}'"
             )
-        inside = found[places[0]] if places else []
-        images += [_at(row, path) for path in inside] or [row]
+        elif (known := (row.location, place, *hints)) not in expanded:
+            expanded.add(known)
+            images += [_at(row, path, place, are_slides) for path in found.images[place]]
     return images, problems
-
-
-def _at(row: Listing, path: str) -> Listing:
-    return row.changed(
-        path=posixpath.join(posixpath.dirname(row.path), path),
-        location=join(posixpath.dirname(row.location), path),
-    )
 
 
 def exists(location: str) -> bool:
     """A store is not asked about each file."""
-    return (
-        is_image_path(posixpath.basename(location))
-        if is_url(location)
-        else os.path.isfile(location)
+    if is_url(location):
+        return is_image_path(posixpath.basename(location))
+    return os.path.isfile(location)
+
+
+def split_in_name(location: str) -> Split | None:
+    splits = set(map(read_split, re.split("[-_. ]", posixpath.basename(location)))) - {None}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def without_slide_suffix(name: str) -> str:
+    stem, suffix = posixpath.splitext(name)
+    return stem if suffix.lower() in SLIDE_SUFFIXES | {".tif", ".tiff"} else name
+
+
+def _namesakes(
+    row: Listing, index_of: Callable[[str, str | None], Index], are_slides: bool
+) -> Namesakes | None:
+    folder, name = posixpath.split(row.location)
+    if "/" in row.path:  # A path is not searched for: it may lead anywhere.
+        beside = index_of(folder, "").files.get(name)
+        return beside or (index_of(folder, name).folders.get(name) if name.strip(".") else None)
+    index = index_of(folder, None)
+    both = index.files.get(name), index.folders.get(without_slide_suffix(name))
+    return next(filter(None, reversed(both) if are_slides else both), None)
+
+
+def _at(row: Listing, path: str, place: str, are_slides: bool) -> Listing:
+    """The tiles of one row's folder belong together, whatever the column is called."""
+    slide = {"slide": posixpath.join(posixpath.dirname(row.path), place)}
+    return row.changed(
+        path=posixpath.join(posixpath.dirname(row.path), path),
+        location=join(posixpath.dirname(row.location), path),
+        columns=row.columns if are_slides or place == path else slide | row.columns,
     )
+
+
+def _index_of(folder: str, only: str | None) -> Index:
+    """Of all that is below `folder`, or `only` of one subfolder, or with "" of its own files."""
+    if only == "":
+        paths = list(filter(is_image_path, list_files(folder)))
+    else:
+        inside = _tissue_in(join(folder, only) if only else folder)
+        paths = [posixpath.join(only or "", path) for path in inside]
+    index = Index(defaultdict(Namesakes), defaultdict(Namesakes))
+    for path in paths:
+        *folders, name = path.split("/")
+        for known_as in {name, posixpath.splitext(name)[0]}:
+            index.files[known_as].add(path, path)
+        for depth, part in enumerate(folders, start=1):
+            index.folders[without_slide_suffix(part)].add("/".join(folders[:depth]), path)
+    return index
 
 
 def _tissue_in(folder: str) -> list[str]:
@@ -68,40 +137,3 @@ def _tissue_in(folder: str) -> list[str]:
         return []  # Each row then reports its own file.
     masks = {mask.path for mask in find_masks({path: join(folder, path) for path in paths})}
     return [path for path in paths if path not in masks]
-
-
-def _as_folder(location: str) -> dict[str, list[str]]:
-    name = posixpath.basename(location)
-    paths = _tissue_in(location) if name.strip(".") else []
-    return {name: [f"{name}/{path}" for path in paths]} if paths else {}
-
-
-def _index_beside(folder: str) -> Index:
-    return _index(list(filter(is_image_path, list_files(folder))))
-
-
-def _index_below(folder: str) -> Index:
-    return _index(_tissue_in(folder))
-
-
-def _index(paths: list[str]) -> Index:
-    index: Index = defaultdict(lambda: defaultdict(list))
-    for path in paths:
-        parts = path.split("/")
-        index[posixpath.splitext(parts[-1])[0]][path] = [path]
-        index[parts[-1]][path] = [path]
-        for depth, part in enumerate(parts[:-1], start=1):
-            index[part]["/".join(parts[:depth])].append(path)
-    return index
-
-
-def _likeliest(places: list[str], label: str, split: Split | None) -> list[str]:
-    """Beside the manifest; else in the folder of the row's class, or of its split."""
-
-    def likelihood(place: str) -> tuple[bool, bool, bool]:
-        folders = place.split("/")[:-1]
-        in_split = split is not None and split in map(read_split, folders)
-        return not folders, label.casefold() in map(str.casefold, folders), in_split
-
-    best = max(map(likelihood, places), default=None)
-    return [place for place in places if likelihood(place) == best]

@@ -11,7 +11,7 @@ from histoline.components.data.locating import exists, locate
 from histoline.components.data.masks import find_masks
 from histoline.components.data.names import read_magnification, read_name, read_split
 from histoline.components.data.patients import PATIENT, identify, kind_of, without_patient
-from histoline.components.data.split_columns import read_splits
+from histoline.components.data.split_columns import read_splits, splits_in_paths
 from histoline.components.data.storage import as_stored, is_url, join
 from histoline.components.data.tables import (
     HEADINGS,
@@ -101,7 +101,7 @@ def list_manifest(
             listings.append(reader.listing(number, cells, split))
         except InputError as error:
             problems.append(f"row {number}: {error}")
-    located, unclear = locate(listings, location)
+    located, unclear = locate(listings, location, are_slides=bool(kind_of(table.path[1:-1])))
     masks = find_masks({image.path: image.location for image in located})
     left_out = {mask.path for mask in masks}
     unique, repeats = _without_repeats([_named(i) for i in located if i.path not in left_out])
@@ -112,6 +112,9 @@ def list_manifest(
     if not images:
         raise InputError(f"{location} lists no images")
     _require_files(location, table, images)
+    if not split_headings and "split" not in chosen and (found := splits_in_paths(images)):
+        images = [i.changed(split=split) for i, split in zip(images, found, strict=True)]
+        remarks += ["The split is that of the folders in the manifest's paths."]
     return Survey(images, masks, remarks)
 
 

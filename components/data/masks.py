@@ -9,13 +9,15 @@ from histoline.components.data.inventory import MASK, LeftOut
 from histoline.components.data.storage import read_bytes
 from histoline.imaging.decode import decode_picture
 from histoline.imaging.errors import InputError
-from histoline.imaging.masks import is_empty_mask, is_mask
+from histoline.imaging.masks import is_mask
 
-SURE_WORDS = r"(bin|label)?masks?|ground[-_ ]?truths?|segmentations?|annotations?|label(map)?s?"
-# A class may be called this too, so only the pixels can tell.
-OTHER_WORDS = r"gt|segs?|anno?t?s?|lbls?|targets?|binary|inst(ances?)?"
-WORD = re.compile(rf"(?<![a-z])({SURE_WORDS}|{OTHER_WORDS})(?![a-z])")
-SAMPLED = 8
+WORD = re.compile(
+    r"(?<![a-z])((bin|label)?masks?|ground[-_ ]?truths?|gt|seg(mentation)?s?|anno?(t|tation)?s?"
+    r"|label(map)?s?|lbls?|targets?|binary|inst(ances?)?)(?![a-z])"
+)
+# What stands in an image's path where its mask's has such a word.
+IMAGE_WORD = re.compile(r"(?<![a-z])(image|img|tile|patch(e)?|raw|rgb|original|input)s?(?![a-z])")
+SAMPLED, PLAIN_COLOURS = 8, 8
 
 
 def find_masks(locations: Mapping[str, str]) -> list[LeftOut]:
@@ -25,33 +27,33 @@ def find_masks(locations: Mapping[str, str]) -> list[LeftOut]:
     for path in locations:
         words = WORD.findall("/".join(path.lower().split("/")[shared:]))
         by_word[words[-1][0] if words else None].append(path)
-    stems = set(map(_stem, by_word[None])) if len(by_word) > 1 else set()
+    plain = set(map(_plain, by_word[None])) if len(by_word) > 1 else set()
     return [
         LeftOut(path=path, reason=MASK)
         for word, paths in by_word.items()
-        if word and _are_masks(word, {path: locations[path] for path in paths}, stems)
+        if word and _are_masks({path: locations[path] for path in paths}, plain)
         for path in paths
     ]
 
 
-def _are_masks(word: str, locations: dict[str, str], stems: set[str]) -> bool:
-    twins = sum(_stem(path) in stems for path in locations)
-    is_paired = bool(re.fullmatch(SURE_WORDS, word)) and 2 * twins > len(locations)
-    if is_paired and "label" not in word:
+def _are_masks(locations: dict[str, str], plain: set[str]) -> bool:
+    if 2 * sum(_plain(path) in plain for path in locations) > len(locations):
         return True
     sample = list(locations.values())[:: max(1, len(locations) // SAMPLED)]
     # Not all: a mask may be saved in a way that is not recognised.
-    return 4 * sum(_looks_like_a_mask(each, is_paired) for each in sample) >= 3 * len(sample)
+    return 4 * sum(map(_looks_like_a_mask, sample)) >= 3 * len(sample)
 
 
-def _stem(path: str) -> str:
-    stem = posixpath.splitext(posixpath.basename(path))[0].lower()
-    return WORD.sub("", stem).strip("-_. ")
+def _plain(path: str) -> str:
+    """The same for an image and its mask."""
+    text = IMAGE_WORD.sub("", WORD.sub("", posixpath.splitext(path)[0].lower()))
+    return " ".join(re.findall(r"[^\W_]+", text))
 
 
-def _looks_like_a_mask(location: str, if_unreadable: bool) -> bool:
+def _looks_like_a_mask(location: str) -> bool:
+    """With the name's word for it, any few colours will do."""
     try:
         rgb = decode_picture(read_bytes(location)).rgb
     except InputError:
-        return if_unreadable  # Such as numbered nuclei, in 16 or 32 bits.
-    return is_mask(rgb) or is_empty_mask(rgb)
+        return False
+    return is_mask(rgb) or rgb.getcolors(PLAIN_COLOURS) is not None

@@ -14,8 +14,9 @@ from histoline.components.data.inventory import Listing, id_key, kind_key
 from histoline.components.data.names import CAMELYON16, read_name
 
 PATTERN, PATIENT, CASE, BARCODE, FOLDER = "pattern", "patient", "case", "barcode", "folder"
+NAME = "name"
 # The kinds of id, by how surely each names one whole patient.
-KINDS = (PATTERN, PATIENT, CASE, BARCODE, "group", "slide", "sample", FOLDER)
+KINDS = (PATTERN, PATIENT, CASE, BARCODE, "group", "slide", "sample", FOLDER, NAME)
 OF_PEOPLE = KINDS[:4]
 # Their headings may mean something else: a trial's arm, the stage pT, a batch.
 DOUBTFUL = ("group", "sample", FOLDER)
@@ -31,6 +32,10 @@ HEADINGS = {
         ("sample", "barcode", r"(\w+_)?(sample|specimen|block|biopsy)(_submitter)?"),
     ]
 }
+PERSON_IN_A_NAME = re.compile(
+    r"(?<![a-z])(patient|subject|participant|donor|case)[-_ #]*(\d++)(?!-\d)"
+)
+NO_ID = re.compile(r"unknown|unk|none|missing|n\.?[ad]\.?|not .*|[-?.]+", re.IGNORECASE)
 NAMES_IN_A_GROUP = 3
 
 
@@ -95,7 +100,7 @@ def join_patients(images: list[Listing]) -> list[Listing]:
     best = defaultdict(set)
     for ids in distinct:
         best[linked[kind_key(ids[0])]].add(ids[0])
-    groups = {}
+    groups: dict[tuple[str, str], str] = {}
     for own in best.values():
         names = _names(own)
         groups |= {first: _group(first[1], names) for first in own}
@@ -104,7 +109,7 @@ def join_patients(images: list[Listing]) -> list[Listing]:
 
 def without_patient(images: list[Listing]) -> list[Listing]:
     """Those that lack what the others have: an id of a person, or else any id."""
-    kinds = {kind for image in images for kind, _ in image.ids} - {BARCODE, PATTERN}
+    kinds = {kind for image in images for kind, _ in image.ids} - {BARCODE, PATTERN, NAME}
     wanted = set(OF_PEOPLE) if kinds & set(OF_PEOPLE) else None
     if not kinds or all(i.ids and (not wanted or i.ids[0][0] in wanted) for i in images):
         return []
@@ -118,27 +123,44 @@ def _sources(images: list[Listing], kind: str, pattern: str | None) -> Iterator[
     given = [Ids(kind, origin, [image.group for image in images])]
     if pattern:
         given.append(Ids(PATTERN, None, [group_in(pattern, image.path) for image in images]))
-    texts = [_telling_parts(images), given[0].values]
+    barcoded, others = [given[0].values], []
     for name in sorted({name for image in images for name in image.columns}):
-        texts.append(values := [image.columns.get(name) for image in images])
+        values = [image.columns.get(name) for image in images]
+        if own := kind_of(name):
+            blanks = set(filter(NO_ID.fullmatch, filter(None, set(values))))
+            barcoded.append(values := [None if value in blanks else value for value in values])
+        elif len(set(values)) > 1:  # One slide for all is a reference, as for the stain.
+            others.append(values)
         # A sample with a single image each is only the image's own number.
-        if (own := kind_of(name)) and not (own == "sample" and _are_distinct(values)):
+        if own and not (own == "sample" and _are_distinct(values)):
             given.append(Ids(own, f"the column {name.removesuffix('_column')!r}", values))
-    found = [Ids(BARCODE, None, _barcodes(each)) for each in texts]
+    paths = _own_parts(images)
+    others.append([next(filter(_barcode, reversed(path)), None) for path in paths])
+    # Tiles are called tumor_001 too, so that counts only where nothing else names a patient.
+    is_unnamed = not any(any(source.values) for source in given)
+    found = [Ids(BARCODE, None, _barcodes(each, True)) for each in barcoded]
+    found += [Ids(BARCODE, None, _barcodes(each, is_unnamed)) for each in others]
+    people = [_person_in("/".join(path)) for path in paths]
+    found += [] if _are_distinct(people) else [Ids(NAME, None, people)]
     return (source for source in given + found if any(source.values))
 
 
-def _telling_parts(images: list[Listing]) -> list[str | None]:
-    """Of each path, the innermost name with a barcode. Folders around all images tell nothing."""
+def _own_parts(images: list[Listing]) -> list[list[str]]:
+    """Each path's names, without the folders around all images, which tell nothing."""
     paths = [image.path.split("/") for image in images]
     shared = len(posixpath.commonprefix([path[:-1] for path in paths]))
-    return [next(filter(_barcode, reversed(path[shared:])), None) for path in paths]
+    return [path[shared:] for path in paths]
 
 
-def _barcodes(texts: Sequence[str | None]) -> list[str | None]:
+def _person_in(path: str) -> str | None:
+    match = PERSON_IN_A_NAME.search(path.lower())
+    return match and f"{match[1]}_{int(match[2])}"
+
+
+def _barcodes(texts: Sequence[str | None], with_camelyon16: bool) -> list[str | None]:
     facts = {text: read_name(text) for text in set(texts) if text}
     of_slides = [facts[t].group for t in texts if t and facts[t].source == CAMELYON16]
-    if _are_distinct(of_slides):  # Tiles that are numbered, as in tumor_001_40x.png.
+    if not with_camelyon16 or _are_distinct(of_slides):
         facts = {text: each for text, each in facts.items() if each.source != CAMELYON16}
     return [facts[text].group if text in facts else None for text in texts]
 
@@ -166,7 +188,7 @@ def _is_category(kind: str, links: set[tuple[str, str]], patient_count: int) -> 
 
 
 def _set_aside(source: Ids) -> list[str]:
-    if source.kind == FOLDER:
+    if source.kind in (FOLDER, NAME):
         return []
     return [f"Many patients share the values of {source.origin}, so they are not taken for ids."]
 

@@ -5,20 +5,27 @@ import posixpath
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from histoline.components.data.inventory import Listing, Survey
-from histoline.components.data.manifest import list_manifest
-from histoline.components.data.names import read_split
+from histoline.components.data.levels import as_setting
+from histoline.components.data.locating import split_in_name, without_slide_suffix
 from histoline.components.data.patients import join_patients, kind_of
 from histoline.components.data.sheets import is_manifest
 from histoline.components.data.split_columns import has_split
-from histoline.components.data.storage import join, list_files, list_image_paths
+from histoline.components.data.storage import (
+    join,
+    list_files,
+    list_folders,
+    list_image_paths,
+    read_bytes,
+)
 from histoline.components.data.tables import Table, fill, read_any_table
 from histoline.imaging.errors import InputError
 from histoline.serving.spreadsheet import MISSING
 
+LIKE_A_LABEL = re.compile("label|class|diagnos|grade|tumou?r|cancer|target|malignan")
 MOST_TABLES, MOST_CLASSES = 20, 20
 
 
@@ -42,12 +49,12 @@ def advice_on_labels(root: str) -> str:
     return "To label whole folders, give a CSV file with the columns slide and label."
 
 
-def only_manifest(root: str, pattern: str | None) -> Survey | None:
+def only_manifest(root: str, read: Callable[[str], Survey]) -> Survey | None:
     """The one table in `root` that lists labelled images, if there is just one."""
     found = {}
     for location in tables_in(root):
         with contextlib.suppress(InputError):
-            found[posixpath.basename(location)] = list_manifest(location, {}, pattern)
+            found[posixpath.basename(location)] = read(location)
     if len(found) > 1:
         raise InputError(f"{root} has no folders of classes. Give one of {', '.join(found)}.")
     for name, survey in found.items():
@@ -57,15 +64,18 @@ def only_manifest(root: str, pattern: str | None) -> Survey | None:
     return None
 
 
-def require_nothing_ignored(root: str, images: list[Listing]) -> None:
+def require_nothing_ignored(root: str, survey: Survey) -> None:
     """A table may know the split, or the patients, better than the folders do."""
-    locations, has_splits = tables_in(root), any(image.split for image in images)
-    lists = {split: each for each in locations if (split := _split_in_name(each))}
-    if len(lists) > 1 and "train" in lists and not has_splits:
+    images, by_folders = survey.images, f"or pass {as_setting(survey.levels)} to go by the folders."
+    others = set(list_folders(root)) - {image.path.partition("/")[0] for image in images}
+    locations = [each for name in ["", *sorted(others)] for each in tables_in(join(root, name))]
+    has_splits = any(image.split for image in images)
+    lists = [each for each in locations if not has_splits and _lists_a_split(each, images)]
+    if len(lists) > 1 or any("split" in posixpath.basename(each).lower() for each in lists):
         raise InputError(
-            f"{' and '.join(map(posixpath.basename, lists.values()))} seem to give a split that "
-            f"the folders in {root} do not. Give the training list in place of the folder, with "
-            "--set data.test=THE_TEST_LIST; or pass --set data.folders=label to go by the folders."
+            f"There seems to be a split in {' and '.join(map(posixpath.basename, lists))}, which "
+            f"the folders in {root} do not have. Give one manifest with the columns path, label "
+            f"and split; {by_folders}"
         )
     for location, table in _readable(locations):
         rows = _rows_of([image.path for image in images], table)
@@ -78,8 +88,7 @@ def require_nothing_ignored(root: str, images: list[Listing]) -> None:
             label = "" if "label" in table.roles else ", with a column `label`"
             raise InputError(
                 f"{location} gives {' and '.join(given)} that the folders do not. Give that file "
-                f"in place of the folder{label}; or pass --set data.folders=label to go by the "
-                "folders alone."
+                f"in place of the folder{label}; {by_folders}"
             )
 
 
@@ -93,9 +102,20 @@ def _readable(locations: list[str]) -> Iterator[tuple[str, Table]]:
             yield location, table
 
 
-def _split_in_name(location: str) -> str | None:
-    splits = set(map(read_split, re.split("[-_. ]", posixpath.basename(location)))) - {None}
-    return splits.pop() if len(splits) == 1 else None
+def _lists_a_split(location: str, images: list[Listing]) -> bool:
+    """By its name, and by naming some of the images or their folders. A log names none."""
+    if not (split_in_name(location) or "split" in posixpath.basename(location).lower()):
+        return False
+    words = set(re.split(r"[\s,;\"/\\]+", read_bytes(location).decode(errors="replace")))
+    return any(
+        name in words and not name.isdecimal() and name != image.label
+        for image in images
+        for name in _names_of(image.path)
+    )
+
+
+def _names_of(path: str) -> list[str]:
+    return [*map(without_slide_suffix, path.split("/")), PurePosixPath(path).stem, path]
 
 
 def _cells(table: Table) -> list[dict[str, str]]:
@@ -106,12 +126,15 @@ def _rows_of(paths: Sequence[str], table: Table) -> dict[str, dict[str, str]]:
     """By path, the row that names the file or its folder. Empty unless most have one."""
     rows = _cells(table)
     for heading in filter(lambda h: f"{{{h}}}" == table.path or kind_of(h), table.headings):
-        by_name = {posixpath.normpath(row.get(heading, "").replace("\\", "/")): row for row in rows}
+        cells = (posixpath.normpath(row.get(heading, "").replace("\\", "/")) for row in rows)
+        by_name = dict(zip(map(without_slide_suffix, cells), rows, strict=True))
         found = {
             path: by_name[name]
             for path in paths
-            for name in (*path.split("/"), PurePosixPath(path).stem, path)
+            for name in map(without_slide_suffix, _names_of(path))
+            # Tile 3 is not patient 3.
             if name in by_name
+            and not (kind_of(heading) and name.isdecimal() and f"/{name}/" not in f"/{path}")
         }
         if 2 * len(found) > len(paths):
             return found
@@ -152,7 +175,8 @@ def _settings(table: Table, paths: list[str]) -> list[str] | None:
             h for h in table.headings if h and not kind_of(h) and f"{{{h}}}" not in str(pattern)
         ]
         few = [h for h in spare if 1 < len(set(table.column(h))) <= MOST_CLASSES]
-        settings += [f"data.columns.label={few[0] if few else 'COLUMN'}"]
+        likely = list(filter(LIKE_A_LABEL.search, few)) or few * (len(few) == 1)
+        settings += [f"data.columns.label={likely[0] if likely else 'COLUMN'}"]
     return settings
 
 

@@ -1,5 +1,6 @@
 """Lists a run's images, from folders or manifests, with the `data` settings applied."""
 
+import functools
 from collections.abc import Collection, Sequence
 
 from histoline.components.data.inventory import Listing, Survey, find_class, training_classes
@@ -34,8 +35,8 @@ def survey_images(
     images = surveys[0].images
     if settings.group_pattern:
         _require_pattern(images)
-    elif images[0].row is None and not settings.folders:
-        require_nothing_ignored(data, images)
+    if images[0].row is None and not settings.folders:
+        require_nothing_ignored(data, surveys[0])
     if settings.test:
         surveys.append(_survey(settings.test, settings, named))
         images = images + _external_test(surveys[1].images, images, settings)
@@ -57,8 +58,11 @@ def _survey(
     location: str, settings: SourceSettings, classes: Collection[str], levels: Sequence[str] = ()
 ) -> Survey:
     chosen = {str(role): name for role, name in settings.columns.items()}
+    read = functools.partial(
+        list_manifest, chosen=chosen, pattern=settings.group_pattern, known_classes=classes
+    )
     if is_manifest(location):
-        return list_manifest(location, chosen, settings.group_pattern, classes)
+        return read(location)
     try:
         survey = list_folder(location, levels, settings.group_pattern)
     except FoldersAreSlidesError as error:
@@ -67,11 +71,11 @@ def _survey(
             "pass --set data.folders=label."
         ) from error
     except NoClassesError as error:
-        if listed := only_manifest(location, settings.group_pattern):
+        if listed := only_manifest(location, read):
             return listed
         raise InputError(f"{error}\n{advice_on_labels(location)}") from error
     is_one_folder = len({image.label for image in survey.images}) == 1
-    return (is_one_folder and only_manifest(location, settings.group_pattern)) or survey
+    return (is_one_folder and only_manifest(location, read)) or survey
 
 
 def _external_test(

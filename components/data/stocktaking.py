@@ -45,6 +45,7 @@ def draw_split(sifted: Sifted, ledger: Ledger) -> Inventory:
         given_splits=[s for s in SPLITS if any(image.split == s for image in usable)],
         left_out=sorted(sifted.left_out + stranded, key=lambda each: each.path),
         remarks=sifted.remarks,
+        once_straddled=ledger.straddled,
         straddled=sorted({str(image.group) for image, sides in former if len(sides) > 1}),
     )
     _require_enough(inventory, ledger)

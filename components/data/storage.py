@@ -65,6 +65,11 @@ def list_files(folder: str) -> list[str]:
         return []
 
 
+def list_folders(folder: str) -> list[str]:
+    """The names of a local folder's visible subfolders."""
+    return [] if is_url(folder) else [path.name for path in Path(folder).glob("[!.]*/")]
+
+
 def read_bytes(location: str) -> bytes:
     """An error gives the cause alone, for the caller to say which file or row it is about."""
     if not is_url(location):

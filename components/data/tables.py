@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from histoline.components.data.patients import kind_of
 from histoline.components.data.sheets import Rows, readings
@@ -72,7 +72,7 @@ def read_manifest_table(location: str, chosen: Chosen) -> Table:
             headings = tables[0].headings
             if twice := next((each for each in headings if each and headings.count(each) > 1), 0):
                 raise InputError(f"two columns are headed {twice!r}")
-            return tables[0]
+            return tables[0] if "path" in chosen else _by_slide_if_serial(tables[0])
     needed = ", ".join(({"path": "path", "label": "label"} | named).values())
     raise InputError(
         f"no header row has the columns {needed}. Add one, or name yours, as in "
@@ -85,8 +85,18 @@ def read_any_table(location: str) -> Table | None:
     for rows in readings(location):
         for headings in _headings(rows):
             if len(headings) > 1 and (path := _path_of(headings, by_id=True)):
-                return Table(headings, _roles(headings, {}), path, _filled(rows))
+                return _by_slide_if_serial(
+                    Table(headings, _roles(headings, {}), path, _filled(rows))
+                )
     return None
+
+
+def _by_slide_if_serial(table: Table) -> Table:
+    """Where each row is another slide, `id` only numbers the rows."""
+    slides = [heading for heading in table.headings if kind_of(heading) == "slide"]
+    if table.path == "{id}" and slides and len(set(table.column(slides[0]))) == len(table.rows):
+        return replace(table, path=f"{{{slides[0]}}}")
+    return table
 
 
 def _headers(

@@ -70,7 +70,7 @@ def BaselineEvaluator(
         if baseline.classes == table.classes:
             results = analyse(beam_pipeline, rival, examples, table, None, [()], evaluation.uri)
             seen = set((rival / SEEN_FILE).read_text().split())
-            unseen = unseen_test_images(table, seen, table.straddled)
+            unseen = unseen_test_images(table, seen, table.straddled_in(int(rival.name)))
             baseline.predicted = {image.path: results.predicted(image) for image in unseen}
     save(baseline, evaluation)
     progress.summarise(f"version {baseline.version}" if rival else "none to compare with")

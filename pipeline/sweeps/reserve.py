@@ -30,7 +30,6 @@ def without_test_patients(sifted: Sifted, ledgers: list[Ledger]) -> Sifted:
     images = [image for image in sifted.usable if not image.is_external]
     tested = []
     for ledger in ledgers:
-        ledger.learn_ids(images)
         pairs = zip(images, ledger.former_sides(images), strict=True)
         tested += [image for image, sides in pairs if "test" in sides]
     copies = {image.identity for image in tested if image.identity}
