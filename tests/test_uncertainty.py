@@ -1,8 +1,15 @@
+import time
+from collections import Counter
+
 import numpy as np
 import pytest
+from scipy.special import softmax
 from scipy.stats import binomtest
+from sklearn.metrics import roc_auc_score
 
-from histoline.components.evaluation.uncertainty import intervals, patient_scores
+from histoline.components.evaluation.class_intervals import slice_intervals
+from histoline.components.evaluation.scores import score
+from histoline.components.evaluation.uncertainty import ClassIntervals, intervals, patient_scores
 from support import record
 
 
@@ -48,3 +55,92 @@ def test_each_patient_counts_once():
     images[3] = images[3].changed(label="b")
     assert patient_scores(images, probabilities, ["a", "b"]).vote_accuracy is None
     assert patient_scores([record("small", "a")], probabilities, ["a", "b"]) is None
+
+
+def study(labels, scores, groups=None, positive=None):
+    """The intervals, where the classes are named by their numbers."""
+    images = [
+        record(str(n), str(label), group=None if groups is None else f"p{groups[n]}")
+        for n, label in enumerate(labels)
+    ]
+    rows, classes = dict(zip(map(str, range(len(images))), scores, strict=True)), len(scores[0])
+    return slice_intervals({"": images}, rows, list(map(str, range(classes))), positive)[""]
+
+
+def cohort(random, patients, each, classes, lead, *, mixed=False):
+    """Labels, scores and patients. Half of the noise in the scores is the patient's own."""
+    groups = np.repeat(np.arange(patients), each)
+    labels = (np.arange(len(groups)) if mixed else groups) % classes
+    noise = random.normal(size=(patients, classes))[groups]
+    noise += random.normal(size=noise.shape)
+    return labels, softmax(noise + lead * np.eye(classes)[labels], axis=1), groups
+
+
+def test_with_an_image_a_patient_each_classs_intervals_are_the_exact_ones():
+    labels, scores, _ = cohort(np.random.default_rng(0), 90, 1, 3, 2)
+    called = scores.argmax(axis=1)
+    for index, found in enumerate(study(labels, scores).per_class.values()):
+        shares = {
+            "recall": called[labels == index] == index,
+            "specificity": called[labels != index] != index,
+            "precision": labels[called == index] == index,
+        }
+        for name, right in shares.items():
+            exact = binomtest(right.sum(), len(right)).proportion_ci()
+            assert getattr(found, name) == pytest.approx(exact, abs=0.015)
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_the_interval_of_auc_is_that_of_a_plain_bootstrap_of_patients(mixed):
+    random = np.random.default_rng(0)
+    labels, scores, groups = cohort(random, 300, 4, 2, 1.5, mixed=mixed)
+    scores = scores.round(1)  # Many ties.
+    draws = [
+        roc_auc_score(labels, scores[:, 1], sample_weight=weights[groups])
+        for weights in random.multinomial(300, np.full(300, 1 / 300), 400)
+    ]
+    found = study(labels, scores, groups, positive="1")
+    assert found.auc == pytest.approx(np.percentile(draws, [2.5, 97.5]), abs=0.012)
+    assert found.specificity == pytest.approx(found.per_class["0"].recall)
+
+
+@pytest.mark.parametrize(
+    ("patients", "each", "classes", "lead", "mixed"),
+    [(8, 6, 2, 4, False), (60, 4, 3, 2, False), (5, 12, 4, 3, True)],
+)
+def test_each_interval_covers_the_truth(patients, each, classes, lead, mixed):
+    random, covered = np.random.default_rng(0), Counter()
+    labels, scores, _ = cohort(random, 120_000, 1, classes, lead)
+    truth = score(labels, scores, list(map(str, range(classes))), None)
+    for _ in range(100):
+        found = study(*cohort(random, patients, each, classes, lead, mixed=mixed))
+        for whose, own in {"mean": found, "class": found.per_class["0"]}.items():
+            for name in ClassIntervals.model_fields:
+                low, high = getattr(own, name) or (0, 1)
+                covered[whose, name] += low <= getattr(truth, name) <= high
+    assert min(covered.values()) >= 93, covered
+
+
+@pytest.mark.parametrize("positive", [None, "1"])
+@pytest.mark.parametrize("labels", [[0], [1, 1], [0, 1, 0, 1], [0, 1, 2]])
+def test_a_figure_has_an_interval_just_where_it_is_defined(labels, positive):
+    scores = np.tile([0.5, 0.3, 0.2], (len(labels), 1))
+    figures = score(np.array(labels), scores, list("012"), positive)
+    found = study(labels, scores, positive=positive)
+    for name in ClassIntervals.model_fields:
+        figure, interval = getattr(figures, name), getattr(found, name)
+        assert interval is None if figure is None else interval[0] <= figure <= interval[1]
+
+
+def test_a_few_patients_in_perfect_order_leave_auc_in_doubt():
+    labels = np.repeat([0, 1], 100)
+    found = study(labels, np.eye(2)[labels], np.arange(200) // 20, positive="1")
+    assert found.auc == pytest.approx(binomtest(5, 5).proportion_ci(), abs=0.02)
+
+
+@pytest.mark.slow
+def test_a_hundred_thousand_images_of_two_hundred_classes_are_cheap():
+    labels, scores, _ = cohort(np.random.default_rng(0), 100_000, 1, 200, 5)
+    started = time.process_time()
+    assert len(study(labels, scores).per_class) == 200
+    assert time.process_time() - started < 60

@@ -7,25 +7,42 @@ give 100% to 100%. With one image for each patient, this is the Clopper-Pearson 
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from pydantic import BaseModel
+from scipy.sparse import csr_array
 
 from histoline.components.data.inventory import ImageRecord
+from histoline.imaging.wording import counted, span
 
 RESAMPLES = 2000
-RESAMPLES_AT_ONCE = 100
+WEIGHTS_AT_ONCE = 10_000_000
+FEWEST_TEST_PATIENTS, FEWEST_TEST_IMAGES = 10, 30
+WIDEST_USEFUL_INTERVAL = 0.3
 
 type Interval = tuple[float, float]
 
 
-class Intervals(BaseModel):
-    """95% intervals. An image with no known patient counts as a patient of its own."""
+class ClassIntervals(BaseModel):
+    """For one class against the rest. None where the figure is undefined."""
+
+    precision: Interval | None = None
+    recall: Interval | None = None
+    specificity: Interval | None = None
+    auc: Interval | None = None
+
+
+class Intervals(ClassIntervals):
+    """95% intervals. An image with no known patient counts as a patient of its own.
+
+    The inherited ones are the positive class's, or else those of the means over the classes.
+    """
 
     patients: int
     accuracy: Interval
     balanced_accuracy: Interval
+    per_class: dict[str, ClassIntervals] = {}
 
 
 class PatientScores(BaseModel):
@@ -37,30 +54,57 @@ class PatientScores(BaseModel):
 
 
 def intervals(images: Sequence[ImageRecord], correct: Mapping[str, bool]) -> Intervals:
-    patients = [image.group_key or f"/{image.path}" for image in images]
-    rows = np.unique(patients, return_inverse=True)[1]
+    """Of accuracy and balanced accuracy alone."""
+    rows = patient_numbers(images)
     columns = np.unique([image.label for image in images], return_inverse=True)[1]
-    totals, hits = np.zeros((2, rows.max() + 1, columns.max() + 1))
-    np.add.at(totals, (rows, columns), 1)
-    np.add.at(hits, (rows, columns), [correct[image.path] for image in images])
+    totals = csr_array((np.ones(len(images)), (rows, columns)))
+    hits = csr_array(([float(correct[image.path]) for image in images], (rows, columns)))
     imagined = totals.sum(axis=0) / (totals > 0).sum(axis=0) * (totals > 0).mean()
-    random, lows, highs = np.random.default_rng(0), [], []
-    for _ in range(RESAMPLES // RESAMPLES_AT_ONCE):
-        weights = random.exponential(size=(RESAMPLES_AT_ONCE, len(totals) + 1))
-        unseen, right = weights[:, :1] * imagined, weights[:, 1:] @ hits
-        everything = weights[:, 1:] @ totals + unseen
+    lows, highs = [], []
+    for extra, weights in draw_weights(totals.shape[0]):
+        unseen, right = extra * imagined, weights @ hits
+        everything = weights @ totals + unseen
         lows.append(_accuracies(right, everything))
         highs.append(_accuracies(right + unseen, everything))
-    bounds = (
-        np.percentile(np.hstack(lows), 2.5, axis=1),
-        np.percentile(np.hstack(highs), 97.5, axis=1),
-    )
-    accuracy, balanced = zip(*bounds, strict=True)
-    return Intervals(patients=len(totals), accuracy=accuracy, balanced_accuracy=balanced)
+    accuracy, balanced = bounds(np.vstack(lows), np.vstack(highs))
+    return Intervals(patients=totals.shape[0], accuracy=accuracy, balanced_accuracy=balanced)
+
+
+def patient_numbers(images: Sequence[ImageRecord]) -> np.ndarray:
+    patients = [image.group_key or f"/{image.path}" for image in images]
+    return np.unique(patients, return_inverse=True)[1]
+
+
+def draw_weights(patients: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """In batches, with a row for each draw: the imagined patient's weight, and the real ones'."""
+    random, at_once = np.random.default_rng(0), max(1, WEIGHTS_AT_ONCE // patients)
+    for done in range(0, RESAMPLES, at_once):
+        weights = random.exponential(size=(min(at_once, RESAMPLES - done), patients + 1))
+        yield weights[:, :1], np.asfortranarray(weights[:, 1:])  # As sparse products read them.
+
+
+def bounds(lows: np.ndarray, highs: np.ndarray) -> list[Interval]:
+    """For each column, from its draws with the imagined patient all wrong, and all right."""
+    ends = np.percentile(lows, 2.5, axis=0), np.percentile(highs, 97.5, axis=0)
+    return [(low, high) for low, high in np.clip(ends, 0, 1).T.tolist()]
 
 
 def _accuracies(hits: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    return np.array([hits.sum(axis=1) / totals.sum(axis=1), (hits / totals).mean(axis=1)])
+    return np.column_stack([hits.sum(axis=1) / totals.sum(axis=1), (hits / totals).mean(axis=1)])
+
+
+def too_small_note(images: int, spread: Intervals) -> str | None:
+    """Says why a test set is too small, if it is."""
+    low, high = spread.balanced_accuracy
+    if spread.patients < min(FEWEST_TEST_PATIENTS, images):
+        reason = f"it holds only {spread.patients} of the patients or slides"
+    elif images < FEWEST_TEST_IMAGES:
+        reason = f"it has {counted(images, 'image')}"
+    elif high - low > WIDEST_USEFUL_INTERVAL:
+        reason = f"balanced accuracy could be anywhere from {span((low, high))}"
+    else:
+        return None
+    return f"The test set is too small to conclude how the model does on new patients: {reason}."
 
 
 def patient_scores(
