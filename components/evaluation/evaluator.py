@@ -22,10 +22,12 @@ from histoline.components.evaluation.baseline import (
     unseen_test_images,
     withdrawn_from,
 )
+from histoline.components.evaluation.class_intervals import slice_intervals
 from histoline.components.evaluation.slices import images_by_slice, slicings_for
-from histoline.components.evaluation.uncertainty import intervals, patient_scores
+from histoline.components.evaluation.uncertainty import patient_scores
 from histoline.components.step import step
 from histoline.imaging import progress
+from histoline.imaging.wording import counted
 from histoline.serving.model_info import SEEN_FILE, ModelInfo
 
 
@@ -45,12 +47,11 @@ def Evaluator(
     results = analyse(
         beam_pipeline, saved_model_in(model), examples, table, settled, slicings, evaluation.uri
     )
-    correct = {image.path: results.predicted(image) == image.label for image in test}
     slices = images_by_slice(test, slicings)
-    results.intervals = {name: intervals(images, correct) for name, images in slices.items()}
+    results.intervals = slice_intervals(slices, results.probabilities, results.classes, settled)
     results.patients = patient_scores(test, results.probabilities, results.classes)
     save(results, evaluation)
-    progress.summarise(f"{results.overall.count:,} test images, {len(results.slices) - 1} slices")
+    progress.summarise(f"{counted(len(test), 'test image')}, {counted(len(slices) - 1, 'slice')}")
 
 
 @step(use_beam=True, watches=rival_fingerprint)

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import softmax
 
 from histoline.components.data.inventory import ImageRecord, Inventory, positive_class
+from histoline.components.evaluation.class_intervals import slice_intervals
 from histoline.components.evaluation.scores import Scores, score
 from histoline.components.evaluation.slices import OVERALL, images_by_slice, slicings_for
-from histoline.components.evaluation.uncertainty import intervals
 from histoline.components.planning import plan_training
 from histoline.components.report.predictions import TEST_FILE, VALIDATION_FILE, write_predictions
 from histoline.imaging import progress
@@ -67,14 +67,13 @@ def run_trial(config: Config, inventories: list[Inventory], cache: Cache, folder
         name: _score([(image, by_path[image.path]) for image in own], classes, positive)
         for name, own in images_by_slice(tested, slicings).items()
     }
-    correct = {image.path: classes[np.argmax(row)] == image.label for image, row in test}
     result = Result(
         classes=classes,
         protocol=inventories[0].protocol,
         protocol_note=inventories[0].describe_protocol(),
         validation_balanced_accuracy=_score(validation, classes, positive).balanced_accuracy,
         test=slices.pop(OVERALL),
-        intervals=intervals(tested, correct),
+        intervals=slice_intervals({OVERALL: tested}, by_path, classes, positive)[OVERALL],
         slices=slices,
         training_seconds=np.mean(seconds),
         multiply_adds=trained.ensemble.multiply_adds(),
