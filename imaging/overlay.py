@@ -2,6 +2,7 @@
 
 import base64
 import io
+import textwrap
 from typing import Literal
 
 import numpy as np
@@ -21,6 +22,8 @@ PALETTES: dict[Palette, NDArray[np.uint8]] = {
 DARKEST_SHADE = 0.2
 # Matplotlib's, since Pillow's own has no accented or Greek letters.
 FONT = f"{get_data_path()}/fonts/ttf/DejaVuSans.ttf"
+# Of the font's size, with room for a class's name in capitals.
+LETTER_WIDTH = 0.65
 
 
 def overlay(image: Image.Image, heatmap: Heatmap, palette: Palette = "rainbow") -> Image.Image:
@@ -52,18 +55,17 @@ def peak_of(heatmap: Heatmap, size: tuple[int, int]) -> tuple[float, float]:
 
 
 def captioned(image: Image.Image, lines: list[str]) -> Image.Image:
-    """With the lines on a band along the bottom, so that the image keeps its size."""
-    if not lines:
-        return image
-    widest = max(map(ImageFont.truetype(FONT, 100).getlength, lines)) / 100
-    size = max(6, int(min(0.96 * image.width / widest, max(image.size) / 40 + 7)))
+    """Taller by a band below the image, which holds the lines."""
+    size = max(11, image.width // 45)
     font, step = ImageFont.truetype(FONT, size), round(size * 1.4)
-    top, result = image.height - step * len(lines), image.copy()
-    pen = ImageDraw.Draw(result, "RGBA")
-    pen.rectangle((0, top - 1, *image.size), fill=(20, 16, 32, 205))
-    for number, line in enumerate(lines):
-        pen.text((image.width / 2, top + (number + 0.5) * step), line, "white", font, "mm")
-    return result
+    letters = max(1, int(image.width / (LETTER_WIDTH * size)))
+    rows = [row for line in lines for row in textwrap.wrap(line, letters)]
+    sheet = Image.new("RGB", (image.width, image.height + step * len(rows) + size // 2), "white")
+    sheet.paste(image)
+    pen = ImageDraw.Draw(sheet)
+    for number, row in enumerate(rows):
+        pen.text((size // 3, image.height + size // 3 + number * step), row, "black", font)
+    return sheet
 
 
 def within(image: Image.Image, side: int) -> Image.Image:

@@ -20,5 +20,4 @@ def by_superpixels(image: Image.Image, heatmap: Heatmap) -> Heatmap:
     regions = slic(np.asarray(small), count, COMPACTNESS, max_num_iter=5, sigma=1, start_label=0)
     levels = np.clip(spread_over(heatmap, small.size), 0, None)
     sums, areas = np.bincount(regions.ravel(), levels.ravel()), np.bincount(regions.ravel())
-    means = sums / np.maximum(areas, 1)
-    return (means / (means.max() or 1)).astype(np.float32)[regions]
+    return (sums / np.maximum(areas, 1)).astype(np.float32)[regions]

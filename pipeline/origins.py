@@ -20,9 +20,11 @@ def origin(source: Path, folder: Path, content: bytes = b"") -> str:
     return hashlib.sha256(os.fsencode(place) + b"\0" + content).hexdigest()[:32]
 
 
-def marked_png(image: Image.Image, mark: str, compress_level: int) -> bytes:
+def marked_png(image: Image.Image, mark: str, compress_level: int, description: str = "") -> bytes:
     text, content = PngInfo(), io.BytesIO()
     text.add_text(KEY, mark)
+    if description:
+        text.add_text("Description", description)
     image.save(content, "PNG", pnginfo=text, compress_level=compress_level)
     return content.getvalue()
 

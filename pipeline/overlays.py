@@ -39,9 +39,13 @@ class Overlays:
             outputs[file].check()
         return outputs
 
-    def save(self, file: Path, explanation: "Explanation", output: Output) -> None:
+    def save(self, file: Path, explanation: "Explanation", output: Output) -> str:
+        """Returns the caption. The file has it as text, so the pixels line up with the image's."""
         picture = explanation.overlay(self.method, self.palette)
-        output.write(marked_png(picture, origin(file, output.path.parent), compress_level=1))
+        caption, mark = explanation.caption(self.method), origin(file, output.path.parent)
+        description = ". ".join([caption, *explanation.flag_notes])
+        output.write(marked_png(picture, mark, compress_level=1, description=description))
+        return caption
 
 
 def _is_overlay_of(source: Path, file: Path) -> bool:

@@ -4,14 +4,16 @@ A model that was exported without flags leaves the fields that it lacks empty.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 from PIL import Image
 
 from histoline.imaging.errors import InputError
-from histoline.imaging.overlay import Heatmap, Palette, captioned, overlay
+from histoline.imaging.overlay import Heatmap, Palette, overlay, peak_of
+from histoline.serving.evidence import WEAK_STRENGTH, ScaledMap
 
 type Method = Literal["gradcam", "structure", "classic", "guided"]
 type Row = Mapping[str, Any]  # One image's part of each output.
@@ -27,9 +29,12 @@ FLAGS = {
     "overstained": "Stain stronger than in training",
 }
 DEFECTS = {"background": "background", "blur": "blur", "dark": "a dark spot", "pen": "a pen mark"}
-VERDICTS = {"even": "Evidence is spread evenly", "none": "No evidence for this class"}
-# The one colour of an evenly spread map: warm, but short of a peak's.
-EVEN_LEVEL = 0.7
+# Each map's output for its peak, and for the typical peak in the same units.
+SCALES = {
+    "heatmap": ("heatmap_strength", "typical_strength"),
+    "fine_heatmap": ("fine_strength", "typical_strength"),
+    "classic_heatmap": ("classic_strength", "typical_classic_strength"),
+}
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,7 @@ class MemberMap:
     name: str
     heatmap: Heatmap  # On the ensemble's scale: the members' maps add up to it.
     share: float
+    evidence: Heatmap | None = None  # In the units of `strength`, and not clipped.
 
 
 @dataclass(frozen=True)
@@ -83,12 +89,14 @@ class Explanation:
     strength: float | None
     concentration: float | None
     peak_on: str | None
+    typical_strength: float | None = None
+    # By the map's name: its peak over the typical one, where the model gives both.
+    relative_peaks: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, row: Row, version: int | None, image: Image.Image, asked: int | str) -> Self:
         prediction = Prediction.of(row, version)
         names = [*prediction.probabilities, prediction.label]  # The last is for -1.
-        members = (row.get(f"member_{each}", ()) for each in ("names", "heatmaps", "shares"))
         return cls(
             prediction=prediction,
             heatmap=row["heatmap"],
@@ -97,45 +105,96 @@ class Explanation:
             classic_heatmap=row["classic_heatmap"],
             fine_heatmap=row.get("fine_heatmap", row["heatmap"]),
             saliency=row.get("saliency"),
-            members=[MemberMap(n.decode(), m, float(s)) for n, m, s in zip(*members, strict=True)],
+            members=_members(row),
             evidence=next(iter(_words(row, "evidence")), None),
             strength=_number(row, "heatmap_strength"),
             concentration=_number(row, "heatmap_concentration"),
             peak_on=next(iter(_words(row, "peak_on")), None),
+            typical_strength=_number(row, "typical_strength"),
+            relative_peaks={
+                name: float(row[peak] / row[typical])
+                for name, (peak, typical) in SCALES.items()
+                if row.get(typical)
+            },
         )
+
+    def overlay(self, method: Method = "gradcam", palette: Palette = "rainbow") -> Image.Image:
+        """At the image's size, with nothing written on it."""
+        return overlay(self.image, self.shown(method), palette)
+
+    def shown(self, method: Method = "gradcam") -> Heatmap:
+        """The map to paint, in 0..1, on the scale that all images share."""
+        scaled = self._scaled(method)
+        if method == "guided" and self.saliency is not None:
+            # A few pixels are far above the rest, which would all look blank.
+            edges = self.saliency / (np.quantile(self.saliency, 0.99) or 1)
+            return replace(scaled, values=np.minimum(edges, 1) * scaled.values.max()).levels
+        return scaled.levels
+
+    def shown_member(self, member: MemberMap) -> Heatmap:
+        """The member's part of the `gradcam` map, to paint on the same scale."""
+        if member.evidence is not None and self.typical_strength:
+            return ScaledMap(np.maximum(member.evidence, 0) / self.typical_strength).levels
+        return self._on_scale(member.heatmap, "heatmap").levels
+
+    def relative_strength(self, method: Method = "gradcam") -> float | None:
+        """The map's peak over the class's typical one. None from a model that does not give it."""
+        return self._scaled(method).strength
+
+    def caption(self, method: Method = "gradcam") -> str:
+        words = self._scaled(method).describe(self.class_name)
+        if self.peak_on and self._shares_the_peak(method):
+            return f"{words}. The peak lies on {DEFECTS[self.peak_on]}"
+        return words
+
+    @property
+    def flag_notes(self) -> list[str]:
+        return [FLAGS.get(flag, flag) for flag in self.prediction.flags]
 
     @property
     def map_notes(self) -> list[str]:
-        """What the colours alone would not tell."""
-        if self.peak_on:
-            return [f"The peak lies on {DEFECTS[self.peak_on]}"]
-        return [VERDICTS[self.evidence]] if self.evidence in VERDICTS else []
+        return [self.caption()]
 
-    def overlay(self, method: Method = "gradcam", palette: Palette = "rainbow") -> Image.Image:
-        """At the image's size, with the flags and the notes written on it."""
-        flags = [FLAGS.get(flag, flag) for flag in self.prediction.flags]
-        return captioned(overlay(self.image, self.shown(method), palette), self.map_notes + flags)
-
-    def shown(self, method: Method = "gradcam") -> Heatmap:
-        """The map to paint. Stretching weak or even evidence would invent hot spots."""
+    def _scaled(self, method: Method) -> ScaledMap:
+        """Guided gradients have no scale: they only share out the default map among the edges."""
         if method == "guided" and self.saliency is None:
             raise InputError("The guided view needs explain(..., guided=True)")
-        if self.evidence == "none" and method != "classic":
-            return np.zeros_like(self.heatmap)
         match method:
-            case "gradcam":
-                is_even = self.evidence == "even"
-                return np.full_like(self.heatmap, EVEN_LEVEL) if is_even else self.heatmap
+            case "gradcam" | "guided":
+                return self._on_scale(self.heatmap, "heatmap")
             case "classic":
-                return self.classic_heatmap
+                return self._on_scale(self.classic_heatmap, "classic_heatmap")
             case "structure":
-                from histoline.imaging.structure import by_superpixels  # Slow to import.
-
-                return by_superpixels(self.image, self.fine_heatmap)
-            case "guided" if self.saliency is not None:
-                # A few pixels are far above the rest, which would all look blank.
-                return self.saliency / (np.quantile(self.saliency, 0.99) or 1)
+                return self._on_scale(self._by_superpixels, "fine_heatmap")
         raise InputError(f"There is no method {method!r}: gradcam, structure, classic or guided")
+
+    def _on_scale(self, heatmap: Heatmap, name: str) -> ScaledMap:
+        if name in self.relative_peaks:
+            return ScaledMap(heatmap * self.relative_peaks[name])
+        peak = WEAK_STRENGTH / 2 if self.evidence == "none" else 1
+        return ScaledMap(heatmap * peak, is_measured=False)
+
+    @cached_property
+    def _by_superpixels(self) -> Heatmap:
+        from histoline.imaging.structure import by_superpixels  # Slow to import.
+
+        return by_superpixels(self.image, self.fine_heatmap)
+
+    def _shares_the_peak(self, method: Method) -> bool:
+        """Whether the method's map is strongest in the one cell that `peak_on` speaks of."""
+        shown = self.shown(method)
+        rows, columns = shown.shape
+        x, y = peak_of(self.heatmap, (columns, rows))
+        return bool(shown[int(y), int(x)] == shown.max() > 0)
+
+
+def _members(row: Row) -> list[MemberMap]:
+    names, heatmaps, shares = (row.get(f"member_{n}", ()) for n in ("names", "heatmaps", "shares"))
+    evidence = row.get("member_evidence", [None] * len(names))
+    return [
+        MemberMap(name.decode(), heatmap, float(share), own)
+        for name, heatmap, share, own in zip(names, heatmaps, shares, evidence, strict=True)
+    ]
 
 
 def _words(row: Row, name: str) -> tuple[str, ...]:

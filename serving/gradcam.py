@@ -42,10 +42,13 @@ def explain(batch: Batch, stages: list[Stage], weights: tf.Tensor, parts: tf.Ten
     members = tf.stack([upright(_smoothed(each), batch) for each in of_members], axis=1)
     total = tf.reduce_sum(members, axis=1)
     last = [raw[end - 1] for end in ends]
-    classic = _summed(last, max(tuple(each.shape[1:]) for each in last))
+    classic = upright(_summed(last, max(tuple(each.shape[1:]) for each in last)), batch)
+    fine = upright(_smoothed(_summed(centred, fine_grid)), batch)
     return _described(total, members) | {
-        "fine_heatmap": stretched(upright(_smoothed(_summed(centred, fine_grid)), batch)),
-        "classic_heatmap": stretched(upright(classic, batch)),
+        "fine_heatmap": stretched(fine),
+        "fine_strength": _strength(fine),
+        "classic_heatmap": stretched(classic),
+        "classic_strength": _strength(classic),
         "stage_evidence": tf.stack(evidence, axis=1),
     }
 
@@ -70,9 +73,13 @@ def resized(maps: tf.Tensor, grid: Grid) -> tf.Tensor:
     return tf.image.resize(maps[..., None], grid, antialias=True)[..., 0]
 
 
+def _strength(maps: tf.Tensor) -> tf.Tensor:
+    return tf.nn.relu(tf.reduce_max(maps, (1, 2)))
+
+
 def _described(total: tf.Tensor, members: tf.Tensor) -> Tensors:
     """The heatmap, with what stretching it to 0..1 hides."""
-    heatmap, strength = stretched(total), tf.nn.relu(tf.reduce_max(total, (1, 2)))
+    heatmap, strength = stretched(total), _strength(total)
     mean, mean_square = (tf.reduce_mean(each, (1, 2)) for each in (heatmap, heatmap * heatmap))
     scaled = tf.math.divide_no_nan(members, strength[:, None, None, None])
     given = tf.nn.relu(tf.reduce_sum(members * tf.cast(total > 0, tf.float32)[:, None], (2, 3)))
@@ -83,6 +90,7 @@ def _described(total: tf.Tensor, members: tf.Tensor) -> Tensors:
             tf.math.divide_no_nan(mean_square - mean * mean, mean_square)
         ),
         "member_heatmaps": tf.clip_by_value(scaled, 0, 1),
+        "member_evidence": members,
         "member_shares": tf.math.divide_no_nan(given, tf.reduce_sum(given, 1, keepdims=True)),
     }
 

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from histoline.serving.defects import FLAGGED_SHARES, DefectLimits
+from histoline.serving.evidence import EVEN_CONCENTRATION, WEAK_STRENGTH
 from histoline.serving.heads.dense import Floats
 from histoline.serving.preprocessing import Tensors
 from histoline.serving.staining import StainLimits
-
-# Below this, the evidence covers the equivalent of three quarters of the image or more.
-EVEN_CONCENTRATION = 0.25
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,9 @@ class Norms:
     # The bounds on an image's shorter side and on its longer side.
     least_sides: Floats
     most_sides: Floats
-    least_strengths: Floats  # For each class, the weakest peak that counts as evidence.
+    # For each class, the median peak on its own images: of the default map, and of the classic.
+    typical_strengths: Floats
+    typical_classic_strengths: Floats
     staining: StainLimits | None = None
 
     def screen(self, raw: Tensors) -> Tensors:
@@ -59,11 +59,16 @@ class Norms:
         return defects | {name: is_raised & is_clean for name, is_raised in stain.items()}
 
     def judge_map(self, raw: Tensors) -> Tensors:
-        is_weak = raw["heatmap_strength"] <= tf.gather(self.least_strengths, raw["heatmap_class"])
+        typical = tf.gather(self.typical_strengths, raw["heatmap_class"])
+        is_weak = raw["heatmap_strength"] <= WEAK_STRENGTH * typical
         is_even = raw["heatmap_concentration"] < EVEN_CONCENTRATION
         # Only a focal map has a peak to speak of.
         at_peak = self.defects.find(raw["peak_cell"]) & ~(is_weak | is_even)[:, None]
         return {
+            "typical_strength": typical,
+            "typical_classic_strength": tf.gather(
+                self.typical_classic_strengths, raw["heatmap_class"]
+            ),
             "evidence": tf.where(is_weak, "none", tf.where(is_even, "even", "focal")),
             "peak_on": _named(dict(zip(FLAGGED_SHARES, tf.unstack(at_peak, axis=1), strict=True))),
         }

@@ -111,7 +111,8 @@ def export_plainly(ensemble, head, folder, classes=("normal", "lesion"), cascade
     """With limits that are not fitted to anything."""
     ones, count = np.ones(ensemble.width, "f"), len(classes)
     sides = np.zeros(2, "f"), np.full(2, 1e4, "f")
-    norms = Norms(Familiarity(ones, ones), DefectLimits(0, 1, 9, 9), *sides, np.zeros(count, "f"))
+    typical = np.ones((2, count), "f")
+    norms = Norms(Familiarity(ones, ones), DefectLimits(0, 1, 9, 9), *sides, *typical)
     facts = {"input_size": SIZE, "image_size": SIZE, "microns_per_pixel": None, "synthetic": True}
     names = [member.name for member in ensemble.members]
     info = ModelInfo(model_id=folder.name, classes=classes, members=names, stages=[], **facts)

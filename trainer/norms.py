@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import tensorflow as tf
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from histoline.serving.defects import DefectLimits
 from histoline.serving.forward import CLASS_INDEX, IMAGE_BYTES, Forward
@@ -20,8 +20,6 @@ from histoline.trainer.samples import Sample
 
 FAMILIAR_SHARE = 0.95
 SIZE_TOLERANCE = 1.5
-# Of the median peak on the class's own images.
-LEAST_STRENGTH = 0.5
 # The sample of training images: 96 tiles, or 16 photos of 700x460.
 SAMPLED_PIXELS, SAMPLED_IMAGES = 5_000_000, (16, 96)
 # From training and from validation. A stain's range takes more images, but no network.
@@ -32,16 +30,22 @@ def fit_norms(forward: Forward, ensemble: Ensemble, material: Material, sides: A
     least_sides, most_sides = np.asarray(sides, np.float32)
     count = np.clip(SAMPLED_PIXELS // max(size.pixels for size in ensemble.sizes), *SAMPLED_IMAGES)
     seen = _measured(forward, _sample(material.train, math.ceil(count / material.class_count)))
-    strengths, labels = seen["heatmap_strength"], seen["heatmap_class"]
-    usual = [np.median(strengths[labels == label]) for label in range(material.class_count)]
+    by_class = [seen["heatmap_class"] == label for label in range(material.class_count)]
     return Norms(
         familiarity=fit_familiarity(ensemble, material),
         defects=DefectLimits.of(seen["cells"]),
         least_sides=least_sides / SIZE_TOLERANCE,
         most_sides=most_sides * SIZE_TOLERANCE,
-        least_strengths=LEAST_STRENGTH * np.array(usual, np.float32),
+        typical_strengths=_typical(seen["heatmap_strength"], by_class),
+        typical_classic_strengths=_typical(seen["classic_strength"], by_class),
         staining=_fit_staining(ensemble, material),
     )
+
+
+def _typical(strengths: Floats, by_class: list[NDArray[np.bool_]]) -> Floats:
+    """Each class's median. An empty map has no peak, and a scale of zero could show nothing."""
+    peaks = (strengths[is_own & (strengths > 0)] for is_own in by_class)
+    return np.array([np.median(each) if each.size else 0 for each in peaks], np.float32)
 
 
 def _fit_staining(ensemble: Ensemble, material: Material) -> StainLimits:
@@ -86,8 +90,8 @@ def _sample(split: Split, of_each_class: int) -> Iterator[Sample]:
 
 
 def _measured(forward: Forward, samples: Iterator[Sample]) -> dict[str, Floats]:
-    """Each image's cells, and the peak of its map for its own class."""
-    names = "cells", "heatmap_strength", "heatmap_class"
+    """Each image's cells, and the peaks of its maps for its own class."""
+    names = "cells", "heatmap_strength", "classic_strength", "heatmap_class"
     measure = tf.function(forward.explain, [IMAGE_BYTES, CLASS_INDEX], autograph=False)
     results = [
         measure([each.encoded() for each in batch], [each.label_index for each in batch])

@@ -62,13 +62,14 @@ def predict_files(
     problems: list[str] = []
     codes: dict[int, int] = {}
     try:
-        for file, prediction in classify(predictor, files, explain, overlays, problems, fast):
+        answers = classify(predictor, files, explain, overlays, problems, fast)
+        for file, prediction, caption in answers:
             results[file] = prediction
             if bach:
                 codes[cases[file]] = class_codes(prediction.probabilities)[prediction.label]
             flags = f"  [{', '.join(prediction.flags)}]" if prediction.flags else ""
             line = f"{file}  {prediction.label}  {prediction.confidence:.1%}{flags}"
-            display.say(line, "yellow" if flags else None)
+            display.say(f"{line}  {caption}".rstrip(), "yellow" if flags else None)
     except BaseException:
         if table and results:
             _keep_partial(table, _table(results, fast), display)
@@ -111,7 +112,8 @@ def classify(
     overlays: dict[Path, Output],
     problems: list[str],
     fast: bool,
-) -> Iterator[tuple[Path, "Prediction"]]:
+) -> Iterator[tuple[Path, "Prediction", str]]:
+    """Each file, with its prediction and its overlay's caption."""
     pending = deque(files)
 
     def note(error: InputError) -> None:
@@ -120,13 +122,12 @@ def classify(
 
     if explain is None:
         predictions = predictor.iter_predict(files, fast=fast, on_error=note)
-        return ((pending.popleft(), each) for each in predictions)
+        return ((pending.popleft(), each, "") for each in predictions)
 
-    def save(job: tuple[Path, "Explanation"]) -> tuple[Path, "Prediction"]:
-        """Returns the prediction alone, so that the pixels can be freed."""
+    def save(job: tuple[Path, "Explanation"]) -> tuple[Path, "Prediction", str]:
+        """Returns no pixels, so that they can be freed."""
         file, explanation = job
-        explain.save(file, explanation, overlays[file])
-        return file, explanation.prediction
+        return file, explanation.prediction, explain.save(file, explanation, overlays[file])
 
     asked: int | str = -1
     if explain.class_name:

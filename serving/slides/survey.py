@@ -14,6 +14,7 @@ from PIL import Image
 from histoline.imaging import progress
 from histoline.imaging.class_map import NOT_CLASSIFIED
 from histoline.imaging.decode import Picture
+from histoline.imaging.overlay import captioned
 from histoline.imaging.slides import Tiling
 from histoline.serving.client import LocalModel, Prediction, Predictor, ServingError
 from histoline.serving.predictor import ImageSource
@@ -64,7 +65,9 @@ class Survey:
                 left, top, *_ = self._tiling.box(*place)
                 stem = f"{re.sub(r'[^\w+-]+', '_', name)[:60]}_{rank}_x{left}_y{top}"
                 folder.mkdir(exist_ok=True)
-                _side_by_side(each.image, each.overlay()).save(folder / f"{stem}{HEATMAP_ENDING}")
+                pair = _side_by_side(each.image, each.overlay())
+                sheet = captioned(pair, [each.caption(), *each.flag_notes])
+                sheet.save(folder / f"{stem}{HEATMAP_ENDING}")
         return sum(map(len, self._best))
 
     def _predict(self, tiles: Iterable[ImageSource]) -> Iterator[Prediction]:
