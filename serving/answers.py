@@ -134,7 +134,7 @@ class Explanation:
     def shown_member(self, member: MemberMap) -> Heatmap:
         """The member's part of the `gradcam` map, to paint on the same scale."""
         if member.evidence is not None and self.typical_strength:
-            return ScaledMap(np.maximum(member.evidence, 0) / self.typical_strength).levels
+            return ScaledMap(member.evidence.clip(0) / np.float32(self.typical_strength)).levels
         return self._on_scale(member.heatmap, "heatmap").levels
 
     def relative_strength(self, method: Method = "gradcam") -> float | None:
