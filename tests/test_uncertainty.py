@@ -138,9 +138,17 @@ def test_a_few_patients_in_perfect_order_leave_auc_in_doubt():
     assert found.auc == pytest.approx(binomtest(5, 5).proportion_ci(), abs=0.02)
 
 
+def test_many_patients_who_share_weights_keep_the_exact_intervals():
+    labels = np.repeat([0, 1], [20_000, 12])
+    called = np.where(np.arange(len(labels)) % 6, labels, 1 - labels)
+    found = study(labels, np.eye(2)[called], positive="1")
+    assert found.recall == pytest.approx(binomtest(10, 12).proportion_ci(), abs=0.02)
+    assert found.specificity == pytest.approx(binomtest(16_666, 20_000).proportion_ci(), abs=0.001)
+
+
 @pytest.mark.slow
 def test_a_hundred_thousand_images_of_two_hundred_classes_are_cheap():
     labels, scores, _ = cohort(np.random.default_rng(0), 100_000, 1, 200, 5)
     started = time.process_time()
     assert len(study(labels, scores).per_class) == 200
-    assert time.process_time() - started < 60
+    assert time.process_time() - started < 30

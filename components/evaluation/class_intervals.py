@@ -17,13 +17,11 @@ from histoline.components.evaluation.uncertainty import (
     Interval,
     Intervals,
     bounds,
-    draw_weights,
     intervals,
     patient_numbers,
+    resampled,
+    sums_by,
 )
-
-# A row for each patient, and a column for each class.
-type Tally = csr_array | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,9 @@ def _all_intervals(
     shown = present if positive is None else np.union1d(present, number[positive])
     with np.errstate(divide="ignore", invalid="ignore"):  # NaN stands for an undefined figure.
         draws = _draws(
-            patient_numbers(images), labels[:, None] == shown, called[:, None] == shown,
+            patient_numbers(images),
+            labels[:, None] == shown,
+            called[:, None] == shown,
             scores[:, shown],
         )
     by_class = {name: _intervals_of(each, unseen[0]) for name, (each, unseen) in draws.items()}
@@ -89,10 +89,10 @@ def _draws(
     patients: np.ndarray, is_class: np.ndarray, is_called: np.ndarray, scores: np.ndarray
 ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """By figure: its value among the real patients in each draw, and the imagined one's share."""
-    by_patient = csr_array((np.ones(len(patients), np.float32), (patients, range(len(patients)))))
+    by_patient = sums_by(patients)
     own, calls = by_patient @ csr_array(is_class), by_patient @ csr_array(is_called)
     sizes, placed = by_patient.sum(axis=1)[:, None], _placements(is_class, scores)
-    extra, (of_class, of_calls, hits, everything, above, below) = _resampled(
+    extra, (of_class, of_calls, hits, everything, above, below) = resampled(
         own,
         calls,
         by_patient @ csr_array(is_class & is_called),
@@ -115,16 +115,6 @@ def _draws(
             np.where(fewer, positives.imagined(extra), negatives.imagined(extra)),
         ),
     }
-
-
-def _resampled(*tallies: Tally) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The imagined patient's weights, and each tally's weighted sums. A row for each draw."""
-    batches = [
-        [extra, *(weights @ tally for tally in tallies)]
-        for extra, weights in draw_weights(tallies[0].shape[0])
-    ]
-    extra, *sums = map(np.vstack, zip(*batches, strict=True))
-    return extra, sums
 
 
 def _placements(is_class: np.ndarray, scores: np.ndarray) -> np.ndarray:

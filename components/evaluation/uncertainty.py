@@ -7,7 +7,7 @@ give 100% to 100%. With one image for each patient, this is the Clopper-Pearson 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from pydantic import BaseModel
@@ -17,11 +17,13 @@ from histoline.components.data.inventory import ImageRecord
 from histoline.imaging.wording import counted, span
 
 RESAMPLES = 2000
-WEIGHTS_AT_ONCE = 10_000_000
+# Past this, patients share weights, at random. That keeps the variance, and bounds the work.
+MOST_WEIGHTS = 4000
 FEWEST_TEST_PATIENTS, FEWEST_TEST_IMAGES = 10, 30
 WIDEST_USEFUL_INTERVAL = 0.3
 
 type Interval = tuple[float, float]
+type Tally = csr_array | np.ndarray  # A row for each patient, and a column for each class.
 
 
 class ClassIntervals(BaseModel):
@@ -60,13 +62,11 @@ def intervals(images: Sequence[ImageRecord], correct: Mapping[str, bool]) -> Int
     totals = csr_array((np.ones(len(images)), (rows, columns)))
     hits = csr_array(([float(correct[image.path]) for image in images], (rows, columns)))
     imagined = totals.sum(axis=0) / (totals > 0).sum(axis=0) * (totals > 0).mean()
-    lows, highs = [], []
-    for extra, weights in draw_weights(totals.shape[0]):
-        unseen, right = extra * imagined, weights @ hits
-        everything = weights @ totals + unseen
-        lows.append(_accuracies(right, everything))
-        highs.append(_accuracies(right + unseen, everything))
-    accuracy, balanced = bounds(np.vstack(lows), np.vstack(highs))
+    extra, (right, seen) = resampled(hits, totals)
+    unseen = extra * imagined
+    accuracy, balanced = bounds(
+        _accuracies(right, seen + unseen), _accuracies(right + unseen, seen + unseen)
+    )
     return Intervals(patients=totals.shape[0], accuracy=accuracy, balanced_accuracy=balanced)
 
 
@@ -75,12 +75,20 @@ def patient_numbers(images: Sequence[ImageRecord]) -> np.ndarray:
     return np.unique(patients, return_inverse=True)[1]
 
 
-def draw_weights(patients: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """In batches, with a row for each draw: the imagined patient's weight, and the real ones'."""
-    random, at_once = np.random.default_rng(0), max(1, WEIGHTS_AT_ONCE // patients)
-    for done in range(0, RESAMPLES, at_once):
-        weights = random.exponential(size=(min(at_once, RESAMPLES - done), patients + 1))
-        yield weights[:, :1], np.asfortranarray(weights[:, 1:])  # As sparse products read them.
+def resampled(*tallies: Tally) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The imagined patient's weight, and each tally's weighted sums. A row for each draw."""
+    random, count = np.random.default_rng(0), tallies[0].shape[0]
+    weights = random.exponential(size=(RESAMPLES, min(count, MOST_WEIGHTS) + 1))
+    if count > MOST_WEIGHTS:
+        pools = sums_by(random.permutation(count) % MOST_WEIGHTS)
+        tallies = tuple(pools @ tally for tally in tallies)
+    real = np.asfortranarray(weights[:, 1:])  # As sparse products read them.
+    return weights[:, :1], [real @ tally for tally in tallies]
+
+
+def sums_by(numbers: np.ndarray) -> csr_array:
+    """The matrix that adds up the rows which have the same number."""
+    return csr_array((np.ones(len(numbers), np.float32), (numbers, np.arange(len(numbers)))))
 
 
 def bounds(lows: np.ndarray, highs: np.ndarray) -> list[Interval]:
