@@ -9,8 +9,9 @@ from typing import Any
 
 from histoline.components.data.inventory import SPLITS, Inventory
 from histoline.components.evaluation.results import Evaluation
-from histoline.components.evaluation.slices import OVERALL
+from histoline.components.evaluation.uncertainty import ClassIntervals
 from histoline.components.evaluation.verdict import Verdict
+from histoline.imaging.wording import span
 from histoline.serving.model_info import CARD_FILE, LINEAGE_FILE, ModelInfo
 
 LIBRARIES = "histoline", "tfx", "tensorflow", "keras"
@@ -54,7 +55,7 @@ def _card(
     verdict: Verdict,
     lineage: dict[str, Any],
 ) -> str:
-    overall, (low, high) = results.overall, results.intervals[OVERALL].balanced_accuracy
+    overall, spread = results.overall, results.spread
     microns = f", at {info.microns_per_pixel:g} µm per pixel" if info.microns_per_pixel else ""
     caveats = {
         "It was trained on synthetic images, and says nothing about tissue.": info.synthetic,
@@ -80,11 +81,12 @@ def _card(
             for s in SPLITS
         ),
         "\n## On the test split\n",
-        f"Balanced accuracy is {_percent(overall.balanced_accuracy)} (95% interval {low:.0%} to "
-        f"{high:.0%}), and accuracy {_percent(overall.accuracy)}.\n",
-        "| Class | Precision | Recall |\n|---|---|---|",
+        f"Balanced accuracy is {_percent(overall.balanced_accuracy)} (95% interval "
+        f"{span(spread.balanced_accuracy)}), and accuracy {_percent(overall.accuracy)}.\n",
+        "| Class | Precision | Recall | 95% interval of recall |\n|---|---|---|---|",
         *(
-            f"| {_text(name)} | {_percent(each.precision)} | {_percent(each.recall)} |"
+            f"| {_text(name)} | {_percent(each.precision)} | {_percent(each.recall)} | "
+            f"{_recall_span(spread.per_class.get(name))} |"
             for name, each in overall.per_class.items()
         ),
         *_fast_lines(results),
@@ -99,6 +101,10 @@ def _fast_lines(results: Evaluation) -> list[str]:
         return []
     accuracy = _percent(results.fast.overall.balanced_accuracy)
     return [f"\nThe `fast` signature's balanced accuracy is {accuracy}."]
+
+
+def _recall_span(spread: ClassIntervals | None) -> str:
+    return span(spread.recall) if spread and spread.recall else "undefined"
 
 
 def _percent(share: float | None) -> str:

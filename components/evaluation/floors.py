@@ -8,6 +8,7 @@ from histoline.components.data.names import read_magnification
 from histoline.components.evaluation.slices import feature_of, images_by_slice, shown_as, slice_name
 from histoline.components.settings import GateSettings
 from histoline.imaging.errors import InputError
+from histoline.imaging.wording import counted
 
 # The default floor lies this far along the way from chance to perfect.
 FLOOR_ABOVE_CHANCE = 0.3
@@ -21,6 +22,7 @@ class Floor:
     slice: str
     metric: str
     least: float
+    setting: str  # The key that sets it, as the user spelt it.
     remedy: str = ""  # For when no test image is in the slice.
 
 
@@ -35,13 +37,13 @@ def slice_floors(settings: GateSettings, images: Sequence[Listing]) -> Iterator[
     """Raises for a class, column or value that no image has: a typo must not open the gate."""
     for spelling, least in settings.min_recall.items():
         name = find_class(spelling, (image.label for image in images), "gate.min_recall")
-        yield Floor(slice_name({"label": name}), "recall", least)
+        yield Floor(slice_name({"label": name}), "recall", least, f"gate.min_recall.{spelling}")
     for key, least in settings.slice_floors.items():
         column, _, value = key.partition(".")
         feature = feature_of(column, images)
         if value:
             name = slice_name({feature: _find_value(value, feature, images, key)})
-            yield Floor(name, "balanced_accuracy", least)
+            yield Floor(name, "balanced_accuracy", least, f"gate.slice_floors.{key}")
         else:
             yield from _column_floors(key, feature, least, images)
 
@@ -55,15 +57,19 @@ def _column_floors(
     others = images_by_slice([image for image in images if image.split != "test"], [(feature,)])
     # Patients, slides and held-out hospitals are meant to differ between training and test.
     is_held_out = feature == "group" or tested.keys().isdisjoint(others)
-    by_value = f"name the values to check, as gate.slice_floors.{key}.VALUE"
+    setting = f"gate.slice_floors.{key}"
+    by_value = f"name the values to check in place of the column, as {setting}.VALUE"
     for name in tested if is_held_out else tested | others:
-        yield Floor(name, "balanced_accuracy", least, f"Add test images of it, or {by_value}")
+        yield Floor(
+            name, "balanced_accuracy", least, setting, f"Add test images of it, or {by_value}."
+        )
     if lacking := [image.path for image in test if image.feature(feature) is None]:
         remedy = (
-            f"{len(lacking):,} of the {len(test):,} test images have no {shown_as(feature)}, such "
-            f"as {lacking[0]}. Give them one, or {by_value if tested else 'drop this floor'}"
+            f"{len(lacking):,} of the {counted(len(test), 'test image')} "
+            f"{'has' if len(lacking) == 1 else 'have'} no {shown_as(feature)}, such as "
+            f"{lacking[0]}. Give each one, or {by_value if tested else 'drop this floor'}."
         )
-        yield Floor(slice_name({feature: UNKNOWN}), "balanced_accuracy", least, remedy)
+        yield Floor(slice_name({feature: UNKNOWN}), "balanced_accuracy", least, setting, remedy)
 
 
 def _find_value(spelling: str, feature: str, images: Sequence[Listing], key: str) -> object:

@@ -7,36 +7,19 @@ from histoline.components.data.inventory import Inventory
 from histoline.components.evaluation.baseline import Baseline
 from histoline.components.evaluation.regression import Comparison
 from histoline.components.evaluation.results import Evaluation
-from histoline.components.evaluation.slices import OVERALL
 from histoline.components.settings import GateSettings
+from histoline.imaging.wording import compared, counted
 from histoline.serving.spreadsheet import FORMER_LABEL, NO_FORMER_LABEL
-
-FEWEST_TEST_PATIENTS, FEWEST_TEST_IMAGES = 10, 30
-WIDEST_USEFUL_INTERVAL = 0.3
 
 
 def excused_drops(comparisons: list[Comparison], settings: GateSettings) -> Iterator[str]:
     drops = [
-        f"{each.slice} ({each.served:.1%} to {each.candidate:.1%})"
+        f"{each.slice} ({' to '.join(compared(each.served, each.candidate))})"
         for each in comparisons
         if each.served - each.candidate > settings.max_drop and not each.is_regression
     ]
     if drops:
         yield f"Lower than the served model, but within sampling noise: {', '.join(drops)}."
-
-
-def small_test_notes(inventory: Inventory, results: Evaluation) -> Iterator[str]:
-    test, spread = inventory.split("test"), results.intervals[OVERALL]
-    low, high = spread.balanced_accuracy
-    if spread.patients < FEWEST_TEST_PATIENTS and any(image.group for image in test):
-        reason = f"it holds only {spread.patients} of the patients or slides"
-    elif len(test) < FEWEST_TEST_IMAGES:
-        reason = f"it has {len(test)} images"
-    elif high - low > WIDEST_USEFUL_INTERVAL:
-        reason = f"balanced accuracy could be anywhere from {low:.0%} to {high:.0%}"
-    else:
-        return
-    yield f"The test set is too small to conclude how the model does on new patients: {reason}."
 
 
 def review_notes(inventory: Inventory, results: Evaluation) -> Iterator[str]:
@@ -52,8 +35,8 @@ def review_notes(inventory: Inventory, results: Evaluation) -> Iterator[str]:
     ]
     accuracy = f" Under the labels as they were, accuracy is {fmean(before):.1%}." if before else ""
     yield (
-        f"A review changed {len(changed):,} of the {len(test):,} test labels. Correcting only a "
-        f"model's mistakes flatters it.{accuracy}"
+        f"A review changed {len(changed):,} of the {counted(len(test), 'test label')}. Correcting "
+        f"only a model's mistakes flatters it.{accuracy}"
     )
 
 
@@ -74,6 +57,6 @@ def coverage_notes(inventory: Inventory, results: Evaluation, baseline: Baseline
     if baseline.classes == results.classes and unseen < total:
         outcome = f"compared on the other {unseen:,} only" if unseen else "not compared"
         yield (
-            f"Served version {baseline.version} has seen {total - unseen:,} of the {total:,} test "
-            f"images, or their patients, so the two models were {outcome}."
+            f"Served version {baseline.version} has seen {total - unseen:,} of the "
+            f"{counted(total, 'test image')}, or their patients, so the two models were {outcome}."
         )

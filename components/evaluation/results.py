@@ -25,6 +25,10 @@ class Evaluation(BaseModel):
     def overall(self) -> Scores:
         return self.slices[OVERALL]
 
+    @property
+    def spread(self) -> Intervals:
+        return self.intervals[OVERALL]
+
     def predicted(self, image: ImageRecord) -> str:
         probabilities = self.probabilities[image.path]
         return self.classes[probabilities.index(max(probabilities))]

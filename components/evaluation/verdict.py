@@ -7,18 +7,23 @@ from pydantic import BaseModel
 
 from histoline.components.data.inventory import COLUMN_PREFIX, ImageRecord, Inventory, find_class
 from histoline.components.evaluation.baseline import Baseline
-from histoline.components.evaluation.classes import class_change
+from histoline.components.evaluation.classes import FOR_NEW_CLASSES, class_change
 from histoline.components.evaluation.floors import Floor, overall_floor, slice_floors
-from histoline.components.evaluation.notes import (
-    coverage_notes,
-    excused_drops,
-    review_notes,
-    small_test_notes,
-)
+from histoline.components.evaluation.notes import coverage_notes, excused_drops, review_notes
 from histoline.components.evaluation.regression import Comparison, Predicted, compare
+from histoline.components.evaluation.remedies import (
+    FOR_FAST,
+    FOR_ONE_CLASS,
+    FOR_WITHDRAWN,
+    for_a_missed_class,
+    for_floor,
+    for_regressions,
+)
 from histoline.components.evaluation.results import Evaluation
 from histoline.components.evaluation.slices import OVERALL, images_by_slice, slice_name
+from histoline.components.evaluation.uncertainty import too_small_note
 from histoline.components.settings import GateSettings
+from histoline.imaging.wording import SAME_WITHIN, compared, counted
 
 # With fewer test images, a model that knows a class may yet never give it.
 FEWEST_TO_MISS_A_CLASS = 10
@@ -29,7 +34,12 @@ class Failure(BaseModel):
     metric: str
     value: float | None = None
     threshold: float | None = None
-    message: str
+    message: str  # The cause. Where that alone would puzzle, the next step follows it.
+    next_step: str = ""
+
+    @property
+    def cause(self) -> str:
+        return self.message.removesuffix(self.next_step).rstrip(". ")
 
 
 class Verdict(BaseModel):
@@ -54,7 +64,8 @@ def judge(
     test = inventory.split("test")
     tested = {image.label for image in test}
     floor = overall_floor(settings, len(tested))
-    floors = [Floor(OVERALL, "balanced_accuracy", floor), *slice_floors(settings, inventory.images)]
+    floors = [Floor(OVERALL, "balanced_accuracy", floor, "gate.min_balanced_accuracy")]
+    floors += slice_floors(settings, inventory.images)
     comparisons = _against(baseline.predicted, evaluation, test, settings)
     failures = [
         *_withdrawn(baseline, settings),
@@ -63,12 +74,12 @@ def judge(
         *_unjudgeable(evaluation, tested, baseline, settings),
         *_regressions(comparisons, f"served version {baseline.version}"),
     ]
-    too_small = list(small_test_notes(inventory, evaluation))
+    too_small = too_small_note(len(test), evaluation.spread)
     return Verdict(
         floor=floor,
         failures=failures or list(_fast_failures(evaluation, test, floors, baseline, settings)),
         notes=[
-            *too_small,
+            *filter(None, [too_small]),
             *review_notes(inventory, evaluation),
             *coverage_notes(inventory, evaluation, baseline),
             *excused_drops(comparisons, settings),
@@ -107,34 +118,37 @@ def _fast_failures(
     for name, rival in rivals.items():
         failures += _regressions(_against(rival, fast, test, settings), name)
     for each in failures:
-        message = f"In `fast`, {each.message}. Raise model.fast_agreement: 1 defers every image."
-        yield each.model_copy(update={"metric": f"fast_{each.metric}", "message": message})
+        words = {"message": f"In `fast`, {each.cause}. {FOR_FAST}", "next_step": FOR_FAST}
+        yield each.model_copy(update={"metric": f"fast_{each.metric}", **words})
 
 
 def _withdrawn(baseline: Baseline, settings: GateSettings) -> Iterator[Failure]:
     if baseline.withdrawn and not settings.accept_withdrawn:
         message = (
             f"Version {baseline.withdrawn} had the same images and settings, and was rolled back. "
-            "To push this model all the same, pass --set gate.accept_withdrawn=true."
+            f"{FOR_WITHDRAWN}"
         )
-        yield Failure(slice=OVERALL, metric="withdrawn", message=message)
+        yield Failure(slice=OVERALL, metric="withdrawn", message=message, next_step=FOR_WITHDRAWN)
 
 
 def _below_floors(results: Evaluation, floors: list[Floor]) -> Iterator[Failure]:
     for floor in floors:
         scores = results.slices.get(floor.slice)
         value = None if scores is None else scores.balanced_accuracy
-        if value is None or value < floor.least - 1e-9:
-            found = "is untested, so it cannot meet" if value is None else f"{value:.1%} is below"
-            metric = floor.metric.replace("_", " ")
-            remedy = f". {floor.remedy}" if value is None and floor.remedy else ""
-            yield Failure(
-                slice=floor.slice,
-                metric=floor.metric,
-                value=value,
-                threshold=floor.least,
-                message=f"{floor.slice}: {metric} {found} the floor of {floor.least:.1%}{remedy}",
-            )
+        if value is None:
+            found = f"is untested, so it cannot meet the floor of {floor.least:.1%}. {floor.remedy}"
+        elif value < floor.least - SAME_WITHIN:
+            found = "{} is below the floor of {}".format(*compared(value, floor.least))
+        else:
+            continue
+        yield Failure(
+            slice=floor.slice,
+            metric=floor.metric,
+            value=value,
+            threshold=floor.least,
+            message=f"{floor.slice}: {floor.metric.replace('_', ' ')} {found}".strip(),
+            next_step=for_floor(floor, floors, results),
+        )
 
 
 def _never_predicted(
@@ -147,12 +161,12 @@ def _never_predicted(
     floored = {find_class(name, results.classes, "gate.min_recall") for name in settings.min_recall}
     for name in sorted(counts.keys() - given - floored):
         if counts[name] >= FEWEST_TO_MISS_A_CLASS:
-            where = slice_name({"label": name})
+            where, step = slice_name({"label": name}), for_a_missed_class(name)
             message = (
                 f"{where}: the model never gives this class, though {counts[name]:,} test images "
-                f"are of it. Train on more of it, or accept that with gate.min_recall.{name}=0"
+                f"are of it. {step}"
             )
-            yield Failure(slice=where, metric="recall", value=0, message=message)
+            yield Failure(slice=where, metric="recall", value=0, message=message, next_step=step)
 
 
 def _unjudgeable(
@@ -163,22 +177,32 @@ def _unjudgeable(
             f"{OVERALL}: the test split holds one class only ({min(tested)}), so a model that "
             "always gives that answer would pass. Two classes must be tested."
         )
-        yield Failure(slice=OVERALL, metric="tested_classes", value=1, threshold=2, message=message)
+        yield Failure(
+            slice=OVERALL,
+            metric="tested_classes",
+            value=1,
+            threshold=2,
+            message=message,
+            next_step=FOR_ONE_CLASS,
+        )
     change = baseline.version and class_change(baseline.version, baseline.classes, results.classes)
     if change and not settings.accept_new_classes:
-        yield Failure(slice=OVERALL, metric="classes", message=change)
+        yield Failure(slice=OVERALL, metric="classes", message=change, next_step=FOR_NEW_CLASSES)
 
 
 def _regressions(comparisons: list[Comparison], rival: str) -> Iterator[Failure]:
-    for each in (each for each in comparisons if each.is_regression):
+    worse = [each for each in comparisons if each.is_regression]
+    for each in worse:
         threshold = each.served - each.allowed_drop
+        new, least, served = compared(each.candidate, threshold, each.served)
         yield Failure(
             slice=each.slice,
             metric="balanced_accuracy",
             value=each.candidate,
             threshold=threshold,
             message=(
-                f"{each.slice}: balanced accuracy {each.candidate:.1%} is below the threshold of "
-                f"{threshold:.1%}; {rival} has {each.served:.1%} on the same {each.count:,} images"
+                f"{each.slice}: balanced accuracy {new} is below the threshold of {least}; {rival} "
+                f"has {served} on the same {counted(each.count, 'image')}"
             ),
+            next_step=for_regressions(worse),
         )

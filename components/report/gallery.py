@@ -1,5 +1,8 @@
 """Explainer: the report's heatmaps, and how faithful the model's heatmaps are."""
 
+import math
+from collections import defaultdict
+
 from pydantic import BaseModel
 from tfx.types.standard_artifacts import Examples, Model, ModelEvaluation
 
@@ -9,14 +12,18 @@ from histoline.components.data.inventory import ImageRecord, Inventory
 from histoline.components.data.records import read_split
 from histoline.components.evaluation.results import Evaluation
 from histoline.components.report.faithfulness import Faithfulness, measure_faithfulness, sample_of
+from histoline.components.report.weak_spots import recalls
 from histoline.components.step import step
 from histoline.imaging import progress
-from histoline.imaging.overlay import base64_jpeg, overlay
-from histoline.serving.answers import FLAGS, Explanation
+from histoline.imaging.overlay import base64_jpeg, overlay, within
+from histoline.imaging.wording import counted
+from histoline.serving.answers import Explanation
 from histoline.serving.client import LocalModel
 
-CASES_OF_EACH_KIND = 12
-THUMBNAIL_SIZE = (480, 480)
+# The classes share the mistakes that are shown, but each has at least one.
+MISTAKES, MOST_OF_A_CLASS, RIGHT_ANSWERS = 24, 6, 12
+# The pictures shrink where there are more cases than that, so that the page stays small.
+LARGEST_SIDE, SMALLEST_SIDE = 480, 160
 
 
 class Case(BaseModel):
@@ -25,6 +32,7 @@ class Case(BaseModel):
     confidence: float
     thumbnail: str  # JPEG, in base 64.
     overlay: str
+    caption: str
     notes: list[str]
 
 
@@ -48,22 +56,33 @@ def Explainer(
     encoded = {i.path: i.encoded() for i in read_split(examples, "test") if i.path in paths}
     progress.expect(len(chosen) + len(sampled), "heatmaps")
     explanations = explainer.iter_explain(encoded[image.path] for image in chosen)
-    cases = [_case(*each, results) for each in zip(chosen, explanations, strict=True)]
+    side = _side_for(len(chosen))
+    cases = [_case(*each, results, side) for each in zip(chosen, explanations, strict=True)]
     faithfulness = measure_faithfulness(explainer, [encoded[image.path] for image in sampled])
     save(Gallery(cases=cases, faithfulness=faithfulness), gallery)
-    progress.summarise(f"{len(cases)} heatmaps; faithfulness {faithfulness.score:+.2f}")
+    progress.summarise(f"{counted(len(cases), 'heatmap')}; faithfulness {faithfulness.score:+.2f}")
 
 
 def choose_cases(images: list[ImageRecord], results: Evaluation) -> list[ImageRecord]:
-    ranked = sorted(images, key=results.confidence, reverse=True)
-    mistakes = [image for image in ranked if results.predicted(image) != image.label]
-    right = {i.label: i for i in reversed(ranked) if results.predicted(i) == i.label}
-    return mistakes[:CASES_OF_EACH_KIND] + [right[c] for c in sorted(right)][:CASES_OF_EACH_KIND]
+    """Each class's most confident mistakes, then right answers. The weakest class comes first."""
+    wrong, right = defaultdict[str, list[ImageRecord]](list), dict[str, ImageRecord]()
+    for image in sorted(images, key=results.confidence, reverse=True):
+        if results.predicted(image) == image.label:
+            right.setdefault(image.label, image)
+        else:
+            wrong[image.label].append(image)
+    each, classes = min(MOST_OF_A_CLASS, MISTAKES // (len(wrong) or 1)) or 1, recalls(results)
+    mistakes = [image for name in classes for image in wrong[name][:each]]
+    return mistakes + [right[name] for name in classes if name in right][:RIGHT_ANSWERS]
 
 
-def _case(image: ImageRecord, explanation: Explanation, results: Evaluation) -> Case:
-    thumbnail = explanation.image.copy()
-    thumbnail.thumbnail(THUMBNAIL_SIZE)
+def _side_for(cases: int) -> int:
+    room = min(1, (MISTAKES + RIGHT_ANSWERS) / cases)
+    return max(SMALLEST_SIDE, int(LARGEST_SIDE * math.sqrt(room)))
+
+
+def _case(image: ImageRecord, explanation: Explanation, results: Evaluation, side: int) -> Case:
+    thumbnail = within(explanation.image, side)
     progress.advance()
     return Case(
         image=image,
@@ -71,5 +90,6 @@ def _case(image: ImageRecord, explanation: Explanation, results: Evaluation) -> 
         confidence=results.confidence(image),
         thumbnail=base64_jpeg(thumbnail),
         overlay=base64_jpeg(overlay(thumbnail, explanation.shown())),
-        notes=explanation.map_notes + [FLAGS[flag] for flag in explanation.prediction.flags],
+        caption=explanation.caption(),
+        notes=explanation.flag_notes,
     )

@@ -1,15 +1,30 @@
 """Renders the self-contained HTML report."""
 
+import itertools
 from collections import Counter
+from dataclasses import dataclass
 
 from histoline.components.data.inventory import SPLITS, Listing
+from histoline.components.evaluation.results import Evaluation
 from histoline.components.evaluation.slices import images_by_slice, shown_as
-from histoline.components.report.gallery import Gallery
+from histoline.components.report.gallery import Case, Gallery
 from histoline.components.report.plots import draw_curves, draw_plots
 from histoline.components.report.run_record import RunRecord
 from histoline.components.report.templating import TEMPLATES, render
+from histoline.components.report.weak_spots import mistaken_for, recalls
 from histoline.imaging.overlay import css_colours
 from histoline.serving.answers import FLAGS
+from histoline.serving.evidence import TYPICAL_LEVEL
+
+# As many as fit across a printed page.
+CONFUSION_COLUMNS = 14
+
+
+@dataclass(frozen=True)
+class ClassMistakes:
+    name: str
+    called: Counter[str]
+    cases: list[Case]
 
 
 def render_page(record: RunRecord, gallery: Gallery) -> str:
@@ -23,11 +38,33 @@ def render_page(record: RunRecord, gallery: Gallery) -> str:
         slice_tables=_slice_tables(record),
         plots=draw_plots(record),
         curves={name: draw_curves(each) for name, each in record.training.histories.items()},
-        mistakes=[case for case in gallery.cases if case.predicted != case.image.label],
+        mistakes=_mistakes(record.evaluation, gallery),
         successes=[case for case in gallery.cases if case.predicted == case.image.label],
         legend=css_colours("rainbow"),
+        typical_level=TYPICAL_LEVEL,
+        confusion_blocks=_confusion_blocks(record.evaluation),
         flag_names=FLAGS | {"any": "Any flag", "none": "No flag"},
     )
+
+
+def _mistakes(results: Evaluation, gallery: Gallery) -> list[ClassMistakes]:
+    """Of each class that has any, the weakest first."""
+    wrong = [case for case in gallery.cases if case.predicted != case.image.label]
+    return [
+        ClassMistakes(name, called, [case for case in wrong if case.image.label == name])
+        for name in recalls(results)
+        if (called := mistaken_for(results, name))
+    ]
+
+
+def _confusion_blocks(results: Evaluation) -> list[tuple[list[int], tuple[int, ...]]]:
+    """The rows and columns of each part of the matrix. One of several omits its empty rows."""
+    matrix, classes = results.overall.confusion_matrix, range(len(results.classes))
+    is_whole = len(classes) <= CONFUSION_COLUMNS
+    return [
+        ([row for row in classes if is_whole or any(matrix[row][c] for c in columns)], columns)
+        for columns in itertools.batched(classes, CONFUSION_COLUMNS)
+    ]
 
 
 def _slice_tables(record: RunRecord) -> dict[str, list[tuple[str, str]]]:

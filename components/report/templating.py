@@ -5,6 +5,8 @@ from typing import Any
 
 import jinja2
 
+from histoline.imaging.wording import compared, counted, span
+
 TEMPLATES = Path(__file__).parent / "templates"
 UNDEFINED = "\N{EN DASH}"
 
@@ -20,5 +22,6 @@ def render(template: Path, **values: Any) -> str:
     environment.filters["percent"] = lambda x: UNDEFINED if x is None else f"{x:.1%}"
     environment.filters["decimal"] = lambda x: UNDEFINED if x is None else f"{x:.3f}"
     environment.filters["thousands"] = "{:,}".format
-    environment.filters["span"] = lambda x: f"{x[0]:.0%} to {x[1]:.0%}"
+    environment.filters["span"] = lambda x, style="%": "" if x is None else span(x, style)
+    environment.globals |= {"compared": compared, "counted": counted}
     return environment.get_template(template.name).render(**values)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from histoline.imaging.wording import compared, counted, span
 from histoline.pipeline.cluster import leading
 from histoline.pipeline.config import Config
 from histoline.pipeline.display import Display
@@ -45,21 +46,38 @@ def run_pipeline(data: str, out: Path, config: Config, display: Display) -> Outc
 
 
 def show_verdict(metrics: dict[str, Any], display: Display) -> None:
-    overall, verdict = metrics["overall"], metrics["verdict"]
+    from histoline.components.report.summary import Summary  # It loads TFX.
+
+    summary = Summary.model_validate(metrics["summary"])
     display.say()
     if metrics["blessed"]:
         served = "pushed" if metrics["pushed"] else "already served"
         display.say(f"Blessed, and {served} as version {metrics['version']}.", "bold green")
     else:
         display.say("Not blessed. Nothing was pushed.", "bold red")
-        for failure in verdict["failures"]:
-            display.say(f"  {failure['message']}", "red")
-    low, high = overall["intervals"]["balanced_accuracy"]
-    patients = metrics["patient_level"]
+    display.say(f"Can it be shipped? {summary.answer}")
+    for reason in summary.reasons:
+        for cause in reason.causes:
+            display.say(f"  {cause}", "yellow" if metrics["blessed"] else "red")
+        display.say(f"    Next: {reason.next_step}")
+    _show_figures(metrics, display)
+    display.say(f"Weakest class: {summary.weakest_class}.")
+    for spot in summary.weakest_slices[:1]:
+        display.say(f"Weakest slice: {spot}.")
+    display.say(metrics["protocol_note"], None if metrics["protocol"] == "group" else "yellow")
+    for note in metrics["verdict"]["notes"]:
+        display.say(note, "yellow")
+    for purpose, command in summary.commands.items():
+        display.say(f"{purpose}: {command}", "dim")
+
+
+def _show_figures(metrics: dict[str, Any], display: Display) -> None:
+    overall, patients = metrics["overall"], metrics["patient_level"]
+    figure, floor = compared(overall["balanced_accuracy"], metrics["verdict"]["floor"])
+    tested = counted(overall["count"], f"{'synthetic ' * metrics['synthetic']}test image")
     display.say(
-        f"On {overall['count']:,} {'synthetic ' if metrics['synthetic'] else ''}test images: "
-        f"balanced accuracy {overall['balanced_accuracy']:.1%} "
-        f"(95% interval {low:.0%} to {high:.0%}, floor {verdict['floor']:.1%}), "
+        f"On {tested}: balanced accuracy {figure} "
+        f"(95% interval {span(overall['intervals']['balanced_accuracy'])}, floor {floor}), "
         f"accuracy {overall['accuracy']:.1%}"
         + (f", at patient level {patients['accuracy']:.1%}." if patients else ".")
     )
@@ -68,6 +86,3 @@ def show_verdict(metrics: dict[str, Any], display: Display) -> None:
             f"The fast signature: balanced accuracy {fast['overall']['balanced_accuracy']:.1%}, "
             f"with {fast['deferred']:.0%} of the images deferred to the whole ensemble."
         )
-    display.say(metrics["protocol_note"], None if metrics["protocol"] == "group" else "yellow")
-    for note in verdict["notes"]:
-        display.say(note, "yellow")
