@@ -16,6 +16,7 @@ from histoline.components.features import Extraction, FeatureGen
 from histoline.components.pusher import Pusher
 from histoline.components.report.gallery import Explainer
 from histoline.components.report.reporter import Reporter
+from histoline.components.report.summary import Origin
 from histoline.components.serving_check import ServingCheck
 from histoline.components.settings import SourceSettings
 from histoline.pipeline.config import Config
@@ -129,6 +130,9 @@ def build_pipeline(
         gallery=explainer.outputs["gallery"],
         drift=drift.outputs["drift"],
         run_dir=str(run_dir),
+        origin=Origin(
+            data=data, test_data=config.data.test, model_name=config.serving.name
+        ).model_dump_json(),
     )
 
     steps = [example_gen, schema_gen, statistics, validator, data_gate, feature_gen, trainer]

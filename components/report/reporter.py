@@ -21,6 +21,7 @@ from histoline.components.evaluation.verdict import Verdict
 from histoline.components.report.gallery import Gallery
 from histoline.components.report.page import render_page
 from histoline.components.report.run_record import RunRecord, read_timings
+from histoline.components.report.summary import Origin, summarise
 from histoline.components.step import step
 from histoline.serving.model_info import ModelInfo
 from histoline.trainer.history import LOGS_FOLDER, RECORD_FILE, TrainingRecord
@@ -37,15 +38,16 @@ def Reporter(
     gallery: InputArtifact[Findings],
     drift: InputArtifact[Findings],
     run_dir: Parameter[str],
+    origin: Parameter[str] = "{}",
 ) -> None:
     folder = Path(run_dir)
     folder.mkdir(parents=True, exist_ok=True)
     explained = load(Gallery, gallery)
+    judged = load(Inventory, inventory), load(Evaluation, evaluation), load(Verdict, blessing)
     record = RunRecord(
-        run_id=folder.name,
-        inventory=load(Inventory, inventory),
-        evaluation=load(Evaluation, evaluation),
-        verdict=load(Verdict, blessing),
+        folder.name,
+        *judged,
+        summary=summarise(*judged, Origin.model_validate_json(origin), folder),
         drift=load(Drift, drift),
         faithfulness=explained.faithfulness,
         model=ModelInfo.read(saved_model_in(model)),

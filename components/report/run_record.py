@@ -14,6 +14,7 @@ from histoline.components.evaluation.slices import OVERALL
 from histoline.components.evaluation.verdict import Verdict
 from histoline.components.report.faithfulness import Faithfulness
 from histoline.components.report.predictions import TEST_FILE, VALIDATION_FILE, write_predictions
+from histoline.components.report.summary import Summary
 from histoline.serving.answers import FLAGS
 from histoline.serving.model_info import ModelInfo
 from histoline.serving.spreadsheet import write_csv
@@ -52,6 +53,7 @@ class RunRecord:
     version: str | None
     pushed: bool
     timings: dict[str, Timing]
+    summary: Summary
 
     def flagged(self) -> dict[str, Flagged]:
         """The test images with each flag, with any, and with none."""
@@ -86,6 +88,7 @@ class RunRecord:
             "synthetic": self.inventory.is_synthetic,
             "classes": self.evaluation.classes,
             "positive_class": self.evaluation.positive_class,
+            "summary": self.summary.model_dump(),
             "verdict": self.verdict.model_dump(),
             "overall": slices.pop(OVERALL),
             "patient_level": results.patients and results.patients.model_dump(),
