@@ -1,5 +1,6 @@
 """A run's config.yaml. It lists every setting, so only those edited since count as the user's."""
 
+import ast
 import hashlib
 import re
 from collections.abc import Mapping
@@ -12,6 +13,12 @@ def stored_text(data: str, body: str, values: Mapping[str, object]) -> str:
     """`values` is `body` as it reads back, by dotted key."""
     marks = " ".join(_mark(key, value) for key, value in values.items())
     return f"{HEADING}\n# DATA was {data!r}\n{body}{MARKS}\n# {marks}\n"
+
+
+def data_in(text: str) -> str | None:
+    """The data that the file was stored with. None where its comments have been dropped."""
+    found = re.search(r"""^# DATA was (['"].*['"])$""", text, re.MULTILINE)
+    return ast.literal_eval(found[1]) if found else None
 
 
 def users_keys(text: str, values: Mapping[str, object], *, is_complete: bool) -> frozenset[str]:

@@ -1,7 +1,10 @@
 """The ranking and its noise, on results whose truth is known."""
 
 import json
+import re
+import shlex
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,10 +14,16 @@ from histoline.components.evaluation.scores import score
 from histoline.components.evaluation.uncertainty import Intervals
 from histoline.components.report.predictions import VALIDATION_FILE, write_predictions
 from histoline.pipeline.commands.runs import show_runs
+from histoline.pipeline.config import load_config
 from histoline.pipeline.display import Display
-from histoline.pipeline.sweeps.board import board_of
+from histoline.pipeline.sweeps.board import Board, Row, board_of
+from histoline.pipeline.sweeps.publishing import OF_ROWS
 from histoline.pipeline.sweeps.records import RESULT_FILE, Entry, Index, Result
-from support import read_csv, record
+from histoline.serving.model_info import ModelInfo
+from histoline.serving.rollback import roll_back
+from histoline.serving.versions import list_versions
+from made_runs import DATA, cohort, cut_off, printed, write_run, wrong_in
+from support import open_page, read_csv, record
 
 
 def entry(root, row, is_right, *, seed=0, per_patient=10, test=0.5, count=2):
@@ -131,3 +140,124 @@ def test_a_sweeps_damaged_file_is_named_and_costs_no_other_run(tmp_path, capfd, 
     spoil(tmp_path / name, how)
     assert show(tmp_path)[0] == ("a", "leads")
     assert f"{tmp_path / name} is damaged" in "".join(capfd.readouterr())
+
+
+@pytest.fixture
+def gated(two_versions, tmp_path):
+    """A workspace whose best run was refused. The next is served, after the third."""
+    root, inventory = tmp_path / "my work #1", cohort(patients=4)
+    base = shutil.copytree(two_versions, root / "serving" / "histoline")
+    older, newer = (ModelInfo.read(version).model_id for version in list_versions(base))
+    write_run(root / "runs/1", inventory, wrong_in(0.3), model_id=older)
+    write_run(root / "runs/2", inventory, wrong_in(0.2), "model.views=2", model_id=newer)
+    strict = "model.views=3", "gate.min_balanced_accuracy=1"
+    write_run(root / "runs/3", inventory, wrong_in(0.1), *strict)
+    return root
+
+
+def states(root):
+    show(root)
+    return [(row["model"], row["state"]) for row in read_csv(root / "board.csv")]
+
+
+def test_refused_and_served_models_are_marked_and_neither_is_offered(gated, capfd):
+    marks = [("model.views=3", "refused"), ("model.views=2", "served"), ("default", "not served")]
+    assert states(gated) == marks
+    said, table = capfd.readouterr().out, read_csv(gated / "board.csv")
+    assert all(re.search(rf"{name} +{state} ", said) for name, state in marks)
+    assert "To push" not in said
+    assert "test images" not in said + "".join(table[0])
+    assert "too small to conclude" in said
+    assert "too small to conclude" in table[0]["warning"]
+    assert table[0]["report"] == str(gated / "runs/3/report.html")
+    assert table[0]["report"] in said
+    roll_back(gated / "serving" / "histoline")
+    assert [state for _, state in states(gated)] == ["refused", "rolled back", "served"]
+    assert "To push" not in capfd.readouterr().out
+
+
+def test_the_best_row_that_may_be_pushed_is_offered_with_its_data(gated, capfd):
+    shutil.rmtree(gated / "serving")
+    show(gated)
+    (command,) = re.findall(r"To push row 2: (.*)", capfd.readouterr().out)
+    config = str(gated / "runs/2/config.yaml")
+    assert shlex.split(command)[2:] == [DATA, "--out", str(gated), "--config", config]
+
+
+def test_a_row_is_a_model_with_the_last_word_on_it(gated):
+    inventory = cohort(patients=4)
+    write_run(gated / "runs/4", inventory, wrong_in(0.1), "model.views=3", model_id="3")
+    write_run(gated / "runs/5", inventory, wrong_in(0.6), "model.views=2")
+    assert states(gated) == [
+        ("model.views=3", "not served"),
+        ("model.views=2 (run 2)", "served"),
+        ("default", "not served"),
+        ("model.views=2 (run 5)", "refused"),
+    ]
+
+
+def test_links_lead_to_the_reports_from_wherever_the_page_is(gated, browser, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a/b/c").mkdir(parents=True)
+    (tmp_path / "link").symlink_to("a/b/c")
+    for place in gated / "board.html", Path("a/b/board.html"), Path("link/board.html"):
+        show_runs(Path(gated.name), None, None, place, Display())
+        page = open_page(browser, place.absolute(), 360)
+        assert page.locator(".state").all_inner_texts() == ["refused", "served", "not served"]
+        assert "too small to conclude" in page.inner_text(".caveat")
+        page.get_by_role("link", name="report").first.click()
+        assert page.inner_text("h1") == "Not blessed"
+
+
+def sweep_in_folds(root, columns):
+    """Two recipes, which `gated` has run on the first column's data, and a run with no result."""
+    right, entries = np.arange(400) % 10, []
+    for row, views, good in ("<b>three</b> views", 3, 9), ("two views", 2, 8):
+        for seed in 0, 1:
+            made = entry(root / "sweeps" / str(views), "run", right < good - seed, seed=seed)
+            folder = f"sweeps/{views}/{made.folder}"
+            config = load_config("default", [f"model.views={views}"])
+            (root / folder / "config.yaml").write_text(config.to_yaml(DATA))
+            entries += [
+                Entry(row=row, column=column, seed=seed, data=data, folder=folder)
+                for column, data in zip(columns, [DATA, *columns[1:]], strict=True)
+            ]
+    entries.append(Entry(row="late", column=columns[0], seed=0, data=DATA))
+    Index(name="views", folds=5, entries=entries).write(root / "sweeps/views.json")
+
+
+def test_a_sweep_in_folds_is_marked_fits_a_phone_and_prints_whole(gated, browser, capfd):
+    columns = [f"breakhis_at_magnification_{number}" for number in range(7)]
+    sweep_in_folds(gated, columns)
+    show_runs(gated, "views", None, gated / "board.html", Display())
+    said = capfd.readouterr().out
+    assert "The leader was refused" in said
+    assert "To push" not in said
+    assert "1 more run has no result" in said
+    page = open_page(browser, gated / "board.html", 360)
+    assert "1. <b>three</b> views" in page.inner_text(".ranking")
+    assert page.locator(".state").all_inner_texts() == ["refused", "served"]
+    assert cut_off(page, "th:has-text('Recall')") == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    text = printed(page, gated / "board.pdf")
+    assert text.count("Specificity") == len(columns)
+    for words in "5 folds", "1 run has no result", "not started":
+        assert words in text
+
+
+def test_an_earlier_table_without_states_is_still_replaced(gated):
+    (gated / "board.csv").write_text(",".join([*OF_ROWS, "32 test images: validation"]) + "\n")
+    assert len(show(gated)) == 3
+
+
+@pytest.mark.parametrize(
+    ("behind", "noise", "words"),
+    [
+        (0.01204, 0.01196, "by 1.204 points in validation. That exceeds the noise of 1.196"),
+        (0.0003, 0.02, "by 0.03 points"),
+        (0, 0.02, "a and b are level"),
+    ],
+)
+def test_a_lead_is_told_apart_from_its_noise_and_from_none(behind, noise, words):
+    rows = [Row("a", rank=1), Row("b", rank=2, behind=behind, noise=noise)]
+    assert words in Board("", Path(), None, {}, rows, []).verdict

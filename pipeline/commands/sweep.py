@@ -12,13 +12,14 @@ from histoline.components.data.inventory import Inventory
 from histoline.components.data.ledger import Ledger
 from histoline.imaging.atomic import write_atomically
 from histoline.imaging.errors import InputError
+from histoline.imaging.wording import counted
 from histoline.pipeline.cluster import leading, takes_orders
 from histoline.pipeline.commands.runs import show_board
 from histoline.pipeline.config import Config, parse_override
 from histoline.pipeline.display import Display
 from histoline.pipeline.preflight import check_apart
 from histoline.pipeline.readiness import check_weight_files
-from histoline.pipeline.sweeps.board import board_of
+from histoline.pipeline.sweeps.past_runs import board_of_sweep
 from histoline.pipeline.sweeps.plan import Planned, plan_sweep
 from histoline.pipeline.sweeps.records import RESULT_FILE, Entry, Index, Result
 from histoline.pipeline.sweeps.reserve import has_reserve, note_on
@@ -49,9 +50,11 @@ def run_sweep(
         with leading():
             faults = _run_all(planned, index, workspace, display)
     display.say()
-    show_board(board_of(index, out), display)
+    show_board(board_of_sweep(index, out), display)
     if faults:
-        summary = f"{len(faults)} of {len(planned)} runs failed. The same command tries them again"
+        summary = (
+            f"{len(faults)} of {counted(len(planned), 'run')} failed. The same command tries again"
+        )
         is_bad_input = all(isinstance(fault, InputError) for fault in faults)
         raise (InputError if is_bad_input else RuntimeError)(f"{summary}.")
 

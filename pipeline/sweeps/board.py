@@ -4,7 +4,10 @@ import statistics
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from histoline.components.evaluation.uncertainty import too_small_note
+from histoline.imaging.wording import SAME_WITHIN, compared
 from histoline.pipeline.sweeps.noise import margin
+from histoline.pipeline.sweeps.outcomes import Outcome
 from histoline.pipeline.sweeps.records import RESULT_FILE, Entry, Index, Result
 
 TEST_FIGURES = ("balanced_accuracy", "accuracy", "precision", "recall", "f1", "specificity", "auc")
@@ -30,6 +33,16 @@ class Cell:
     data: str
     results: list[Result] = field(default_factory=list)
     folders: dict[int, Path] = field(default_factory=dict)  # By seed.
+    outcome: Outcome | None = None  # Of the pipeline's run of this recipe on this data.
+
+    @property
+    def first_folder(self) -> Path:
+        return next(iter(self.folders.values()))
+
+    @property
+    def warning(self) -> str | None:
+        notes = (too_small_note(result.test.count, result.intervals) for result in self.results)
+        return next(filter(None, notes), None)
 
     @property
     def may_leak(self) -> bool:
@@ -56,6 +69,20 @@ class Row:
     noise: float | None = None
 
     @property
+    def outcomes(self) -> dict[str, Outcome]:
+        return {column: cell.outcome for column, cell in self.cells.items() if cell.outcome}
+
+    @property
+    def state(self) -> str:
+        return ", ".join(dict.fromkeys(outcome.state for outcome in self.outcomes.values()))
+
+    @property
+    def gap(self) -> tuple[str, str]:
+        """The points behind the leader, and the noise."""
+        behind, noise, _ = compared(100 * (self.behind or 0), 100 * (self.noise or 0), 0, style="f")
+        return "" if self.behind is None else behind, "" if self.noise is None else noise
+
+    @property
     def seconds(self) -> float:
         return statistics.fmean(r.training_seconds for c in self.cells.values() for r in c.results)
 
@@ -71,12 +98,13 @@ class Row:
             return "leads" if self.rank else "incomplete"
         if self.noise is None:
             return "noise unknown"
-        return "beyond noise" if self.behind > self.noise else "within noise"
+        return "beyond noise" if self.behind > self.noise + SAME_WITHIN else "within noise"
 
 
 @dataclass(frozen=True)
 class Board:
     name: str
+    root: Path  # The workspace.
     folds: int | None
     weights: dict[str, float]  # By column.
     rows: list[Row]
@@ -90,17 +118,29 @@ class Board:
     def leaky_columns(self) -> list[str]:
         return [column for column in self.weights if self._any_cell(column).may_leak]
 
+    def tested_on(self, column: str) -> int:
+        return self._any_cell(column).results[0].test.count
+
+    @property
+    def warnings(self) -> list[str]:
+        cells = (pair for row in reversed(self.rows) for pair in row.cells.items())
+        return self._by_note({column: note for column, cell in cells if (note := cell.warning)})
+
+    def _by_note(self, notes: dict[str, str]) -> list[str]:
+        """Each once, after the columns that it is about, unless that is all of them."""
+        sentences = []
+        for note in dict.fromkeys(notes.values()):
+            columns = [column for column, own in notes.items() if own == note]
+            is_of_all = len(columns) == len(self.weights)
+            sentences.append(note if is_of_all else f"{'; '.join(columns)}: {note}")
+        return sentences
+
     def _any_cell(self, column: str) -> Cell:
         return next(row.cells[column] for row in self.rows if column in row.cells)
 
     @property
     def verdict(self) -> str:
-        sentences = [self._lead]
-        for note in dict.fromkeys(self.notes.values()):
-            columns = [column for column, own in self.notes.items() if own == note]
-            is_of_all = len(columns) == len(self.weights)
-            sentences.append(note if is_of_all else f"{'; '.join(columns)}: {note}")
-        return " ".join(sentences)
+        return " ".join([self._lead, *self._by_note(self.notes)])
 
     @property
     def _lead(self) -> str:
@@ -108,11 +148,14 @@ class Board:
         if len(ranked) < 2:
             return "There are no two complete rows to compare."
         first, second = ranked[:2]
-        lead = f"{first.name} leads by {100 * (second.behind or 0):.1f} points in validation"
+        behind, noise = second.gap
+        if not float(behind):
+            return f"{first.name} and {second.name} are level in validation."
+        lead = f"{first.name} leads by {behind} points in validation"
         if second.noise is None:
             return f"{lead}. The noise is unknown: too few patients, or predictions, are at hand."
         side = "exceeds" if second.standing == "beyond noise" else "is within"
-        return f"{lead}. That {side} the noise of {100 * second.noise:.1f} points."
+        return f"{lead}. That {side} the noise of {noise} points."
 
 
 def board_of(index: Index, root: Path, known: dict[str, Result] | None = None) -> Board:
@@ -130,7 +173,7 @@ def board_of(index: Index, root: Path, known: dict[str, Result] | None = None) -
     others = [row for row in rows.values() if not row.rank]
     unfinished = [entry for entry in index.entries if not entry.folder]
     notes = {entry.column: entry.note for entry in index.entries if entry.folder and entry.note}
-    return Board(index.name, index.folds, weights, ranked + others, unfinished, notes)
+    return Board(index.name, root, index.folds, weights, ranked + others, unfinished, notes)
 
 
 def _ranked(rows: list[Row], weights: dict[str, float]) -> list[Row]:

@@ -2,27 +2,54 @@
 
 import contextlib
 import csv
+import functools
 import hashlib
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from histoline.components.data.storage import absolute
 from histoline.components.report.predictions import VALIDATION_FILE
+from histoline.components.settings import SourceSettings
 from histoline.imaging.errors import InputError
+from histoline.pipeline.deployment import ServingSettings
+from histoline.pipeline.stored import data_in
 from histoline.pipeline.sweeps.board import Board, board_of
 from histoline.pipeline.sweeps.noise import read_validation
+from histoline.pipeline.sweeps.outcomes import Outcome, Serving
 from histoline.pipeline.sweeps.records import RESULT_FILE, Entry, Index, Result
+from histoline.pipeline.workspace import Workspace
 from histoline.trainer.settings import Recipe
 
-DAMAGE = ValueError, LookupError, TypeError, AttributeError, yaml.YAMLError, csv.Error
+DAMAGE = ValueError, LookupError, TypeError, AttributeError, yaml.YAMLError, csv.Error, SyntaxError
+CONFIG_FILE = "config.yaml"
+RECIPE = Recipe().model_dump(mode="json")
+UNTRIED = "training.seed", "model.fast_agreement"  # They make no other row in a sweep.
 
 
-def boards_of_sweeps(files: list[Path], root: Path, problems: list[str]) -> list[Board]:
-    boards = []
+@dataclass(frozen=True)
+class _Run:
+    """One of the pipeline's."""
+
+    recipe: str
+    trial: str
+    data: str
+    split: str
+    model_id: str
+    result: Result
+    outcome: Outcome
+
+
+def boards_of(
+    files: list[Path], root: Path, problems: list[str], *, with_runs: bool
+) -> list[Board]:
+    """A board for each sweep's index, and for each split that the pipeline's runs had."""
+    runs, boards = _read_runs(root, problems if with_runs else []), []
     for file in files:
         with _noted(problems), _reading(file):
             index = Index.read(file)
@@ -30,33 +57,71 @@ def boards_of_sweeps(files: list[Path], root: Path, problems: list[str]) -> list
                 _check_result(entry, root)
                 if entry.folder:
                     _check_validation(root / entry.folder, problems)
-            boards.append(board_of(index, root))
-    return boards
+            boards.append(_marked(board_of(index, root), runs))
+    by_split = defaultdict(list)
+    for run in runs if with_runs else []:
+        by_split[run.split].append(run)
+    return boards + [_board_of_runs(own, root) for own in by_split.values()]
 
 
-def boards_of_runs(root: Path, problems: list[str]) -> list[Board]:
-    """One for each split that runs were tested on."""
-    entries: dict[str, dict[str, Entry]] = defaultdict(dict)
-    results: dict[str, Result] = {}
+def board_of_sweep(index: Index, root: Path) -> Board:
+    return _marked(board_of(index, root), _read_runs(root, []))
+
+
+def _marked(board: Board, runs: list[_Run]) -> Board:
+    """With what became of the recipes that the pipeline has run on the same data."""
+    outcomes: dict[str, Outcome] = {}
+    for run in runs:
+        earlier = outcomes.get(run.trial)
+        if run.outcome.replaces(earlier):
+            outcomes[run.trial] = run.outcome
+    for cell in (cell for row in board.rows if runs for cell in row.cells.values()):
+        with _noted([]), _reading(file := cell.first_folder / CONFIG_FILE):
+            cell.outcome = outcomes.get(_trial(yaml.safe_load(file.read_bytes()), cell.data))
+    return board
+
+
+def _board_of_runs(runs: list[_Run], root: Path) -> Board:
+    """A row for each model, with the last word on it."""
+    models: dict[tuple[str, str], _Run] = {}
+    for run in runs:
+        earlier = models.get(key := (run.recipe, run.model_id))
+        if run.outcome.replaces(earlier and earlier.outcome):
+            models[key] = run
+    repeats, column = Counter(recipe for recipe, _ in models), _short_name(runs[-1].data)
+    rows = {
+        f"{recipe} (run {run.outcome.folder.name})" if repeats[recipe] > 1 else recipe: run
+        for (recipe, _), run in models.items()
+    }
+    places = {row: f"runs/{run.outcome.folder.name}" for row, run in rows.items()}
+    entries = [
+        Entry(row=row, column=column, seed=0, data=run.data, folder=places[row])
+        for row, run in rows.items()
+    ]
+    index = Index(name=f"Pipeline runs on split {runs[0].split[:6]}", entries=entries)
+    board = board_of(index, root, {places[row]: run.result for row, run in rows.items()})
+    for row in board.rows:
+        row.cells[column].outcome = rows[row.name].outcome
+    return board
+
+
+def _read_runs(root: Path, problems: list[str]) -> list[_Run]:
+    runs, serving = [], functools.cache(Serving)
     for folder in filter(_has_ended, sorted(root.glob("runs/[0-9]*"))):
         with _noted(problems):
-            result, was_cached = _read_metrics(folder / "metrics.json")
-            row = _read_changes(folder / "config.yaml")
+            with _reading(file := folder / CONFIG_FILE):
+                text = file.read_text(encoding="utf-8")
+                config, data = yaml.safe_load(text), data_in(text) or "DATA"
+                # It follows the recipe, so a file that is cut short fails here.
+                base = ServingSettings(**config["serving"]).base(Workspace(root))
+                names = _recipe(config), _trial(config, data)
+            with _reading(file := folder / "metrics.json"):
+                metrics = json.loads(file.read_bytes())
+                result, outcome = _result(metrics), serving(base).outcome(folder, metrics)
             split = _read_split(folder / "splits.csv", result.test.count)
             _check_validation(folder, problems)
-            # A run from the cache repeats an earlier one, and has no training time of its own.
-            if row not in entries[split] or not was_cached:
-                column, place = f"{result.test.count:,} test images", f"runs/{folder.name}"
-                entries[split][row] = Entry(
-                    row=row, column=column, seed=0, data="DATA", folder=place
-                )
-                results[place] = result
-    return [
-        board_of(
-            Index(name=f"Pipeline runs on split {split[:6]}", entries=own.values()), root, results
-        )
-        for split, own in entries.items()
-    ]
+            runs.append(_Run(*names, data, split, metrics["model"]["model_id"], result, outcome))
+    return runs
 
 
 @contextlib.contextmanager
@@ -97,21 +162,6 @@ def _has_ended(folder: Path) -> bool:
     return any((folder / name).exists() for name in ("metrics.json", "report.html"))
 
 
-def _read_metrics(file: Path) -> tuple[Result, bool]:
-    """Only Histoline's own runner times the steps, and so knows which came from the cache."""
-    with _reading(file):
-        metrics = json.loads(file.read_bytes())
-        return _result(metrics), metrics["timings"].get("Trainer", {}).get("cached", False)
-
-
-def _read_changes(file: Path) -> str:
-    with _reading(file):
-        config = yaml.safe_load(file.read_bytes())
-        if "serving" not in config:  # It follows the recipe.
-            raise ValueError("cut short")
-        return _changes(config) or "default"
-
-
 def _read_split(file: Path, tested: int) -> str:
     with _reading(file):
         content = file.read_bytes()
@@ -121,13 +171,28 @@ def _read_split(file: Path, tested: int) -> str:
         return hashlib.sha256(content).hexdigest()
 
 
-def _changes(config: dict[str, Any]) -> str:
-    return ", ".join(
-        f"{section}.{key}={_as_typed(value)}"
-        for section, usual in Recipe().model_dump(mode="json").items()
+def _changes(config: dict[str, Any], usual: dict[str, Any]) -> dict[str, str]:
+    return {
+        f"{section}.{key}": _as_typed(value)
+        for section, defaults in usual.items()
         for key, value in config.get(section, {}).items()
-        if value != usual.get(key) and key != "weights_dir"
-    )
+        if key in defaults and value != defaults[key] and key != "weights_dir"
+    }
+
+
+def _recipe(config: dict[str, Any]) -> str:
+    return ", ".join(f"{k}={value}" for k, value in _changes(config, RECIPE).items()) or "default"
+
+
+def _trial(config: dict[str, Any], data: str) -> str:
+    """The same for a sweep's cell, and for a run of its recipe on its data with any seed."""
+    changes = _changes(config, RECIPE | {"data": SourceSettings().model_dump(mode="json")})
+    kept = {key: value for key, value in changes.items() if key not in UNTRIED}
+    return repr((absolute(data), config.get("task"), config["split"]["by"], sorted(kept.items())))
+
+
+def _short_name(data: str) -> str:
+    return Path(data).name or data
 
 
 def _as_typed(value: object) -> str:

@@ -1,0 +1,62 @@
+"""What has become of a run's model: whether the gate refused it, and whether it is served now."""
+
+import contextlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from histoline.imaging.errors import InputError
+from histoline.serving.model_info import ModelInfo
+from histoline.serving.versions import WITHDRAWN, list_versions, served_version
+
+type State = Literal["served", "refused", "rolled back", "not served"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: State
+    folder: Path  # The run's.
+    blessed: bool
+    version: str | None
+    cause: str  # The first, of a refusal.
+
+    @property
+    def report(self) -> Path | None:
+        return file if (file := self.folder / "report.html").is_file() else None
+
+    def replaces(self, earlier: "Outcome | None") -> bool:
+        """A served model's report is the one that blessed it, whatever a later gate said."""
+        return not (earlier and earlier.state == "served" and earlier.blessed and not self.blessed)
+
+
+@dataclass(frozen=True)
+class Serving:
+    """A folder of versions as it is now. A run's own files know only how it was then."""
+
+    base: Path
+
+    def outcome(self, folder: Path, metrics: dict[str, Any]) -> Outcome:
+        model, failures = metrics["model"]["model_id"], metrics["verdict"]["failures"]
+        version = self._served.get(model) or self._withdrawn.get(model)
+        state: State = "not served" if metrics["blessed"] else "refused"
+        if version:
+            state = "served" if model in self._served else "rolled back"
+        cause = failures[0]["message"] if failures else ""
+        return Outcome(state, folder, metrics["blessed"], version or metrics["version"], cause)
+
+    @cached_property
+    def _served(self) -> dict[str, str]:
+        return _by_model(list(filter(None, [served_version(self.base)])))
+
+    @cached_property
+    def _withdrawn(self) -> dict[str, str]:
+        return _by_model(list_versions(self.base / WITHDRAWN))
+
+
+def _by_model(versions: list[Path]) -> dict[str, str]:
+    numbers = {}
+    for version in versions:
+        with contextlib.suppress(InputError):  # It may have been withdrawn as damaged.
+            numbers[ModelInfo.read(version).model_id] = version.name
+    return numbers
