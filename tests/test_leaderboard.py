@@ -142,10 +142,10 @@ def test_a_sweeps_damaged_file_is_named_and_costs_no_other_run(tmp_path, capfd, 
     assert f"{tmp_path / name} is damaged" in "".join(capfd.readouterr())
 
 
-@pytest.fixture
-def gated(two_versions, tmp_path):
+@pytest.fixture(scope="module")
+def three_runs(two_versions, tmp_path_factory):
     """A workspace whose best run was refused. The next is served, after the third."""
-    root, inventory = tmp_path / "my work #1", cohort(patients=4)
+    root, inventory = tmp_path_factory.mktemp("three"), cohort(patients=4)
     base = shutil.copytree(two_versions, root / "serving" / "histoline")
     older, newer = (ModelInfo.read(version).model_id for version in list_versions(base))
     write_run(root / "runs/1", inventory, wrong_in(0.3), model_id=older)
@@ -153,6 +153,11 @@ def gated(two_versions, tmp_path):
     strict = "model.views=3", "gate.min_balanced_accuracy=1"
     write_run(root / "runs/3", inventory, wrong_in(0.1), *strict)
     return root
+
+
+@pytest.fixture
+def gated(three_runs, tmp_path):
+    return shutil.copytree(three_runs, tmp_path / "my work #1")
 
 
 def states(root):

@@ -20,11 +20,9 @@ def judged(results, baseline, settings, inventory=INVENTORY):
 
 
 def offered(verdict):
-    found = (
-        re.findall(r"--set ((?:'[^']*'|\"'\"|gate\.\S+[^.\s])+)", f.next_step)
-        for f in verdict.failures
-    )
-    return [shlex.split(each)[0] for own in found for each in own]
+    steps = " ".join(failure.next_step for failure in verdict.failures)
+    quoted = re.findall(r"--set ((?:'[^']*'|\"'\"|gate\.\S+[^.\s])+)", steps)
+    return [shlex.split(each)[0] for each in quoted]
 
 
 @pytest.mark.parametrize(
@@ -74,10 +72,8 @@ def test_no_lower_floor_is_offered_for_a_model_at_chance():
 def test_what_cannot_be_tested_asks_for_test_images():
     kept = [i for i in INVENTORY.images if i.split != "test" or i.label == "benign"]
     inventory = INVENTORY.model_copy(update={"images": kept})
-    results = evaluate(inventory, wrong_in(0))
-    floor, one_class = judged(
-        results, Baseline(), ["gate.min_recall.in situ=0.5"], inventory
-    ).failures
+    results, settings = evaluate(inventory, wrong_in(0)), ["gate.min_recall.in situ=0.5"]
+    floor, one_class = judged(results, Baseline(), settings, inventory).failures
     assert floor.next_step == "Add test images of class=in situ, or remove gate.min_recall.in situ."
     assert "Add patients of another class" in one_class.next_step
 

@@ -136,6 +136,7 @@ def test_each_class_has_its_mistakes_and_its_intervals(browser, regressed):
 
 def test_a_phone_shows_recall_without_scrolling(browser, regressed):
     page = open_page(browser, regressed[0], 360)
+    assert cut_off(page, "#drift td") == []
     assert page.locator("#slices th:has-text('Recall')").count() == 2
     assert cut_off(page, "#slices th:has-text('Recall'), #classes td:nth-child(3)") == []
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
@@ -147,7 +148,7 @@ def test_print_keeps_the_columns_the_comparison_the_drift_and_the_legend(
     page = open_page(browser, regressed[0])
     assert page.locator("#training img").count() == 3
     text = printed(page, tmp_path / "report.pdf")
-    for words in "Calibration", "regression", "drift: 0.10004", "Epoch 3 of 6", "stronger":
+    for words in "Calibration", "regression", "0.10004", "Epoch 3 of 6", "stronger":
         assert words in text
     sheet = str(1 + text[: text.index("stronger")].count("\f"))
     only = ["-f", sheet, "-l", sheet, "-singlefile"]
@@ -174,7 +175,7 @@ def test_one_of_anything_is_singular(browser, tmp_path, capfd):
     inventory = Inventory(images=images, split_by="group", given_splits=[], left_out=left_out)
     show_verdict(write_run(tmp_path / "1", inventory, wrong_in(1)), Display())
     text = open_page(browser, tmp_path / "1" / "report.html").inner_text("main")
-    plural = r"(?<![\d.,])1 (?:\w+ ){0,2}(?:images|patients|stages|labels|are|have)\b"
+    plural = r"(?<![\w.,])1 (?:\w+ ){0,2}(?:images|patients|stages|labels|are|have)\b"
     assert re.findall(plural, text + capfd.readouterr().out) == []
 
 

@@ -8,6 +8,7 @@ from histoline.components.evaluation.floors import Floor
 from histoline.components.evaluation.regression import Comparison
 from histoline.components.evaluation.results import Evaluation
 from histoline.components.evaluation.slices import OVERALL
+from histoline.imaging.wording import SAME_WITHIN
 
 FOR_WITHDRAWN = "To push this model all the same, pass --set gate.accept_withdrawn=true."
 FOR_FAST = (
@@ -43,7 +44,7 @@ def for_floor(floor: Floor, floors: list[Floor], results: Evaluation) -> str:
         if floor.slice == OVERALL
         else "Add training patients of the kind that falls short, and check their labels."
     )
-    accept = _to_set(floor.setting, math.floor(lowest * STEPS) / STEPS)
+    accept = _to_set(floor.setting, math.floor((lowest + SAME_WITHIN / 2) * STEPS) / STEPS)
     return f"{better} Or {accept} if this figure is enough for your use."
 
 
@@ -53,7 +54,7 @@ def for_a_missed_class(name: str) -> str:
 
 def for_regressions(worse: list[Comparison]) -> str:
     drop = max(each.served - each.candidate for each in worse)
-    accept = _to_set("gate.max_drop", min(1, math.ceil(drop * STEPS) / STEPS))
+    accept = _to_set("gate.max_drop", min(1, math.ceil((drop - SAME_WITHIN / 2) * STEPS) / STEPS))
     return (
         "The served version stays. Undo the change of settings since its run, or check the images "
         f"and labels that were added. Or {accept} to accept the drop and replace it."

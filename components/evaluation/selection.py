@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from histoline.components.data.inventory import Inventory
 from histoline.components.evaluation.baseline import unseen_test_images
 from histoline.imaging.atomic import write_atomically
+from histoline.imaging.wording import counted
 from histoline.trainer.settings import Recipe
 
 HOPEFUL = "so the model has no untouched test set, and these figures may overstate its accuracy."
@@ -63,7 +64,7 @@ class Selection(BaseModel):
             elif seen := total - len(unseen_test_images(inventory, use.digests)):
                 yield (
                     f"The sweep {file.stem} compared these settings with others on {seen:,} of the "
-                    f"{total:,} test images, or on their patients, {HOPEFUL}"
+                    f"{counted(total, 'test image')}, or on their patients, {HOPEFUL}"
                 )
 
 

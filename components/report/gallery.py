@@ -21,7 +21,8 @@ from histoline.serving.answers import Explanation
 from histoline.serving.client import LocalModel
 
 # The classes share the mistakes that are shown, but each has at least one.
-MISTAKES, MOST_OF_A_CLASS, RIGHT_ANSWERS = 24, 6, 12
+MISTAKES, RIGHT_ANSWERS = 30, 12
+OF_A_CLASS = 6, 3  # These fill the page's rows.
 # The pictures shrink where there are more cases than that, so that the page stays small.
 LARGEST_SIDE, SMALLEST_SIDE = 480, 160
 
@@ -71,7 +72,8 @@ def choose_cases(images: list[ImageRecord], results: Evaluation) -> list[ImageRe
             right.setdefault(image.label, image)
         else:
             wrong[image.label].append(image)
-    each, classes = min(MOST_OF_A_CLASS, MISTAKES // (len(wrong) or 1)) or 1, recalls(results)
+    each = next((count for count in OF_A_CLASS if count * len(wrong) <= MISTAKES), 1)
+    classes = recalls(results)
     mistakes = [image for name in classes for image in wrong[name][:each]]
     return mistakes + [right[name] for name in classes if name in right][:RIGHT_ANSWERS]
 

@@ -117,5 +117,5 @@ def _commands(verdict: Verdict, origin: Origin, folder: Path) -> dict[str, str]:
         words["Serve it"] = ["serve", workspace, *named]
     else:
         again = ["run", origin.data, "--out", workspace, "--config", str(folder / "config.yaml")]
-        words["Run again, with any --set after this"] = again
+        words["Run it again"] = again
     return {purpose: shlex.join(["histoline", *own]) for purpose, own in words.items()}

@@ -74,9 +74,8 @@ def _table(board: Board) -> Table:
     has_average = len(board.weights) > 1
     has_states = any(row.state for row in board.rows)
     table = Table("", "Model", *["State"] * has_states, box=None, pad_edge=False)
-    figures = [
-        f"{name}\nvalidation (test)" for name in [*board.weights, *["Average"] * has_average]
-    ]
+    columns = [*board.weights, *["Average"] * has_average]
+    figures = [f"{column}\nvalidation (test)" for column in columns]
     for title in [*figures, "Behind", "Fit, s", "GMAC"]:
         table.add_column(Text(printable(title)), justify="right")
     for row in board.rows:
@@ -86,7 +85,7 @@ def _table(board: Board) -> Table:
             f"{points(row.validation)} ({points(row.test)})" if row.rank else ""
         ] * has_average
         costs = f"{row.seconds:.1f}", f"{row.billions:.1f}"
-        names = Text(printable(row.name)), *[row.state] * has_states
+        names = map(Text, [printable(row.name), *[row.state] * has_states])
         table.add_row(str(row.rank or ""), *names, *texts, _behind(row), *costs)
     return table
 

@@ -52,11 +52,11 @@ def run_sweep(
     display.say()
     show_board(board_of_sweep(index, out), display)
     if faults:
-        summary = (
-            f"{len(faults)} of {counted(len(planned), 'run')} failed. The same command tries again"
-        )
+        summary = f"{len(faults)} of {counted(len(planned), 'run')} failed."
         is_bad_input = all(isinstance(fault, InputError) for fault in faults)
-        raise (InputError if is_bad_input else RuntimeError)(f"{summary}.")
+        raise (InputError if is_bad_input else RuntimeError)(
+            f"{summary} The same command tries again."
+        )
 
 
 def _run_all(

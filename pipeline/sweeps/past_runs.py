@@ -86,7 +86,7 @@ def _board_of_runs(runs: list[_Run], root: Path) -> Board:
     models: dict[tuple[str, str], _Run] = {}
     for run in runs:
         earlier = models.get(key := (run.recipe, run.model_id))
-        if run.outcome.replaces(earlier and earlier.outcome):
+        if run.outcome.replaces(earlier.outcome if earlier else None):
             models[key] = run
     repeats, column = Counter(recipe for recipe, _ in models), _short_name(runs[-1].data)
     rows = {
