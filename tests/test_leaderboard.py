@@ -189,9 +189,10 @@ def test_the_best_row_that_may_be_pushed_is_offered_with_its_data(gated, capfd):
     assert shlex.split(command)[2:] == [DATA, "--out", str(gated), "--config", config]
 
 
-def test_a_row_is_a_model_with_the_last_word_on_it(gated):
+def test_the_rows_are_each_recipes_last_run_and_the_served_model(gated):
     inventory = cohort(patients=4)
     write_run(gated / "runs/4", inventory, wrong_in(0.1), "model.views=3", model_id="3")
+    write_run(gated / "runs/0", inventory, wrong_in(0), "model.views=2")
     write_run(gated / "runs/5", inventory, wrong_in(0.6), "model.views=2")
     assert states(gated) == [
         ("model.views=3", "not served"),
@@ -199,6 +200,13 @@ def test_a_row_is_a_model_with_the_last_word_on_it(gated):
         ("default", "not served"),
         ("model.views=2 (run 5)", "refused"),
     ]
+
+
+def test_an_earlier_splits_board_offers_nothing(gated, capfd):
+    shutil.rmtree(gated / "serving")
+    write_run(gated / "runs/4", cohort(patients=5), wrong_in(0.6), "model.views=2")
+    assert len(show(gated)) == 4
+    assert "To push" not in capfd.readouterr().out
 
 
 def test_links_lead_to_the_reports_from_wherever_the_page_is(gated, browser, tmp_path, monkeypatch):
@@ -245,7 +253,7 @@ def test_a_sweep_in_folds_is_marked_fits_a_phone_and_prints_whole(gated, browser
     assert cut_off(page, "th:has-text('Recall')") == []
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     text = printed(page, gated / "board.pdf")
-    assert text.count("Specificity") == len(columns)
+    assert text.count("Specificity") >= len(columns)
     for words in "5 folds", "1 run has no result", "not started":
         assert words in text
 

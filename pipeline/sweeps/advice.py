@@ -15,7 +15,8 @@ def advice(board: Board) -> Iterator[str]:
             yield f"{who.capitalize()} is served, as version {served.version}."
             return
         if not states.keys() & {"refused", "rolled back"}:
-            yield f"To push {who}: {_command(row, board)}"
+            offer = f"To push {who}: {_command(row, board)}"
+            yield "Later runs have another split." if board.is_outdated else offer
             return
         if row.rank == 1 and (refused := states.get("refused")):
             yield f"The leader was refused: {refused.cause.rstrip('.')}."

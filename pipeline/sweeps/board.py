@@ -110,6 +110,7 @@ class Board:
     rows: list[Row]
     unfinished: list[Entry]
     notes: dict[str, str] = field(default_factory=dict)  # By column.
+    is_outdated: bool = False  # Later runs have another split, and know better what to push.
 
     def protocol(self, column: str) -> str:
         return self._any_cell(column).results[0].protocol_note

@@ -7,7 +7,7 @@ import hashlib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,7 @@ class _Run:
     trial: str
     data: str
     split: str
+    base: Path  # Its folder of versions.
     model_id: str
     result: Result
     outcome: Outcome
@@ -61,7 +62,11 @@ def boards_of(
     by_split = defaultdict(list)
     for run in runs if with_runs else []:
         by_split[run.split].append(run)
-    return boards + [_board_of_runs(own, root) for own in by_split.values()]
+    current = {run.base: run.split for run in runs}.values()
+    return boards + [
+        replace(_board_of_runs(own, root), is_outdated=split not in current)
+        for split, own in by_split.items()
+    ]
 
 
 def board_of_sweep(index: Index, root: Path) -> Board:
@@ -82,16 +87,11 @@ def _marked(board: Board, runs: list[_Run]) -> Board:
 
 
 def _board_of_runs(runs: list[_Run], root: Path) -> Board:
-    """A row for each model, with the last word on it."""
-    models: dict[tuple[str, str], _Run] = {}
-    for run in runs:
-        earlier = models.get(key := (run.recipe, run.model_id))
-        if run.outcome.replaces(earlier.outcome if earlier else None):
-            models[key] = run
-    repeats, column = Counter(recipe for recipe, _ in models), _short_name(runs[-1].data)
+    shown, column = _last_words(runs), _short_name(runs[-1].data)
+    repeats = Counter(run.recipe for run in shown)
     rows = {
-        f"{recipe} (run {run.outcome.folder.name})" if repeats[recipe] > 1 else recipe: run
-        for (recipe, _), run in models.items()
+        run.recipe + f" (run {run.outcome.folder.name})" * (repeats[run.recipe] > 1): run
+        for run in shown
     }
     places = {row: f"runs/{run.outcome.folder.name}" for row, run in rows.items()}
     entries = [
@@ -103,6 +103,17 @@ def _board_of_runs(runs: list[_Run], root: Path) -> Board:
     for row in board.rows:
         row.cells[column].outcome = rows[row.name].outcome
     return board
+
+
+def _last_words(runs: list[_Run]) -> list[_Run]:
+    """The runs of the served models, which so win a tie, then each recipe's last, if another."""
+    served: dict[tuple[str, str], _Run] = {}
+    for run in (run for run in runs if run.outcome.state == "served"):
+        earlier = served.get(key := (run.recipe, run.model_id))
+        if run.outcome.replaces(earlier.outcome if earlier else None):
+            served[key] = run
+    last = {run.recipe: run for run in runs}
+    return [*served.values(), *(run for run in last.values() if run.outcome.state != "served")]
 
 
 def _read_runs(root: Path, problems: list[str]) -> list[_Run]:
@@ -120,7 +131,8 @@ def _read_runs(root: Path, problems: list[str]) -> list[_Run]:
                 result, outcome = _result(metrics), serving(base).outcome(folder, metrics)
             split = _read_split(folder / "splits.csv", result.test.count)
             _check_validation(folder, problems)
-            runs.append(_Run(*names, data, split, metrics["model"]["model_id"], result, outcome))
+            model_id = metrics["model"]["model_id"]
+            runs.append(_Run(*names, data, split, base, model_id, result, outcome))
     return runs
 
 
