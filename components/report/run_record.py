@@ -19,6 +19,7 @@ from histoline.components.report.predictions import (
     VALIDATION_FILE,
     write_predictions,
 )
+from histoline.components.report.summary import Summary
 from histoline.serving.answers import FLAGS
 from histoline.serving.model_info import ModelInfo
 from histoline.serving.spreadsheet import write_csv
@@ -57,6 +58,7 @@ class RunRecord:
     version: str | None
     pushed: bool
     timings: dict[str, Timing]
+    summary: Summary
 
     def flagged(self) -> dict[str, Flagged]:
         """The test images with each flag, with any, and with none."""
@@ -91,6 +93,7 @@ class RunRecord:
             "synthetic": self.inventory.is_synthetic,
             "classes": self.evaluation.classes,
             "positive_class": self.evaluation.positive_class,
+            "summary": self.summary.model_dump(),
             "verdict": self.verdict.model_dump(),
             "overall": slices.pop(OVERALL),
             "patient_level": results.patients and results.patients.model_dump(),
