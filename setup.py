@@ -58,6 +58,7 @@ setup(
         ],
         "cuda": ["tensorflow[and-cuda]"],
         "dev": [
+            "deno",
             "hypothesis",
             "import-linter",
             "mypy",
