@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from histoline.imaging.errors import InputError
 from histoline.pipeline.display import Display
@@ -41,7 +41,7 @@ class ModelSource:
                 f"--server takes HOST:PORT, such as 127.0.0.1:8500, not {self.server!r}"
             )
 
-    def open(self) -> "Predictor":
+    def open(self, **client_options: Any) -> "Predictor":
         from histoline.serving.client import Client, LocalModel, Tls
 
         if self.folder:
@@ -53,6 +53,7 @@ class ModelSource:
             self.name or DEFAULT_MODEL_NAME,
             tls=Tls(*files) if str(self.server).startswith(TLS_SCHEME) else None,
             token=os.environ.get("HISTOLINE_TOKEN", "").strip(),
+            **client_options,
         )
 
 
