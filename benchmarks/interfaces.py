@@ -73,6 +73,8 @@ def _through(server: tuple[int, str], bench: Bench, name: str) -> Iterator[Cells
     ):
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(url)
+        page.get_by_placeholder("Your name").fill("Benchmark")
+        page.keyboard.press("Enter")
         yield row(f"review page, adding {name}", lambda: _add(page, sample))
         median, high = np.percentile([_next_overlay(page) for _ in range(OVERLAYS)], (50, 95))
         goal = "0.5 s" + (": **missed**" if high > 0.5 else "")
@@ -84,9 +86,7 @@ def _add(page: Page, files: list[Path]) -> tuple[int, float, str]:
     expect(page.locator("#empty")).to_be_visible()
     started = time.perf_counter()
     page.set_input_files("#files", files)
-    page.wait_for_function(
-        "() => document.getElementById('add').textContent === 'Add images'", timeout=0
-    )
+    page.wait_for_selector("#add[aria-busy=false]", timeout=0)
     seconds = time.perf_counter() - started
     return len(files), seconds, f"{seconds:.1f} s"
 

@@ -17,8 +17,9 @@ from histoline.imaging.synthetic import SIZE, Lesion
 from histoline.serving.client import LocalModel, MissingSignature
 from histoline.serving.model_info import CHECKSUM_FILE, graph_checksum
 from histoline.serving.review.cases import ReviewedRun
-from histoline.serving.review.session import LONGEST_SHOWN, Session
+from histoline.serving.review.session import Session
 from histoline.serving.review.store import Store
+from histoline.serving.review.views import LONGEST_SHOWN
 from support import encode, field, noise
 
 LESION, NORMAL = 0, 1
@@ -100,7 +101,7 @@ def test_blank_and_tiny_images_give_no_nan(demo_model, class_index):
 
 @pytest.mark.parametrize("size", [(6000, 2), (2, 6000), (1, 1), (MAX_SIDE, 1)], ids=str)
 def test_any_shape_within_the_limits_has_every_view(demo_model, tmp_path, size):
-    session = Session(demo_model, ReviewedRun(), Store(tmp_path), tmp_path)
+    session = Session(demo_model, ReviewedRun(), Store(tmp_path))
     digest = session.drop("thin.png", encode(noise(size=size)))["digest"]
     answer = explain(demo_model, noise(size=size), guided=True)
     assert decode_picture(session.image(digest)).rgb.size == tuple(
