@@ -16,12 +16,13 @@ from histoline.components.data.inventory import INVENTORY_FILE, ImageRecord, Inv
 from histoline.components.data.names import read_name
 from histoline.components.data.patients import group_in
 from histoline.components.data.storage import read_bytes
+from histoline.components.report.predictions import OUT_OF_FOLD_FILE, TEST_FILE
 from histoline.components.settings import SourceSettings
 from histoline.imaging.errors import InputError
 from histoline.pipeline.config import Config, stored_config
 from histoline.pipeline.workspace import Workspace
 from histoline.serving.model_info import INFO_FILE, ModelInfo, check_whole
-from histoline.serving.review.cases import Case, ReviewedRun
+from histoline.serving.review.cases import Answer, Answered, Case, ReviewedRun
 from histoline.serving.spreadsheet import EXTERNAL, MISSING, as_typed
 
 
@@ -64,9 +65,6 @@ class FinishedRun:
 
     def for_review(self) -> ReviewedRun:
         images = self.inventory().images
-        answers = {
-            row[0]: (row[3], max(map(float, row[4:]))) for row in self._rows("predictions.csv")
-        }
         # A manifest names every patient or none. Those that file names give are read again.
         has_groups = all(image.group or image.is_external for image in images)
         cases = [
@@ -76,15 +74,26 @@ class FinishedRun:
                 image.path,
                 functools.partial(read_bytes, image.location),
                 _manifest_row(image, has_groups),
-                *answers.get(image.path, ()),
+                image.group,
             )
             for image in images
         ]
         model_id = self.metrics["model"]["model_id"]
         by_name = any(i.group and i.group == read_name(Path(i.path).name).group for i in images)
         patient = functools.partial(patient_of, self.config.data.group_pattern, by_name)
-        title = f"Run {self.folder.name}"
-        return ReviewedRun(title, cases, model_id, patient, self.rerun("reviewed.csv"))
+        version = self.metrics["version"] or model_id
+        # A separate test set's paths may repeat the others'.
+        tested = {c.name: c for c, i in zip(cases, images, strict=True) if i.split == "test"}
+        learnt = {c.name: c for c, i in zip(cases, images, strict=True) if i.split != "test"}
+        return ReviewedRun(
+            f"Run {self.folder.name}",
+            cases,
+            model_id,
+            patient,
+            self.rerun("reviewed.csv"),
+            self._answered(TEST_FILE, tested, version),
+            self._answered(OUT_OF_FOLD_FILE, learnt, f"{version}, out of fold"),
+        )
 
     def rerun(self, manifest: str) -> str:
         """The manifest has these settings applied already, so the command takes them back."""
@@ -115,6 +124,16 @@ class FinishedRun:
             if [(i.path, i.label, i.split) for i in inventory.images] == used:
                 return inventory
         raise InputError(f"Run {self.folder.name} has lost its list of images. Run it again.")
+
+    def _answered(self, table: str, cases: dict[str, Case], version: str) -> Answered:
+        if not (self.folder / table).exists():  # An older run has no out-of-fold answers.
+            return []
+        answered = []
+        for path, _, label, predicted, *cells in self._rows(table):
+            odds = dict(zip(self.metrics["classes"], map(float, cells), strict=True))
+            answer = Answer(version, predicted, odds[predicted], odds.get(label))
+            answered += [(cases[path], answer)] if path in cases else []
+        return answered
 
     def _rows(self, name: str) -> Iterator[list[str]]:
         with (self.folder / name).open(newline="", encoding="utf-8") as file:

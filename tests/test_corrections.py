@@ -1,6 +1,7 @@
 """From stored verdicts to a manifest, and back into a run's list of images."""
 
 import functools
+import shutil
 import sqlite3
 
 import pytest
@@ -14,10 +15,11 @@ from histoline.imaging.errors import InputError
 from histoline.pipeline.finished_run import _manifest_row, patient_of
 from histoline.serving.review.cases import Case, ReviewedRun
 from histoline.serving.review.corrections import DISPUTED, FOREIGN, NEW_PATIENT, NO_PATIENT, correct
-from histoline.serving.review.store import DATABASE, Opinion, Store
-from histoline.serving.review.summary import summarise
+from histoline.serving.review.store import DATABASE, Store
+from histoline.serving.review.summary import summarise, verdict_table
+from histoline.serving.review.verdicts import Opinion
 from histoline.serving.spreadsheet import write_csv
-from support import encode, facts, listed, noise, record
+from support import ROOT, encode, facts, listed, noise, read_csv, record
 
 IMAGES = [
     record("/a.png", "-", split="train", group="=P1", magnification=40, columns={"site": "@x"}),
@@ -74,7 +76,7 @@ def test_a_correction_outlasts_its_model_version(store):
     say(store, "/a.png", None, version="2", map_agrees=True)
     assert correct(RUN, Store(store.folder)).changed == 1
     newer, older = (each["overall"] for each in summarise(store.verdicts()))
-    assert (newer["map_agrees"], older["class_agrees"], older["relabelled"]) == ((1, 1), (1, 1), 1)
+    assert (newer["map_agrees"], older["class_agrees"]) == ((1, 1), (1, 1))
 
 
 @pytest.mark.parametrize("other", ["-", None])
@@ -98,13 +100,69 @@ def test_another_models_class_is_not_applied(store):
 def test_an_answer_from_one_tab_leaves_the_others(store):
     say(store, "/a.png", "+", comment="crushed")
     shown = {"reviewer": "one", "version": "1", "predicted": "+", "map_class": "-", "method": "m"}
-    merged = store.add(Opinion(**shown, map_agrees=False), "pixels of /a.png", "/a.png", "-")
-    assert (merged.label, merged.comment, merged.map_agrees, merged.method) == (
-        "+",
-        "crushed",
-        False,
-        "m",
-    )
+    store.add(Opinion(**shown, map_agrees=False), "pixels of /a.png", "/a.png", "-")
+    (merged,) = store.verdicts()
+    assert (merged.label, merged.comment, merged.maps) == ("+", "crushed", {("-", "m"): False})
+
+
+def test_a_settlement_holds_until_it_is_undone_or_a_later_verdict_differs(store):
+    def settle(label, reviewer="chief"):
+        store.add(Opinion(reviewer=reviewer, settlement=label), "pixels of /c.png", "/c.png", "-")
+        return outcome()
+
+    def outcome():
+        result = correct(RUN, store)
+        return result.changed, DISPUTED in result.remarks
+
+    say(store, "/c.png", "+")
+    say(store, "/c.png", "-", reviewer="two")
+    assert [settle("+"), settle(None, "one"), settle("+")] == [(2, False), (0, True), (2, False)]
+    say(store, "/c.png", "+", reviewer="three")
+    assert outcome() == (2, False)
+    say(store, "/c.png", "-", reviewer="four")
+    assert [outcome(), settle("-")] == [(0, True), (0, False)]
+
+
+@pytest.mark.parametrize("name", ["ann lee", " ANN  LEE", "AnnLee", "Ann\u00a0Lee"])
+def test_case_and_spaces_make_no_second_reviewer(store, name):
+    say(store, "/a.png", "-", reviewer="Ann Lee")
+    say(store, "/a.png", "+", reviewer=name)
+    assert [(each.reviewer, each.label) for each in store.verdicts()] == [("Ann Lee", "+")]
+
+
+def test_reviews_of_the_first_format_open_whole(tmp_path):
+    """Made on the page of that format, with `verdicts.csv` as it downloaded them."""
+    shutil.copytree(ROOT / "tests/data/reviews_1", tmp_path, dirs_exist_ok=True)
+    rows = sqlite3.connect(tmp_path / DATABASE).execute("SELECT * FROM verdicts").fetchall()
+    Store(tmp_path)
+    store = Store(tmp_path)
+    kept = sqlite3.connect(tmp_path / DATABASE).execute("SELECT * FROM verdicts").fetchall()
+    assert [row[: len(rows[0])] for row in kept] == rows
+
+    def answers(table):
+        return {
+            (row["name"], " ".join(row["reviewer"].lower().split()), row["version"], answer)
+            for row in table
+            for answer in [
+                *((each, row[each]) for each in ("class_agrees", "label", "comment")),
+                (row["map_class"], row["method"], row["map_agrees"]),
+            ]
+            if answer[-1]
+        }
+
+    header, *cells = verdict_table(store.verdicts())
+    before = answers(read_csv(tmp_path / "verdicts.csv"))
+    erased = "tile1.png", "ann lee", "1", ("malignant", "gradcam", "yes")
+    assert answers(dict(zip(header, row, strict=True)) for row in cells) == before | {erased}
+    assert len({each.reviewer for each in store.verdicts()}) == 3
+    result = correct(ReviewedRun(), store)
+    assert [(row["original_name"], row["label"]) for row in result.rows] == [
+        ("tile0.png", "benign"),
+        ("tile1.png", "malignant"),
+        ("tile2.png", "benign"),
+    ]
+    assert result.remarks == {DISPUTED: ["tile3.png"]}
+    assert all(file.exists() for _, file in store.uploads().values())
 
 
 def test_a_dropped_image_joins_only_with_a_patient(store):
@@ -112,9 +170,11 @@ def test_a_dropped_image_joins_only_with_a_patient(store):
     say(store, "new", "+", patient="N/A")
     assert correct(RUN, store).remarks == {NO_PATIENT: ["new.tif"]}
     say(store, "new", "+", patient="007")
-    assert (str(file), "+", "007", None) in facts(
-        exported(store), "path", "label", "group", "split"
-    )
+    added = facts(exported(store), "path", "label", "group", "split", "columns")[-1]
+    assert added[:4] == (str(file), "+", "007", None)
+    assert added[4]["original_name"] == "new.tif"
+    say(store, "new", "+", version="2", patient="")
+    assert correct(RUN, store).remarks == {NO_PATIENT: ["new.tif"]}
 
 
 def test_the_patient_in_a_files_name_wins(store):

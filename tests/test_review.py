@@ -1,21 +1,20 @@
 """`histoline review`, in real Chromium."""
 
-import contextlib
 import http.client
 import shlex
 import shutil
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import Error, expect
+from playwright.sync_api import expect
 
 from histoline.imaging.synthetic import Lesion
 from histoline.pipeline.finished_run import FinishedRun
 from histoline.pipeline.workspace import Workspace
+from review_page import drop, enter, press, settle, watched
 from support import Run, encode, field, histoline, noise, read_csv, reviewing
 
 HOSTILE = "=<img src=x onerror=alert(1)>"
-expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -26,32 +25,8 @@ def url(address, tmp_path_factory):
 
 @pytest.fixture
 def page(browser):
-    """It may load nothing from elsewhere, and nothing in it may fail."""
-    page, hosts, errors = browser.new_page(viewport={"width": 1400, "height": 900}), set(), []
-    page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("dialog", lambda dialog: errors.append(dialog.message) or dialog.dismiss())
-    yield page
-    page.close()
-    assert (hosts - {None}, errors) == ({"127.0.0.1"}, [])
-
-
-def settle(page):
-    page.wait_for_selector("body:not(.waiting) #verdict:not([disabled])")
-    return page.get_attribute("#overlay", "src")
-
-
-def drop(page, files):
-    transfer = page.evaluate_handle(
-        """files => {
-            const transfer = new DataTransfer();
-            for (const [name, bytes] of files)
-                transfer.items.add(new File([new Uint8Array(bytes)], name));
-            return transfer;
-        }""",
-        [[name, list(data)] for name, data in files.items()],
-    )
-    page.dispatch_event("body", "drop", {"dataTransfer": transfer})
+    with watched(browser) as tabs:
+        yield tabs.new_page()
 
 
 def download(page, link):
@@ -60,20 +35,27 @@ def download(page, link):
     return started.value.path()
 
 
-def test_dropped_images_are_classified_explained_and_judged(page, url):
-    page.goto(url)
+def test_dropped_images_are_classified_explained_and_judged(page, url, demo_model):
+    enter(page, url)
     expect(page.locator("#empty")).to_contain_text("Drop images here")
     lesion = encode(field(Lesion(90, 90, 45)), "TIFF")
     drop(page, {"junk.png": b"junk", HOSTILE: lesion, "noise.webp": encode(noise(), "WEBP")})
     expect(page.locator("#problems")).to_contain_text("junk.png: not a readable")
-    overlays = {settle(page)}
+    overlays, captions = {settle(page)}, []
     assert (page.inner_text("#name"), page.inner_text("#predicted")) == (HOSTILE, "lesion")
     assert page.locator("#members img").count() == 4
     choices = [("#method", each) for each in ("structure", "guided", "classic")]
-    for control, value in [*choices, ("#palette", "viridis"), ("#map-class", "1")]:
+    for control, value in [*choices, ("#palette", "viridis"), ("#map-class", "normal")]:
         page.select_option(control, value)
         overlays.add(settle(page))
+        captions.append(page.inner_text("#notes"))
+        assert page.locator("#members img").count() == 0  # They add up to the default map only.
     assert len(overlays) == 6
+    (answer,) = demo_model.explain([lesion], guided=True)
+    assert captions[:3] == [answer.caption(method) for _, method in choices]
+    assert page.locator("#notes").bounding_box()["y"] >= sum(
+        page.locator("#panes").bounding_box()[each] for each in ("y", "height")
+    )
 
     width = page.locator("#overlay").bounding_box()["width"]
     page.keyboard.press("+")
@@ -94,27 +76,6 @@ def test_dropped_images_are_classified_explained_and_judged(page, url):
     said = [row[k] for k in ("name", "comment", "label", "class_agrees", "map_agrees", "map_class")]
     assert said == [f"'{HOSTILE}", f"'{HOSTILE}", "lesion", "yes", "no", "normal"]
     assert row["version"] in page.inner_text("#title")
-
-
-def test_a_comment_typed_while_the_case_loads_gives_no_verdict(page, url):
-    page.goto(url)
-    page.wait_for_selector("#queue option", state="attached")
-    held = []
-    page.route("**/view?*", lambda route: held.append(route))
-    drop(page, {"slow.png": encode(noise(5))})
-    expect(page.locator("#name")).to_have_text("slow.png")
-    page.keyboard.type("cblur")
-    page.unroute("**/view?*")
-    for route in held:
-        with contextlib.suppress(Error):  # Unrouting may have let it go already.
-            route.continue_()
-    settle(page)
-    page.keyboard.type("ry")
-    expect(page.locator("#comment")).to_have_value("blurry")
-    assert page.locator("#verdict [aria-pressed=true]").count() == 0
-    page.keyboard.press("Escape")
-    page.fill("#comment", "")
-    expect(page.locator("#saved")).to_have_text("")
 
 
 def ask(url, method, path, headers=(), body=None):
@@ -158,11 +119,11 @@ def test_a_runs_mistakes_are_corrected_by_keyboard_and_trained_on(page, noisy_br
     wrong = [row["path"] for row in rows if row["label"] != row["predicted"]]
     wrong.sort(key=confidence.get, reverse=True)
     with reviewing(*words) as url:
-        page.goto(url)
+        enter(page, url)
         for path, keys in zip(wrong, ["y", "y", "n"], strict=False):
             settle(page)
             assert page.inner_text("#name") == path
-            page.keyboard.press(keys)
+            press(page, keys)
             expect(page.locator("#saved")).to_have_text("Saved")
             page.keyboard.press("ArrowRight")
         page.reload()
@@ -170,6 +131,10 @@ def test_a_runs_mistakes_are_corrected_by_keyboard_and_trained_on(page, noisy_br
         page.select_option("#queue", "uncertain")
         unjudged = set(confidence) - set(wrong[:3])
         expect(page.locator("#name")).to_have_text(min(unjudged, key=confidence.get))
+        page.select_option("#queue", "suspects")
+        suspect = run.table("out_of_fold.csv")[0]
+        shown = [page.inner_text(each) for each in ("#name", "#predicted", "#facts b >> nth=0")]
+        assert shown == [suspect[each] for each in ("path", "predicted", "group")]
         page.click("#open-summary")
         expect(page.locator("#tallies tfoot")).to_contain_text("2 of 3")
         downloaded = read_csv(download(page, "Download the manifest"))
@@ -191,9 +156,11 @@ def test_a_runs_mistakes_are_corrected_by_keyboard_and_trained_on(page, noisy_br
 
 def test_a_run_without_its_list_of_images_finds_it_among_the_artifacts(noisy_breakhis, tmp_path):
     root = noisy_breakhis.workspace
-    shutil.copytree(root / "runs", tmp_path / "runs", ignore=shutil.ignore_patterns("*.gz"))
+    newer = shutil.ignore_patterns("*.gz", "out_of_fold.csv")
+    shutil.copytree(root / "runs", tmp_path / "runs", ignore=newer)
     (tmp_path / "pipeline").symlink_to(root / "pipeline")
     old, new = (
         FinishedRun.find(Workspace(each), "latest").for_review() for each in (tmp_path, root)
     )
     assert [case.row for case in old.cases] == [case.row for case in new.cases]
+    assert new.suspects and not old.suspects

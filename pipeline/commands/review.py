@@ -5,7 +5,6 @@ import contextlib
 import csv
 import os
 import re
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -57,7 +56,7 @@ class Review:
         source = self._model(server, name)
         source.check(display)
         reviewed = self._reviewed()
-        with listen(host, port) as listener, tempfile.TemporaryDirectory() as scratch:
+        with listen(host, port) as listener:
             prepare_folder(self.store_folder)
             store = Store(self.store_folder)
             display.log_to()
@@ -66,10 +65,14 @@ class Review:
 
                 from histoline.serving.review.app import build_app
                 from histoline.serving.review.guard import Guard
+                from histoline.serving.review.model import ModelAway
                 from histoline.serving.review.session import Session
 
-                session = Session(source.open(), reviewed, store, Path(scratch))
-                session.warm_up()
+                session = Session(source.open(retries=0), reviewed, store)  # The page retries.
+                try:
+                    session.model.warm_up()
+                except ModelAway as error:
+                    display.warn(f"{error.__cause__}. The page opens, and keeps trying.")
             address, port = listener.getsockname()[:2]
             display.say(f"Review page: http://{address_of(host, port)}/", "bold green")
             display.say(f"Verdicts are kept in {self.store_folder}. Ctrl-C stops it.")

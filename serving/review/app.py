@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import FastAPI, Query, Request, Response
+from fastapi import Body, FastAPI, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
@@ -16,14 +16,20 @@ from histoline.imaging.errors import InputError
 from histoline.imaging.overlay import PALETTES, Palette, css_colours
 from histoline.serving.answers import Method
 from histoline.serving.client import ServingError
+from histoline.serving.evidence import TYPICAL_LEVEL
+from histoline.serving.review.cases import Answer
 from histoline.serving.review.corrections import correct
 from histoline.serving.review.guard import MAX_UPLOAD_BYTES, RESPONSE_HEADERS, Guard
+from histoline.serving.review.model import ModelAway
+from histoline.serving.review.progress import progress, reviewers
 from histoline.serving.review.session import Session, UnknownCase
-from histoline.serving.review.store import Opinion, Verdict
+from histoline.serving.review.store import StoreError
 from histoline.serving.review.summary import summarise, verdict_table
+from histoline.serving.review.verdicts import UNNAMED, Name, Opinion
 from histoline.serving.spreadsheet import Cell, write_rows
 
 STATIC = Path(__file__).with_name("static")
+STATUSES = {UnknownCase: 404, ServingError: 502, ModelAway: 503, StoreError: 507}
 
 
 def build_app(session: Session, guard: Guard) -> FastAPI:
@@ -31,6 +37,7 @@ def build_app(session: Session, guard: Guard) -> FastAPI:
     app = FastAPI(openapi_url=None, docs_url=None, redoc_url=None)
     _add_guard(app, guard)
     _add_cases(app, session)
+    _add_verdicts(app, session)
     _add_results(app, session)
     app.mount("/", StaticFiles(directory=STATIC, html=True))
     return app
@@ -48,9 +55,8 @@ def _add_guard(app: FastAPI, guard: Guard) -> None:
 
     @app.exception_handler(InputError)
     def bad_input(_: Request, error: InputError) -> Response:
-        if isinstance(error, UnknownCase):
-            return _error(404, str(error))
-        return _error(502 if isinstance(error, ServingError) else 422, str(error))
+        status = next((each for kind, each in STATUSES.items() if isinstance(error, kind)), 422)
+        return _error(status, str(error))
 
     @app.exception_handler(ClientDisconnect)
     def cut_off(*_: object) -> Response:
@@ -68,15 +74,19 @@ def _add_guard(app: FastAPI, guard: Guard) -> None:
 
 
 def _add_cases(app: FastAPI, session: Session) -> None:
+    run = session.run
+
     @app.get("/api/session")
     def describe() -> dict[str, Any]:
-        return session.model_facts() | {
-            "title": session.run.title,
+        return {
+            "title": run.title,
+            "model": session.model.facts,
+            "classes": run.classes,
             "cases": session.listed(),
-            "verdicts": [each.model_dump() for each in session.store.verdicts()],
-            "patients": session.run.patients,
+            "patients": run.patients,
             "upload_limit": MAX_UPLOAD_BYTES,
             "palettes": {name: css_colours(name) for name in PALETTES},
+            "typical_level": TYPICAL_LEVEL,
         }
 
     @app.post("/api/uploads")
@@ -84,6 +94,14 @@ def _add_cases(app: FastAPI, session: Session) -> None:
         request: Request, name: Annotated[str, Query(max_length=1000)]
     ) -> dict[str, Any]:
         return await run_in_threadpool(session.drop, name, await request.body())
+
+    @app.post("/api/cases/{digest}/removal")
+    def remove(digest: str) -> None:
+        session.remove(digest)
+
+    @app.post("/api/answers")
+    def classify(digests: list[str]) -> dict[str, Answer | None]:
+        return session.classify(digests)
 
     @app.get("/api/cases/{digest}/view")
     def view(
@@ -99,9 +117,24 @@ def _add_cases(app: FastAPI, session: Session) -> None:
         data = session.image(digest)
         return Response(data, media_type="image/png" if data[1:4] == b"PNG" else "image/jpeg")
 
+
+def _add_verdicts(app: FastAPI, session: Session) -> None:
+    @app.get("/api/reviewers")
+    def known() -> dict[str, Any]:
+        return reviewers(session.store)
+
+    @app.post("/api/claims")
+    def claim(reviewer: Annotated[Name, Body()], unnamed: Annotated[list[str], Body()]) -> None:
+        for each in filter(UNNAMED.fullmatch, unnamed):
+            session.store.claim(each, reviewer)
+
+    @app.get("/api/progress")
+    def standing(reviewer: str) -> dict[str, Any]:
+        return progress(session.run, session.store, reviewer)
+
     @app.post("/api/cases/{digest}/verdict")
-    def record(digest: str, opinion: Opinion) -> Verdict:
-        return session.record(digest, opinion)
+    def record(digest: str, opinion: Opinion) -> None:
+        session.record(digest, opinion)
 
 
 def _add_results(app: FastAPI, session: Session) -> None:

@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from histoline.serving.review.cases import ReviewedRun
-from histoline.serving.review.store import Store, Verdict
+from histoline.serving.review.rulings import Ruling, rulings
+from histoline.serving.review.store import Store
 from histoline.serving.spreadsheet import (
     EXTERNAL,
     FORMER_LABEL,
@@ -17,6 +17,7 @@ from histoline.serving.spreadsheet import (
 )
 
 FIRST_COLUMNS = "path", "label", "patient", "split"
+ORIGINAL_NAME = "original_name"  # Of a dropped image, whose file is named after its pixels.
 DISPUTED = "Not applied, since reviewers disagree"
 FOREIGN = "Not applied, since the run has no such class"
 NO_PATIENT = "Left out until they have a patient"
@@ -46,59 +47,75 @@ class Corrections:
         return lines + [f"{remark}: {', '.join(names)}" for remark, names in self.remarks.items()]
 
 
+@dataclass(frozen=True)
+class Addition:
+    """A dropped image that has a label."""
+
+    digest: str
+    name: str
+    row: dict[str, str]
+    is_left_out: bool
+
+
 def correct(run: ReviewedRun, store: Store) -> Corrections:
     """A correction holds for every copy of the image, and for every model version."""
-    verdicts, result = store.verdicts(), Corrections()
-    identities = {case.digest: case.identity for case in run.cases}
-    classes = {case.label for case in run.cases}
-    about = defaultdict(list)
-    for verdict in verdicts:
-        about[identities.get(verdict.digest, verdict.digest)].append(verdict)
-
-    def label_for(identity: str, name: str) -> str | None:
-        given, denied = _opinions(about.get(identity, []))
-        if classes and (foreign := given - classes):  # From a model with other classes.
-            result.remarks[FOREIGN].append(name)
-            given -= foreign
-        if len(given) > 1 or given & denied:
-            result.remarks[DISPUTED].append(name)
-            return None
-        return next(iter(given), None)
-
+    ruled, result = rulings(run, store.verdicts()), Corrections()
     for case in run.cases:
-        row = dict(case.row)
-        if (label := label_for(case.identity, case.name)) and label != case.label:
-            _relabel(row, label)
+        row, ruling = dict(case.row), ruled.get(case.identity)
+        _remark(ruling, case.name, result)
+        if ruling and ruling.label and ruling.label != case.label:
+            _relabel(row, ruling.label)
             result.changed += 1
             result.changed_in_test += row["split"] in ("test", EXTERNAL)
         result.rows.append(row)
-    typed = {each.digest: each.patient for each in verdicts if each.patient}
-    dropped = [
-        (name, file, label, run.patient_of(name, typed.get(digest, "")))
-        for digest, (name, file) in store.uploads().items()
-        if digest not in identities and (label := label_for(digest, name))
-    ]
-    _add(dropped, run, result)
+    for digest, (name, _) in store.uploads().items():
+        if digest not in run.by_digest:
+            _remark(ruled.get(digest), name, result)
+    for addition in additions(run, ruled, store):
+        _add(addition, run.patients, result)
     return result
 
 
-def _add(
-    dropped: list[tuple[str, Path, str, str | None]], run: ReviewedRun, result: Corrections
-) -> None:
-    known = run.patients
-    needs_patient = bool(known) if run.cases else any(patient for *_, patient in dropped)
-    for name, file, label, patient in dropped:
-        row = {"path": str(file), "label": label, FORMER_LABEL: NO_FORMER_LABEL}
-        patient = patient and _as_known(patient, known)
-        if needs_patient and patient is None:  # It could be a tested patient's.
-            result.remarks[NO_PATIENT].append(name)
-            continue
-        if needs_patient and patient:
-            row["patient"] = patient
-            if known and patient not in known:
-                result.remarks[NEW_PATIENT].append(f"{patient} ({name})")
-        result.rows.append(row)
-        result.added += 1
+def additions(run: ReviewedRun, ruled: dict[str, Ruling], store: Store) -> list[Addition]:
+    """Where others have patients, one without is left out: it could be a tested patient's."""
+    labelled = []
+    for digest, (name, file) in store.uploads().items():
+        if digest not in run.by_digest and (ruling := ruled.get(digest)) and ruling.label:
+            row = {"path": str(file), "label": ruling.label, ORIGINAL_NAME: name}
+            patient = run.patient_of(name, typed_patient(ruling))
+            labelled.append((digest, name, row, patient and _as_known(patient, run.patients)))
+    needs_patient = bool(run.patients) if run.cases else any(each for *_, each in labelled)
+    return [
+        Addition(
+            digest,
+            name,
+            row | ({"patient": patient} if needs_patient and patient else {}),
+            needs_patient and not patient,
+        )
+        for digest, name, row, patient in labelled
+    ]
+
+
+def typed_patient(ruling: Ruling) -> str:
+    typed = sorted((each.turn("patient"), each.patient) for each in ruling.verdicts if each.patient)
+    return typed[-1][1] if typed else ""
+
+
+def _remark(ruling: Ruling | None, name: str, result: Corrections) -> None:
+    if ruling and ruling.has_foreign_label:
+        result.remarks[FOREIGN].append(name)
+    if ruling and ruling.is_disputed:
+        result.remarks[DISPUTED].append(name)
+
+
+def _add(addition: Addition, known: list[str], result: Corrections) -> None:
+    if addition.is_left_out:
+        result.remarks[NO_PATIENT].append(addition.name)
+        return
+    if known and (patient := addition.row["patient"]) not in known:
+        result.remarks[NEW_PATIENT].append(f"{patient} ({addition.name})")
+    result.rows.append(addition.row | {FORMER_LABEL: NO_FORMER_LABEL})
+    result.added += 1
 
 
 def _as_known(typed: str, known: list[str]) -> str | None:
@@ -111,19 +128,6 @@ def _as_known(typed: str, known: list[str]) -> str | None:
     if typed in known or not alike:
         return typed
     return alike[0] if len({each.casefold() for each in alike}) == 1 else None
-
-
-def _opinions(verdicts: list[Verdict]) -> tuple[set[str], set[str]]:
-    """The labels that an image's reviewers still give it, and those that they deny."""
-    given: dict[str, str] = {}
-    denied: set[tuple[str, str]] = set()
-    for each in verdicts:
-        if each.class_agrees is False:
-            denied.add((each.reviewer, each.predicted))
-        if each.label:
-            given[each.reviewer] = each.label
-            denied.discard((each.reviewer, each.label))
-    return {label for _, label in given.items() - denied}, {label for _, label in denied}
 
 
 def _relabel(row: dict[str, str], label: str) -> None:

@@ -1,6 +1,6 @@
-"""Keeps verdicts in SQLite, and the dropped images that they are about beside it.
+"""Keeps verdicts in SQLite, and the dropped images beside it.
 
-A verdict is never overwritten: a change adds a row, and the newest counts.
+A verdict is never overwritten: a change adds a row, and the newest answer to each question counts.
 """
 
 import contextlib
@@ -8,111 +8,79 @@ import sqlite3
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, StringConstraints, model_validator
+from pydantic import BaseModel
 
 from histoline.imaging.atomic import write_atomically
 from histoline.imaging.errors import InputError
+from histoline.serving.review.verdicts import Opinion, Verdict, replay
 
-FORMAT_VERSION = 1
 DATABASE = "reviews.sqlite"
-SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS verdicts (
-    id INTEGER PRIMARY KEY, time TEXT NOT NULL, reviewer TEXT NOT NULL,
-    digest TEXT NOT NULL, name TEXT NOT NULL, former_label TEXT,
-    version TEXT NOT NULL, predicted TEXT NOT NULL, map_class TEXT NOT NULL, method TEXT NOT NULL,
-    class_agrees INTEGER, map_agrees INTEGER, label TEXT,
-    patient TEXT NOT NULL, comment TEXT NOT NULL
-);
-CREATE INDEX IF NOT EXISTS by_image ON verdicts (digest, version, reviewer);
-CREATE TABLE IF NOT EXISTS uploads (
-    digest TEXT PRIMARY KEY, name TEXT NOT NULL, file TEXT NOT NULL
-);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
-NEWEST = "SELECT max(id) FROM verdicts GROUP BY digest, version, reviewer"
-EARLIER = """SELECT * FROM verdicts
-WHERE (digest, version, reviewer) = (:digest, :version, :reviewer) ORDER BY id DESC LIMIT 1"""
-# Each answer, with the columns that belong to it.
-ANSWERS = [
-    ("class_agrees", "label", "predicted"),
-    ("map_agrees", "map_class", "method"),
-    ("patient",),
-    ("comment",),
-]
-LONGEST_COMMENT = 4000
-
-type Line = Annotated[
-    str, StringConstraints(strip_whitespace=True, max_length=200, pattern=r"^[^\x00-\x1f]*$")
+# What leads to each format from the one before. No row is rewritten.
+MIGRATIONS = [
+    [
+        """CREATE TABLE verdicts (
+            id INTEGER PRIMARY KEY, time TEXT NOT NULL, reviewer TEXT NOT NULL,
+            digest TEXT NOT NULL, name TEXT NOT NULL, former_label TEXT,
+            version TEXT NOT NULL, predicted TEXT NOT NULL,
+            map_class TEXT NOT NULL, method TEXT NOT NULL,
+            class_agrees INTEGER, map_agrees INTEGER, label TEXT,
+            patient TEXT NOT NULL, comment TEXT NOT NULL
+        )""",
+        "CREATE TABLE uploads (digest TEXT PRIMARY KEY, name TEXT NOT NULL, file TEXT NOT NULL)",
+    ],
+    [
+        "ALTER TABLE verdicts ADD COLUMN settlement TEXT",
+        "ALTER TABLE verdicts ADD COLUMN questions TEXT",  # Those that the row answers.
+        "CREATE TABLE claims (unnamed TEXT PRIMARY KEY, reviewer TEXT NOT NULL)",
+        "CREATE TABLE last_model (id INTEGER PRIMARY KEY, facts TEXT NOT NULL)",
+    ],
 ]
 
 
-class Opinion(BaseModel):
-    """What a reviewer said, and what the page showed them."""
-
-    reviewer: Annotated[Line, StringConstraints(min_length=1)]
-    version: Line
-    predicted: str
-    map_class: str
-    method: Line
-    class_agrees: bool | None = None
-    map_agrees: bool | None = None
-    label: str | None = None  # The right class, in the reviewer's view.
-    patient: Line = ""
-    comment: Annotated[str, StringConstraints(max_length=LONGEST_COMMENT)] = ""
-
-    @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
-        if self.label is not None and self.class_agrees != (self.label == self.predicted):
-            raise ValueError("the label contradicts the verdict on the class")
-        return self
-
-    @property
-    def is_empty(self) -> bool:
-        return self.class_agrees is None and self.map_agrees is None and not self.comment
+class StoreError(InputError):
+    pass
 
 
-class Verdict(Opinion):
-    time: str
-    digest: str
-    name: str
-    former_label: str | None
+class ModelFacts(BaseModel, frozen=True):
+    version: str = ""
+    classes: list[str] = []
 
 
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
         with self._database() as database:
-            (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                raise InputError(f"{folder / DATABASE} is from a newer Histoline. Upgrade.")
-            if version < FORMAT_VERSION:
-                database.executescript(SCHEMA)
+            if self._format(database) < len(MIGRATIONS):
+                database.execute("BEGIN IMMEDIATE")
+                for statements in MIGRATIONS[self._format(database) :]:  # Another may have won.
+                    for statement in statements:
+                        database.execute(statement)
+                database.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
-    def add(self, opinion: Opinion, digest: str, name: str, former_label: str | None) -> Verdict:
+    def add(self, opinion: Opinion, digest: str, name: str, former_label: str | None) -> None:
         """The answers that `opinion` does not mention stay, though another tab gave them."""
-        now = datetime.now(UTC).isoformat(timespec="seconds")
-        about = {"time": now, "digest": digest, "name": name, "former_label": former_label}
-        values: dict[str, Any] = opinion.model_dump() | about
+        values = opinion.model_dump(exclude={"withdraws"}) | {
+            "time": datetime.now(UTC).isoformat(timespec="seconds"),
+            "digest": digest,
+            "name": name,
+            "former_label": former_label,
+            "questions": " ".join(opinion.questions),
+        }
+        columns, marks = ", ".join(values), ", ".join(f":{each}" for each in values)
         with self._database() as database:
-            database.execute("BEGIN IMMEDIATE")
-            if earlier := database.execute(EARLIER, values).fetchone():
-                for answer in ANSWERS:
-                    if answer[0] not in opinion.model_fields_set:
-                        values |= {each: earlier[each] for each in answer}
-            verdict = Verdict(**values)
-            columns, marks = ", ".join(values), ", ".join(f":{each}" for each in values)
             database.execute(f"INSERT INTO verdicts ({columns}) VALUES ({marks})", values)
-        return verdict
 
     def verdicts(self) -> list[Verdict]:
         """Each reviewer's last word on each image and model version, oldest first."""
         with self._database() as database:
-            rows = database.execute(f"SELECT * FROM verdicts WHERE id IN ({NEWEST}) ORDER BY id")
-            return [Verdict(**row) for row in rows]
+            claims = dict(database.execute("SELECT unnamed, reviewer FROM claims").fetchall())
+            rows = database.execute("SELECT * FROM verdicts ORDER BY id").fetchall()
+        return replay(rows, claims)
+
+    def claim(self, unnamed: str, reviewer: str) -> None:
+        with self._database() as database:
+            database.execute("INSERT OR IGNORE INTO claims VALUES (?, ?)", (unnamed, reviewer))
 
     def keep_upload(self, digest: str, name: str, encoded: bytes) -> Path:
         file = f"uploads/{digest}.{'png' if encoded.startswith(b'\x89PNG') else 'jpg'}"
@@ -123,11 +91,35 @@ class Store:
             )
         return self.folder / file
 
+    def remove_upload(self, digest: str) -> None:
+        with self._database() as database:
+            found = database.execute("SELECT file FROM uploads WHERE digest = ?", [digest])
+            files = [file for (file,) in found]
+            database.execute("DELETE FROM uploads WHERE digest = ?", [digest])
+        for file in files:
+            (self.folder / file).unlink(missing_ok=True)
+
     def uploads(self) -> dict[str, tuple[str, Path]]:
         """By digest: the name that it was dropped under, and its file."""
         with self._database() as database:
             rows = database.execute("SELECT digest, name, file FROM uploads ORDER BY rowid")
             return {digest: (name, self.folder / file) for digest, name, file in rows}
+
+    def keep_model(self, facts: ModelFacts) -> None:
+        """So that labels can be given, though the next start finds no model."""
+        with self._database() as database:
+            database.execute("REPLACE INTO last_model VALUES (0, ?)", [facts.model_dump_json()])
+
+    def last_model(self) -> ModelFacts:
+        with self._database() as database:
+            row = database.execute("SELECT facts FROM last_model").fetchone()
+        return ModelFacts.model_validate_json(row["facts"]) if row else ModelFacts()
+
+    def _format(self, database: sqlite3.Connection) -> int:
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        if version > len(MIGRATIONS):
+            raise InputError(f"{self.folder / DATABASE} is from a newer Histoline. Upgrade.")
+        return version
 
     @contextlib.contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
@@ -138,4 +130,4 @@ class Store:
                 database.row_factory = sqlite3.Row
                 yield database
         except sqlite3.DatabaseError as error:
-            raise InputError(f"{file}: {error}") from error
+            raise StoreError(f"{file}: {error}") from error

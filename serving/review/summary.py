@@ -1,15 +1,15 @@
 """Sums verdicts up, for the page and for a spreadsheet."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from histoline.serving.review.store import Verdict
+from histoline.serving.review.verdicts import Verdict
 from histoline.serving.spreadsheet import Cell
 
 COLUMNS = (
     *("name", "reviewer", "time", "version", "former_label", "predicted", "class_agrees", "label"),
-    *("map_class", "method", "map_agrees", "patient", "comment", "digest"),
+    *("map_class", "method", "map_agrees", "patient", "comment", "digest", "settlement"),
 )
 
 
@@ -34,20 +34,29 @@ def summarise(verdicts: Iterable[Verdict]) -> list[dict[str, Any]]:
 
 
 def verdict_table(verdicts: Iterable[Verdict]) -> list[Sequence[Cell]]:
-    rows = ([getattr(each, name) for name in COLUMNS] for each in verdicts if not each.is_empty)
-    return [COLUMNS, *([_as_cell(value) for value in row] for row in rows)]
+    rows = (row for each in verdicts if not each.is_empty for row in _rows(each))
+    return [COLUMNS, *([_as_cell(row.get(name)) for name in COLUMNS] for row in rows)]
+
+
+def _rows(verdict: Verdict) -> Iterator[dict[str, Any]]:
+    """A row for each map that was judged. Only the first has the other answers, to count once."""
+    first, *further = [
+        {"map_class": map_class, "method": method, "map_agrees": agrees}
+        for (map_class, method), agrees in verdict.maps.items()
+    ] or [{}]
+    yield vars(verdict) | first
+    blank = dict.fromkeys(["class_agrees", "label", "comment", "settlement"])
+    yield from (vars(verdict) | blank | each for each in further)
 
 
 def _tally(verdicts: list[Verdict]) -> dict[str, Any]:
     """Agreement is a pair: those who agree, and those who answered."""
-    answers = {
-        name: [answer for each in verdicts if (answer := getattr(each, name)) is not None]
-        for name in ("class_agrees", "map_agrees")
-    }
-    relabelled = [each for each in verdicts if each.label and each.former_label]
-    return {name: (sum(each), len(each)) for name, each in answers.items()} | {
+    classes = [each.class_agrees for each in verdicts if each.class_agrees is not None]
+    maps = [agrees for each in verdicts for agrees in each.maps.values()]
+    return {
         "verdicts": len(verdicts),
-        "relabelled": sum(each.label != each.former_label for each in relabelled),
+        "class_agrees": (sum(classes), len(classes)),
+        "map_agrees": (sum(maps), len(maps)),
     }
 
 

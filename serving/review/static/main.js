@@ -1,77 +1,89 @@
-// Joins the page's parts, and gives them their keys.
+// Joins the page's parts. Each change of state is followed by one redrawing of them all.
 
-import { ask, byId, complain } from "./page.js";
+import { listenToKeys } from "./keys.js";
+import { Ledger } from "./ledger.js";
+import { byId, counted, isTyping, notify, write } from "./page.js";
 import { Queue } from "./queue.js";
+import { askName } from "./reviewer.js";
+import { ask, Failure, patiently, send } from "./server.js";
 import { showSummary } from "./summary.js";
 import { takeUploads } from "./uploads.js";
 import { Verdicts } from "./verdicts.js";
 import { Viewer } from "./viewer.js";
 import { resetZoom, zoomBy } from "./zoom.js";
 
-function start(session) {
-  byId("title").textContent = [session.title, `model ${session.version}`].filter(Boolean).join(" · ");
-  // Until they give their names, two reviewers must still not share one.
-  byId("reviewer").value = localStorage.reviewer ||= `Reviewer ${Math.random().toString(36).slice(2, 6)}`;
-  const verdicts = new Verdicts(session, () => queue.draw());
-  const viewer = new Viewer(session, (current, view) => current === queue.current && verdicts.open(current, view));
-  const queue = new Queue(session.cases, verdicts.isReviewed, (current) => {
-    verdicts.close();
-    byId("empty").hidden = Boolean(current);
-    byId("case").hidden = byId("side").hidden = !current;
-    byId("empty-title").textContent = queue.name === "mistakes" ? "The model made no mistake" : "Drop images here";
-    if (current) viewer.open(current);
-  });
-  queue.start();
+/** @param {Session} session @param {string} reviewer */
+async function start(session, reviewer) {
+  const ledger = new Ledger(draw);
+  const viewer = new Viewer(session, draw);
+  const verdicts = new Verdicts(session, viewer, ledger);
+  const queue = new Queue(session, ledger, (current) => viewer.open(current));
 
-  takeUploads(session.upload_limit, (added, isFirst) => {
-    queue.add(added);
-    if (isFirst && !document.activeElement.matches("#comment, #patient")) queue.choose("dropped", added.digest);
-  });
-  byId("reviewer").onchange = ({ target }) => {
-    localStorage.reviewer = target.value = target.value.trim() || localStorage.reviewer;
-    queue.open(queue.index);
+  function draw() {
+    const count = ledger.progress.left_out.length;
+    const remedy = "Give each a patient in the list “Need a patient”.";
+    notify("left out", count ? `Left out of the export: ${counted(count, "labelled image")}. ${remedy}` : "");
+    write({ "reviewer-name": ledger.progress.reviewer });
+    for (const part of [queue, viewer, verdicts]) part.draw();
+  }
+
+  await ledger.become(reviewer);
+  queue.start();
+  byId("rename").onclick = async () => ledger.become(await askName(ledger.reviewer));
+  byId("open-summary").onclick = () => ledger.sync().then(showSummary);
+  byId("remove").onclick = async () => {
+    const { current } = viewer;
+    if (!current) return;
+    await ledger.sync();
+    const answer = await send(`cases/${current.digest}/removal`, {});
+    notify("refused", answer instanceof Failure ? answer.message : "");
+    if (!(answer instanceof Failure)) queue.remove(current);
   };
-  byId("open-summary").onclick = () => verdicts.save().then(showSummary).catch((error) => complain(error.message));
-  listenToKeys(queue, viewer, verdicts);
+  giveKeys(queue, viewer, verdicts);
+  return {
+    session,
+    onAnswers: draw,
+    onAdded: (/** @type {Case} */ added, isFirst = false) => queue.add(added, isFirst && !isTyping()),
+  };
 }
 
-function listenToKeys(queue, viewer, verdicts) {
-  const moves = {
-    arrowright: () => queue.step(1),
-    arrowleft: () => queue.step(-1),
-    j: () => queue.step(1),
-    k: () => queue.step(-1),
-    "+": () => zoomBy(1.5),
-    "=": () => zoomBy(1.5),
+/** @param {Queue} queue @param {Viewer} viewer @param {Verdicts} verdicts */
+function giveKeys(queue, viewer, verdicts) {
+  const next = () => queue.step(1), previous = () => queue.step(-1), closer = () => zoomBy(1.5);
+  const digits = [1, 2, 3, 4, 5, 6, 7, 8, 9].map((number) => [number, () => verdicts.toggleLabel(number)]);
+  listenToKeys({
+    arrowright: next,
+    j: next,
+    arrowleft: previous,
+    k: previous,
+    "+": closer,
+    "=": closer,
     "-": () => zoomBy(1 / 1.5),
     0: resetZoom,
-  };
-  const toggles = {
+  }, {
     y: () => verdicts.judgeClass(true),
     n: () => verdicts.judgeClass(false),
     m: () => verdicts.judgeMap(true),
     x: () => verdicts.judgeMap(false),
-    c: () => verdicts.startComment(),
+    c: () => byId("comment").focus(),
+    "/": () => byId("search").focus(),
     o: () => viewer.toggleOverlay(),
-  };
-  for (let number = 1; number <= 9; number++) toggles[number] = () => verdicts.relabel(number - 1);
-
-  document.onkeydown = (event) => {
-    const key = event.key?.toLowerCase();
-    if (event.ctrlKey || event.metaKey || event.altKey || byId("summary").open) return;
-    if (event.target.matches("input, textarea, select")) {
-      if (key === "escape") event.target.blur();
-      return;
-    }
-    if (verdicts.earlyText !== null && event.key.length === 1) {
-      verdicts.earlyText += event.key;
-      return event.preventDefault();
-    }
-    const action = moves[key] ?? (event.repeat ? null : toggles[key]);
-    if (!action) return;
-    event.preventDefault();
-    action();
-  };
+    ...Object.fromEntries(digits),
+  });
 }
 
-ask("session").then(start).catch((error) => complain(error.message));
+async function load() {
+  document.onkeydown = ({ key }) => {
+    const isMeant = /^\w$/.test(key) && !isTyping();
+    if (isMeant) notify("refused", "Not recorded: the page is still loading.");
+  };
+  /** @type {Promise<Session | Failure>} */
+  const asked = patiently(() => ask("session"));
+  const reviewer = sessionStorage.reviewer ?? await askName();
+  const session = await asked;
+  if (!(session instanceof Failure)) return start(session, reviewer);
+  notify("session", session.message);
+  throw session;
+}
+
+takeUploads(load()); // Images that are dropped before the page is ready wait for it.

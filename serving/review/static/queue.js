@@ -1,92 +1,219 @@
 // The lists of cases, and the place in the one that is open.
 
-import { byId, element, percent } from "./page.js";
+import { Filters } from "./filters.js";
+import { byId, counted, element, offer, percent, write } from "./page.js";
 
 const SHOWN_EACH_SIDE = 60;
-const ofRun = (cases) => cases.filter((each) => !each.dropped);
-const QUEUES = {
+const UNRANKED =
+  "This run has not ranked its training labels. Run it again with `histoline run` to get this list.";
+const sure = (/** @type {Case} */ each) => each.answer?.confidence ?? 0;
+const isTest = (/** @type {Case} */ each) => each.kind === "test";
+
+/** A list that `needs` a run or cases is offered only with them.
+ * @type {Record<string, {title: string, empty: string, needs?: "run" | "cases",
+ *   has: (each: Case, progress: Progress) => unknown, order?: (a: Case, b: Case) => number}>} */
+const LISTS = {
   mistakes: {
-    title: "Mistakes",
-    of: (cases) => ofRun(cases).filter((c) => c.predicted !== c.label).sort((a, b) => b.confidence - a.confidence),
+    title: "Test: mistakes",
+    empty: "The model made no mistake",
+    needs: "run",
+    has: (each) => isTest(each) && each.answer?.predicted !== each.label,
+    order: (a, b) => sure(b) - sure(a),
   },
-  uncertain: { title: "Least certain first", of: (cases) => ofRun(cases).sort((a, b) => a.confidence - b.confidence) },
-  random: { title: "Random order", of: (cases) => ofRun(cases).sort((a, b) => (a.digest < b.digest ? -1 : 1)) },
-  dropped: { title: "Added images", of: (cases) => cases.filter((each) => each.dropped) },
+  uncertain: {
+    title: "Test: least certain",
+    empty: "",
+    needs: "run",
+    has: isTest,
+    order: (a, b) => sure(a) - sure(b),
+  },
+  random: {
+    title: "Test: random order",
+    empty: "",
+    needs: "run",
+    has: isTest,
+    order: (a, b) => a.digest < b.digest ? -1 : 1,
+  },
+  suspects: {
+    title: "Training: suspect labels",
+    empty: UNRANKED,
+    needs: "run",
+    has: (each) => each.kind === "suspect",
+  },
+  dropped: { title: "Added images", empty: "Drop images here", has: (each) => each.kind === "dropped" },
+  disputes: {
+    title: "Disputes",
+    empty: "No reviewers disagree",
+    has: (each, progress) => progress.images[each.digest]?.dispute,
+  },
+  unplaced: {
+    title: "Need a patient",
+    empty: "No labelled image lacks a patient",
+    needs: "cases",
+    has: (each, progress) => each.kind === "dropped" && progress.left_out.includes(each.digest),
+  },
 };
 
 export class Queue {
-  constructor(cases, isReviewed, onOpen) {
-    Object.assign(this, { cases, isReviewed, onOpen });
-    byId("queue").onchange = (event) => {
-      this.choose(event.target.value);
-      event.target.blur();
-    };
+  name = "dropped";
+  /** It is not narrowed by verdicts as they are given, so no case slips from under a key. @type {Case[]} */
+  listed = [];
+  index = 0;
+  drawn = "";
+
+  /** @param {Session} session @param {import("./ledger.js").Ledger} ledger
+   * @param {(current: Case | undefined) => void} onOpen */
+  constructor(session, ledger, onOpen) {
+    this.session = session;
+    this.ledger = ledger;
+    this.onOpen = onOpen;
+    this.filters = new Filters((each) => this.columns(each), () => this.choose(this.name));
+    byId("queue").onchange = () => this.choose(byId("queue").value);
     byId("previous").onclick = () => this.step(-1);
     byId("next").onclick = () => this.step(1);
   }
 
+  /** @returns {Case | undefined} */
   get current() {
     return this.listed[this.index];
   }
 
+  /** @param {string} name */
+  casesOf(name) {
+    const cases = this.session.cases.filter((each) => LISTS[name].has(each, this.ledger.progress));
+    return name === "disputes" ? [...new Map(cases.map((each) => [each.digest, each])).values()] : cases;
+  }
+
+  /** @param {string} name */
+  isOffered(name) {
+    const { needs } = LISTS[name];
+    if (needs === "cases") return name === this.name || this.casesOf(name).length > 0;
+    return !needs || this.session.classes.length > 0;
+  }
+
+  /** @param {Case} each */
+  isDone({ digest, answer }) {
+    const standing = this.ledger.progress.images[digest];
+    if (this.name === "disputes") return !standing?.dispute || Boolean(standing.dispute.settlement);
+    if (this.name === "unplaced") return !this.ledger.progress.left_out.includes(digest);
+    return Boolean(
+      standing?.versions.some((each) => [this.session.model.version, answer?.version].includes(each)),
+    );
+  }
+
+  /** @param {Case} each */
+  columns(each) {
+    const comment = this.ledger.progress.images[each.digest]?.earlier.map(({ text }) => text).join("\n");
+    const own = { label: each.label ?? undefined, predicted: each.answer?.predicted, comment };
+    return { ...each.facts, ...own, "your review": this.isDone(each) ? "done" : "to do" };
+  }
+
   start() {
-    this.choose(Object.keys(QUEUES).find((name) => QUEUES[name].of(this.cases).length) ?? "dropped");
+    const names = Object.keys(LISTS).filter((name) => this.isOffered(name));
+    const remembered = names.find((name) => name === (sessionStorage.list ?? localStorage.list));
+    const isChosenHere = remembered && (sessionStorage.list || this.casesOf(remembered).length);
+    this.choose(isChosenHere ? remembered : names.find((name) => this.casesOf(name).length) ?? "dropped");
   }
 
-  // Without a digest, it goes on from the first case that has no verdict.
+  /** Without a digest, it goes on from the first case that is not done.
+   * @param {string} name @param {string} [digest] */
   choose(name, digest) {
-    this.name = name;
-    this.list();
-    const isWanted = (each) => (digest ? each.digest === digest : !this.isReviewed(each));
-    this.open(Math.max(0, this.listed.findIndex(isWanted)));
+    this.name = sessionStorage.list = localStorage.list = name;
+    this.listed = this.filters.apply(this.casesOf(name).sort(LISTS[name].order ?? (() => 0)));
+    this.open(
+      Math.max(0, this.listed.findIndex((each) => digest ? each.digest === digest : !this.isDone(each))),
+    );
   }
 
-  add(dropped) {
-    const known = this.cases.find((each) => each.dropped && each.digest === dropped.digest);
-    if (known) Object.assign(known, dropped);
-    else this.cases.push(dropped);
-    this.list();
+  /** @param {Case} added @param {boolean} shows */
+  add(added, shows) {
+    const isNew = !this.casesOf("dropped").some((each) => each.digest === added.digest);
+    if (isNew) this.session.cases.push(added);
+    if (shows) {
+      this.filters.clear();
+      this.choose("dropped", added.digest);
+    } else if (isNew && this.name === "dropped") {
+      if (this.listed.push(added) === 1) this.open(0);
+    }
     this.draw();
   }
 
+  /** @param {Case} removed */
+  remove(removed) {
+    const { listed, index } = this;
+    this.session.cases = this.session.cases.filter((each) => each !== removed);
+    const stays = this.current === removed ? listed[index + 1] ?? listed[index - 1] : this.current;
+    this.choose(this.name, stays?.digest);
+  }
+
+  /** @param {number} by */
   step(by) {
     if (this.listed[this.index + by]) this.open(this.index + by);
   }
 
+  /** @param {number} index */
   open(index) {
     this.index = index;
-    this.draw();
-    byId("cases").querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
     this.onOpen(this.current);
-  }
-
-  list() {
-    const names = ofRun(this.cases).length ? Object.keys(QUEUES) : ["dropped"];
-    const counted = (name) => `${QUEUES[name].title} (${QUEUES[name].of(this.cases).length.toLocaleString("en")})`;
-    byId("queue").replaceChildren(...names.map((name) => new Option(counted(name), name, false, name === this.name)));
-    this.listed = QUEUES[this.name].of(this.cases);
+    const [list, row] = [byId("cases"), byId("cases").querySelector("[aria-current=true]")];
+    // Not scrollIntoView, which would move the page too.
+    if (row instanceof HTMLElement) {
+      const lowest = row.offsetTop + row.offsetHeight - list.clientHeight;
+      list.scrollTop = Math.min(row.offsetTop, Math.max(lowest, list.scrollTop));
+    }
   }
 
   draw() {
-    const { listed, index } = this;
-    const reviewed = listed.filter(this.isReviewed).length;
-    byId("position").textContent = listed.length ? `${index + 1} of ${listed.length} · ${reviewed} reviewed` : "";
+    const { listed, index, name } = this;
+    const titled = (/** @type {string} */ each) =>
+      `${LISTS[each].title} (${this.casesOf(each).length.toLocaleString("en")})`;
+    offer(
+      byId("queue"),
+      Object.keys(LISTS).filter((n) => this.isOffered(n)).map((n) => [titled(n), n]),
+      name,
+    );
+    const done = `${listed.filter((each) => this.isDone(each)).length} ${
+      name === "disputes" ? "settled" : "reviewed"
+    }`;
+    const hidden = this.casesOf(name).length;
+    write({
+      position: listed.length ? `${index + 1} of ${listed.length} · ${done}` : "",
+      "empty-title": hidden && this.filters.isActive
+        ? `The search and filters hide this list's ${counted(hidden, "case")}`
+        : LISTS[name].empty,
+    });
+    byId("empty").hidden = listed.length > 0;
+    byId("case").hidden = byId("side").hidden = !listed.length;
     byId("previous").disabled = !listed[index - 1];
     byId("next").disabled = !listed[index + 1];
     const first = Math.max(0, index - SHOWN_EACH_SIDE);
-    const rows = listed.slice(first, index + SHOWN_EACH_SIDE).map((each, offset) => this.row(each, first + offset));
-    byId("cases").replaceChildren(...rows);
+    const rows = listed.slice(first, index + SHOWN_EACH_SIDE).map((each, n) => this.row(each, first + n));
+    // A row that is replaced under the pointer loses its click.
+    const shown = `${first} ${rows.map((row) => row.outerHTML)}`;
+    if (shown !== this.drawn) byId("cases").replaceChildren(...rows);
+    this.drawn = shown;
   }
 
+  /** @param {Case} each @param {number} index */
   row(each, index) {
-    const isWrong = each.label && each.label !== each.predicted;
+    const { answer, label, name } = each;
+    const isWrong = label && label !== answer?.predicted;
     const button = element(
       "button",
-      { title: each.name, tabIndex: -1, ariaCurrent: String(index === this.index), onclick: () => this.open(index) },
-      element("b", {}, each.predicted ?? "Added earlier"),
-      element("span", {}, each.predicted ? `${each.is_flagged ? "⚠\uFE0E " : ""}${percent(each.confidence)}` : ""),
-      element("span", { className: "soft" }, isWrong ? `labelled ${each.label}` : each.name.split("/").pop()),
-      element("span", { className: "done" }, this.isReviewed(each) ? "✓" : ""),
+      {
+        title: name,
+        tabIndex: -1,
+        ariaCurrent: String(index === this.index),
+        onclick: () => this.open(index),
+      },
+      element("b", {}, answer?.predicted ?? "No answer yet"),
+      element(
+        "span",
+        {},
+        answer ? `${answer.is_flagged ? "⚠\uFE0E " : ""}${percent(answer.confidence)}` : "",
+      ),
+      element("span", { className: "soft" }, isWrong ? `labelled ${label}` : name.split("/").pop() ?? ""),
+      element("span", { className: "done" }, this.isDone(each) ? "✓" : ""),
     );
     return element("li", {}, button);
   }

@@ -1,162 +1,162 @@
-// The verdict form. Every change is saved at once.
+// The verdict form. It belongs to the case on show from the moment that it opens, with or without a model.
 
-import { byId, complain, send } from "./page.js";
+import { byId, element, notify, offer, write } from "./page.js";
 
-const BLANK = { class_agrees: null, map_agrees: null, label: null, patient: "", comment: "" };
 const TYPING_PAUSE = 800;
-const isEmpty = (verdict) => verdict.class_agrees === null && verdict.map_agrees === null && !verdict.comment;
+const TEXTS = /** @type {const} */ (["comment", "patient"]);
 
 export class Verdicts {
-  constructor(session, onSaved) {
-    Object.assign(this, { session, onSaved, version: session.version, saving: Promise.resolve() });
-    this.byDigest = Map.groupBy(session.verdicts, (each) => each.digest);
-    this.unsaved = new Map();
-    this.earlyText = null;
+  /** The case that the text boxes were filled for. @type {Case | undefined} */
+  drawn;
+
+  /** @param {Session} session @param {import("./viewer.js").Viewer} viewer
+   * @param {import("./ledger.js").Ledger} ledger */
+  constructor(session, viewer, ledger) {
+    this.session = session;
+    this.viewer = viewer;
+    this.ledger = ledger;
     byId("patients").replaceChildren(...session.patients.map((patient) => new Option(patient)));
-    byId("class-yes").onclick = () => this.judgeClass(true);
-    byId("class-no").onclick = () => this.judgeClass(false);
-    byId("map-yes").onclick = () => this.judgeMap(true);
-    byId("map-no").onclick = () => this.judgeMap(false);
-    byId("label").onchange = (event) => {
-      this.relabel(event.target.selectedIndex - 1);
-      event.target.blur();
-    };
-    for (const id of ["comment", "patient"]) {
-      byId(id).oninput = () => this.change({ [id]: byId(id).value }, TYPING_PAUSE);
-      byId(id).onblur = () => this.save();
+    for (const [suffix, agrees] of Object.entries({ yes: true, no: false })) {
+      byId(`class-${suffix}`).onclick = () => this.judgeClass(agrees);
+      byId(`map-${suffix}`).onclick = () => this.judgeMap(agrees);
     }
-    addEventListener("beforeunload", (event) => {
-      if (!this.unsaved.size) return;
-      this.save();
-      event.preventDefault();
-    });
+    byId("label").onchange = () => this.setLabel(byId("label").value || null);
+    byId("settlement").onchange = () => this.change({ settlement: byId("settlement").value || null });
+    for (const id of TEXTS) {
+      byId(id).oninput = () => this.change({ [id]: byId(id).value }, TYPING_PAUSE);
+      byId(id).onblur = () => ledger.sync();
+    }
   }
 
-  get reviewer() {
-    return localStorage.reviewer;
+  // The run's, so that no model can change what a digit means.
+  get classes() {
+    return this.session.classes.length ? this.session.classes : this.session.model.classes;
   }
 
-  own(digest) {
-    return (this.byDigest.get(digest) ?? []).filter((each) => each.reviewer === this.reviewer);
+  // What a comment is filed under. It holds still while the model comes and goes.
+  get context() {
+    const { current, answer } = this.viewer;
+    const version = current?.kind === "suspect" && answer ? answer.version : this.session.model.version;
+    return { version, predicted: answer?.version === version ? answer.predicted : "" };
   }
 
-  isReviewed = ({ digest }) => this.own(digest).some((each) => each.version === this.version && !isEmpty(each));
-
-  // Until the next case's answer is on the page, there is nothing to give a verdict on.
-  close() {
-    this.save();
-    this.view = this.earlyText = null;
-    byId("verdict").disabled = true;
+  /** @template {keyof Opinion} Q @param {Q} question @param {Opinion} [about] */
+  said(question, about) {
+    return this.ledger.answer(this.viewer.current?.digest ?? "", question, about);
   }
 
-  open(current, view) {
-    Object.assign(this, { current, view, version: view.version });
-    this.classes = view.probabilities.map(([name]) => name);
-    const own = this.own(current.digest);
-    const patient = own.findLast((each) => each.patient)?.patient ?? "";
-    this.verdict = own.find((each) => each.version === view.version) ?? { ...BLANK, patient };
-    const numbered = this.classes.map((name, n) => new Option(n < 9 ? `${name} (key ${n + 1})` : name));
-    byId("label").replaceChildren(new Option(current.label ? "Leave as it is" : "Not given"), ...numbered);
-    byId("patient-field").hidden = Boolean(current.label);
-    byId("patient").placeholder = this.session.patients.length ? "Needed to train on it" : "Optional";
-    byId("patient").value = current.patient ?? this.verdict.patient;
-    byId("patient").readOnly = Boolean(current.patient);
-    byId("comment").value = this.verdict.comment;
-    byId("earlier").textContent = own
-      .filter((each) => each.version !== view.version && (each.label || each.comment))
-      .map((each) => `On model ${each.version} you gave: ${[each.label, each.comment].filter(Boolean).join(", ")}`)
-      .join("\n");
-    byId("verdict").disabled = false;
-    this.draw();
-    if (this.earlyText !== null) this.startComment();
+  get classAnswer() {
+    const { answer } = this.viewer;
+    return answer && this.said("class_agrees", { version: answer.version });
   }
 
-  // What is typed before the case has loaded waits here. As keys, it would give verdicts.
-  startComment() {
-    const text = this.earlyText ?? "";
-    this.earlyText = this.view ? null : text;
-    if (!this.view) return;
-    byId("comment").focus();
-    if (text) this.change({ comment: (byId("comment").value += text) });
-  }
-
-  // The same answer again takes it back. To agree with the class is to give it as the label.
-  judgeClass(agrees) {
-    if (!this.view) return;
-    if (this.verdict.class_agrees === agrees) this.change({ class_agrees: null, label: null });
-    else this.change({ class_agrees: agrees, label: agrees ? this.view.predicted : null });
-  }
-
-  judgeMap(agrees) {
-    if (!this.view) return;
-    const { map_class, method } = this.view;
-    this.change({ map_agrees: this.mapAnswer === agrees ? null : agrees, map_class, method });
-  }
-
-  // A verdict on another class's or method's map is none on the map that is shown.
   get mapAnswer() {
-    const { map_class, method, map_agrees } = this.verdict;
-    return map_class === this.view.map_class && method === this.view.method ? map_agrees : null;
+    const { view } = this.viewer;
+    return view && this.said("map_agrees", mapOf(view));
   }
 
-  relabel(index) {
-    if (!this.view || index >= this.classes.length) return;
-    const label = this.classes[index] ?? null;
-    const without = this.verdict.class_agrees ? null : this.verdict.class_agrees;
-    this.change({ label, class_agrees: label ? label === this.view.predicted : without });
+  /** The same answer again takes it back. To agree with the class is to give it as the label.
+   * @param {boolean} agrees */
+  judgeClass(agrees) {
+    const { answer } = this.viewer;
+    if (!answer) return this.refuse("the model's class is not on show. A digit gives a label without it");
+    const { version, predicted } = answer;
+    if (agrees) return this.setLabel(this.classAnswer === true ? null : predicted);
+    this.change({ version, predicted, label: null, class_agrees: this.classAnswer === false ? null : false });
   }
 
-  // Only the changes are sent, so that this tab cannot undo what another has saved.
-  change(changes, delay = 0) {
-    const { version, predicted, map_class, method } = this.view;
-    const about = { digest: this.current.digest, version, predicted, reviewer: this.reviewer };
-    const key = JSON.stringify([about.digest, version, about.reviewer]);
-    this.unsaved.set(key, { map_class, method, ...this.unsaved.get(key), ...changes, ...about });
-    const others = (this.byDigest.get(about.digest) ?? []).filter((each) => each !== this.verdict);
-    this.verdict = { ...this.verdict, ...changes, ...about };
-    this.byDigest.set(about.digest, [...others, this.verdict]);
-    this.draw();
-    clearTimeout(this.timer);
-    this.timer = setTimeout(() => this.save(), delay);
-  }
-
-  // In order, so that the last change is the one that counts. What fails is tried again.
-  save() {
-    this.saving = this.saving.then(async () => {
-      if (!this.unsaved.size) return;
-      this.failure = null;
-      for (const [key, verdict] of [...this.unsaved]) {
-        try {
-          await send(`cases/${verdict.digest}/verdict`, verdict);
-          if (this.unsaved.get(key) === verdict) this.unsaved.delete(key);
-        } catch (error) {
-          this.failure = error;
-        }
-      }
-      if (this.failure) {
-        complain(`A verdict is not saved yet. ${this.failure.message}`);
-        clearTimeout(this.timer);
-        this.timer = setTimeout(() => this.save(), 3000);
-      }
-      this.drawState();
-      this.onSaved();
+  /** @param {boolean} agrees */
+  judgeMap(agrees) {
+    const { view } = this.viewer;
+    if (!view) return this.refuse("its map is not on show");
+    this.change({
+      ...mapOf(view),
+      predicted: view.predicted,
+      map_agrees: this.mapAnswer === agrees ? null : agrees,
     });
-    return this.saving;
+  }
+
+  /** @param {number} number */
+  toggleLabel(number) {
+    const label = this.classes[number - 1];
+    if (label === undefined) return this.refuse(`there is no class ${number}`);
+    this.setLabel(label === this.said("label") ? null : label);
+  }
+
+  /** @param {string | null} label */
+  setLabel(label) {
+    const { version, predicted } = this.viewer.answer ?? this.context;
+    const implied = { class_agrees: predicted ? label === predicted : null };
+    this.change({ version, predicted, label, ...label ? implied : { class_agrees: null, withdraws: true } });
+  }
+
+  /** @param {Opinion} opinion */
+  change(opinion, delay = 0) {
+    const { current } = this.viewer;
+    if (!current) return this.refuse("no image is on show");
+    notify("refused");
+    this.ledger.add(current.digest, { ...this.context, ...opinion }, delay);
+  }
+
+  /** @param {string} reason */
+  refuse(reason) {
+    const name = this.viewer.current?.name;
+    notify("refused"); // The same notice may have been dismissed.
+    notify("refused", `Not recorded${name ? ` for ${name}` : ""}: ${reason}.`);
   }
 
   draw() {
-    const { class_agrees, label } = this.verdict;
-    for (const [name, answer] of [["class", class_agrees], ["map", this.mapAnswer]]) {
+    const { current } = this.viewer;
+    if (!current) return;
+    const standing = this.ledger.progress.images[current.digest];
+    for (const [name, answer] of Object.entries({ class: this.classAnswer, map: this.mapAnswer })) {
       byId(`${name}-yes`).ariaPressed = String(answer === true);
       byId(`${name}-no`).ariaPressed = String(answer === false);
     }
-    byId("label").selectedIndex = this.classes.indexOf(label) + 1;
-    this.drawState();
+    const label = this.said("label") ?? "";
+    const numbered = [...new Set([...this.classes, label])].filter(Boolean)
+      .map((name, n) => [n < Math.min(9, this.classes.length) ? `${name} (key ${n + 1})` : name, name]);
+    offer(byId("label"), [[current.label ? "Leave as it is" : "Not given", ""], ...numbered], label);
+    this.drawTexts(current);
+    this.drawDispute(standing?.dispute);
+    const earlier = standing?.earlier.filter((each) => each.version !== this.context.version) ?? [];
+    const isUnsaved = this.ledger.changes.some((each) => each.digest === current.digest);
+    const pending = this.ledger.isFailing ? "Not saved" : "Saving…";
+    write({
+      earlier: earlier.map((each) => `On model ${each.version || "unknown"} you gave: ${each.text}`).join(
+        "\n",
+      ),
+      saved: isUnsaved ? pending : standing?.versions.length || this.said("patient") ? "Saved" : "",
+    });
+    byId("saved").classList.toggle("failed", isUnsaved && this.ledger.isFailing);
   }
 
-  drawState() {
-    const pending = this.failure ? "Not saved" : "Saving…";
-    byId("saved").textContent = this.unsaved.size ? pending : isEmpty(this.verdict) ? "" : "Saved";
-    byId("saved").classList.toggle("failed", Boolean(this.failure));
+  /** @param {Case} current */
+  drawTexts(current) {
+    const { patients, classes } = this.session;
+    const texts = {
+      comment: this.said("comment", { version: this.context.version }),
+      patient: current.facts.patient ?? this.said("patient"),
+    };
+    for (const id of TEXTS) {
+      if (current !== this.drawn || document.activeElement !== byId(id)) byId(id).value = texts[id] ?? "";
+    }
+    this.drawn = current;
+    // A run that knows no patients has no use for one.
+    byId("patient-field").hidden = Boolean(current.label) || (classes.length > 0 && !patients.length);
+    byId("patient").placeholder = patients.length ? "Needed to train on it" : "For all images, or none";
+    byId("patient").readOnly = Boolean(current.facts.patient);
+  }
+
+  /** @param {Standing["dispute"] | undefined} dispute */
+  drawDispute(dispute) {
+    byId("dispute").hidden = !dispute;
+    if (!dispute) return;
+    byId("positions").replaceChildren(...dispute.positions.map((line) => element("li", {}, line)));
+    const unsaved = this.said("settlement");
+    const options = [["Not settled", ""], ...this.classes.map((name) => [name, name])];
+    offer(byId("settlement"), options, (unsaved === undefined ? dispute.settlement : unsaved) ?? "");
   }
 }
+
+const mapOf = (/** @type {View} */ { version, map_class, method }) => ({ version, map_class, method });

@@ -1,129 +1,202 @@
-// Shows one case: its image, the model's answer, and the maps.
+// Shows one case: its image and facts at once, and the model's answer and maps when they come.
 
-import { ask, byId, complain, element, percent } from "./page.js";
+import { byId, element, notify, offer, percent, write } from "./page.js";
+import { ask, Failure, pause } from "./server.js";
 import { resetZoom } from "./zoom.js";
 
-const jpeg = (data) => `data:image/jpeg;base64,${data}`;
+const jpeg = (/** @type {string} */ data) => `data:image/jpeg;base64,${data}`;
 
 export class Viewer {
-  constructor(session, onShown) {
-    Object.assign(this, { session, onShown, asked: 0 });
-    this.listClasses(session.classes);
-    byId("method").querySelector("[value=guided]").disabled = !session.has_flags;
+  /** @type {Case | undefined} */
+  current;
+  /** Always for the case, class and method that are chosen. @type {View | undefined} */
+  view;
+  /** The case's last view, whose class holds while another map loads. @type {View | undefined} */
+  heard;
+  /** @type {Failure | undefined} */
+  failure;
+  /** @type {{view?: View, heard?: View, current?: Case}} */
+  drawn = {};
+  mapClass = "";
+  asked = 0;
+  isAsking = false;
+
+  /** @param {Session} session @param {() => void} onChange */
+  constructor(session, onChange) {
+    this.session = session;
+    this.onChange = onChange;
     byId("palette").value = localStorage.palette ?? "rainbow";
-    for (const id of ["map-class", "method", "palette"]) {
-      byId(id).onchange = (event) => {
-        event.target.blur(); // The arrow keys go back to stepping.
-        this.refresh();
-      };
-    }
-    byId("opacity").oninput = () => this.setOpacity(byId("opacity").value);
-    byId("opacity").onpointerup = (event) => event.target.blur();
-    this.setOpacity(byId("opacity").value);
+    byId("map-class").onchange = () => this.showClass(byId("map-class").value);
+    byId("method").onchange = () => this.refresh();
+    byId("palette").onchange = () => {
+      localStorage.palette = byId("palette").value;
+      this.refresh();
+    };
+    byId("opacity").oninput = () => byId("overlay").style.opacity = byId("opacity").value;
+    byId("overlay").style.opacity = byId("opacity").value;
+    byId("legend").style.setProperty("--typical", percent(session.typical_level));
+    const image = byId("image");
+    image.onload = () =>
+      byId("panes").style.setProperty("--shape", `${Math.min(3, image.naturalWidth / image.naturalHeight)}`);
   }
 
+  /** The class on show. A training image's is out of fold, since the model has learnt its label.
+   * @returns {Answer | undefined} */
+  get answer() {
+    const stored = this.current?.answer ?? undefined;
+    if (this.current?.kind === "suspect") return stored;
+    return this.heard ??
+      (this.failure || stored?.version === this.session.model.version ? stored : undefined);
+  }
+
+  /** @param {Case | undefined} current */
   open(current) {
     this.current = current;
-    byId("name").textContent = current.name;
-    byId("map-class").value = -1;
-    // Never one image under another's map.
-    for (const image of document.querySelectorAll("#panes img")) image.removeAttribute("src");
-    for (const image of document.querySelectorAll(".tissue")) image.src = `api/cases/${current.digest}/image`;
+    this.heard = this.failure = undefined;
+    this.loadImage();
     resetZoom();
-    return this.refresh();
+    const facts = Object.entries({ ...current?.facts });
+    byId("facts").replaceChildren(...facts.map(([k, v]) => element("li", {}, `${k} `, element("b", {}, v))));
+    this.showClass(current?.kind === "suspect" ? current.answer?.predicted ?? "" : "");
+  }
+
+  loadImage() {
+    for (const id of ["image", "under-overlay"]) {
+      byId(id).removeAttribute("src"); // Or the last image stays until this one has loaded.
+      if (this.current) byId(id).src = `api/cases/${this.current.digest}/image`;
+    }
+  }
+
+  /** @param {string} name */
+  showClass(name) {
+    this.mapClass = name;
+    this.refresh();
   }
 
   toggleOverlay() {
-    this.setOpacity(byId("overlay").style.opacity === "0" ? byId("opacity").value : 0);
-  }
-
-  setOpacity(value) {
-    byId("overlay").style.opacity = value;
+    const { style } = byId("overlay");
+    style.opacity = style.opacity === "0" ? byId("opacity").value : "0";
   }
 
   // One request at a time: holding an arrow key down must not queue work for skipped cases.
   async refresh() {
     this.asked += 1;
-    document.body.classList.add("waiting");
+    this.view = undefined;
+    this.onChange();
     if (this.isAsking) return;
     this.isAsking = true;
-    let asked, answer;
-    do {
-      asked = this.asked;
-      answer = await this.fetchView().catch((error) => error);
-    } while (asked !== this.asked);
-    this.isAsking = false;
-    const failed = answer instanceof Error;
-    byId("side").hidden = failed;
-    if (failed) {
-      byId("overlay").removeAttribute("src");
-      byId("notes").hidden = byId("members-box").hidden = true;
-      complain(answer.message);
-    } else {
-      this.drawMaps(answer);
-      this.drawAnswer(answer);
-      this.onShown(this.current, answer);
+    for (let shown = 0; this.current && shown !== this.asked;) {
+      const asked = this.asked, answer = await this.fetchView(this.current);
+      if (asked !== this.asked) continue;
+      this.take(answer);
+      if (this.failure?.isOutage) await pause();
+      else shown = asked;
     }
-    document.body.classList.remove("waiting");
+    this.isAsking = false;
   }
 
-  fetchView() {
-    localStorage.palette = byId("palette").value;
-    const settings = { class_index: byId("map-class").value, method: byId("method").value, palette: localStorage.palette };
-    return ask(`cases/${this.current.digest}/view?${new URLSearchParams(settings)}`);
-  }
-
-  listClasses(classes) {
-    const chosen = byId("map-class").value || -1;
-    byId("map-class").replaceChildren(new Option("As predicted", -1), ...classes.map((name, n) => new Option(name, n)));
-    byId("map-class").value = chosen;
-  }
-
-  drawMaps(view) {
-    byId("overlay").src = jpeg(view.overlay);
-    byId("size").textContent = view.size.join(" × ");
-    byId("panes").style.setProperty("--shape", Math.min(3, view.size[0] / view.size[1]));
-    byId("notes").textContent = view.notes.join(". ");
-    byId("notes").hidden = !view.notes.length;
-    byId("legend").style.background = `linear-gradient(90deg, ${this.session.palettes[localStorage.palette]})`;
-    byId("measures").textContent =
-      view.strength === null ? "" : `Strength ${view.strength.toFixed(1)} · concentration ${view.concentration.toFixed(2)}`;
-    byId("members-box").hidden = !view.members.length;
-    byId("members").replaceChildren(
-      ...view.members.map(({ name, share, overlay }) =>
-        element(
-          "figure",
-          {},
-          element("img", { src: jpeg(overlay), alt: "" }),
-          element("figcaption", {}, `${name} `, element("b", {}, share === null ? "" : `${Math.round(100 * share)}%`)),
-        ),
-      ),
-    );
-  }
-
-  drawAnswer(view) {
-    const { label } = this.current;
-    const ranked = view.probabilities.map(([name, p], index) => ({ name, p, index })).sort((a, b) => b.p - a.p);
-    this.listClasses(view.probabilities.map(([name]) => name));
-    byId("title").textContent = [this.session.title, `model ${view.version}`].filter(Boolean).join(" · ");
-    byId("predicted").textContent = view.predicted;
-    byId("confidence").textContent = percent(ranked[0].p);
-    byId("labelled").textContent = label ? `Labelled ${label}` : "";
-    byId("labelled").classList.toggle("differs", label !== view.predicted);
-    byId("flags").replaceChildren(...view.flags.map((flag) => element("li", {}, flag)));
-    byId("probabilities").replaceChildren(...ranked.map((each) => this.bar(each, view)));
-    byId("doubt").textContent =
-      view.uncertainty === null
-        ? "This model cannot flag unfamiliar images or artefacts. Train it again to get one that can."
-        : `Uncertainty ${view.uncertainty.toFixed(2)} · unfamiliarity ${view.unfamiliarity.toFixed(2)}`;
-  }
-
-  bar({ name, p, index }, view) {
-    const onclick = () => {
-      byId("map-class").value = index;
-      this.refresh();
+  /** @param {Case} current @returns {Promise<View | Failure>} */
+  fetchView({ digest }) {
+    const settings = {
+      class_index: `${this.session.model.classes.indexOf(this.mapClass)}`,
+      method: byId("method").value,
+      palette: byId("palette").value,
     };
-    const properties = { title: `Show the evidence for ${name}`, ariaPressed: String(name === view.map_class), onclick };
+    return ask(`cases/${digest}/view?${new URLSearchParams(settings)}`);
+  }
+
+  /** @param {View | Failure} answer */
+  take(answer) {
+    if (answer instanceof Failure) this.failure = answer;
+    else {
+      if (this.failure && !byId("image").naturalWidth) this.loadImage();
+      this.failure = undefined;
+      this.view = this.heard = answer;
+      this.session.model = { version: answer.version, classes: answer.classes };
+      notify("model");
+    }
+    this.onChange();
+  }
+
+  draw() {
+    const { current, view, heard, failure, session: { title, model } } = this;
+    document.body.classList.toggle("waiting", Boolean(current) && !view && !failure);
+    write({ title: [title, model.version && `model ${model.version}`].filter(Boolean).join(" · ") });
+    if (!current) return;
+    const why = failure?.isOutage ? "No map until the model answers again" : failure?.message;
+    write({
+      name: current.name,
+      size: heard?.size.join(" × ") ?? "",
+      notes: view?.caption ?? why ?? "Waiting for the model…",
+    });
+    byId("notes").classList.toggle("failed", !view && Boolean(failure));
+    byId("remove").hidden = current.kind !== "dropped";
+    const chosen = view && this.mapClass ? view.map_class : this.mapClass;
+    const classes = [["As predicted", ""], ...model.classes.map((name) => [name, name])];
+    offer(byId("map-class"), classes, model.classes.includes(chosen) ? chosen : "");
+    this.drawAnswer(current);
+    // Redrawing would take the focus off a bar, and decode the maps again.
+    if (this.drawn.view === view && this.drawn.heard === heard && this.drawn.current === current) return;
+    this.drawn = { view, heard, current };
+    this.drawMaps();
+    this.drawOdds(current);
+  }
+
+  /** @param {Case} current */
+  drawAnswer({ kind, label, facts }) {
+    const { answer } = this;
+    const unseen = `A model that never saw this ${facts.patient ? "patient" : "image"} says`;
+    const odds = kind === "suspect" && label !== answer?.predicted ? answer?.label_probability : null;
+    const isOther = answer && answer.version !== this.session.model.version;
+    write({
+      speaker: kind === "suspect" ? unseen : isOther ? `Model ${answer.version} said` : "The model says",
+      predicted: answer?.predicted ?? "–",
+      confidence: answer ? percent(answer.confidence) : "",
+      labelled: label ? `Labelled ${label}${odds == null ? "" : `, which it gives ${percent(odds)}`}` : "",
+    });
+    byId("labelled").classList.toggle("failed", Boolean(answer) && label !== answer?.predicted);
+  }
+
+  drawMaps() {
+    const { view } = this;
+    if (view) byId("overlay").src = jpeg(view.overlay);
+    else byId("overlay").removeAttribute("src");
+    byId("legend").style.background = `linear-gradient(90deg, ${
+      this.session.palettes[byId("palette").value]
+    })`;
+    byId("legend").classList.toggle("measured", Boolean(view?.is_measured));
+    const members = (view?.members ?? []).map(({ name, share, overlay }) => {
+      const part = element("b", {}, share === null ? "" : `${Math.round(100 * share)}%`);
+      const image = element("img", { src: jpeg(overlay), alt: "" });
+      return element("figure", {}, image, element("figcaption", {}, `${name} `, part));
+    });
+    byId("members").replaceChildren(...members);
+    byId("members-box").hidden = !members.length;
+  }
+
+  /** @param {Case} current */
+  drawOdds({ kind }) {
+    const { heard } = this;
+    const ranked = heard?.probabilities.toSorted((a, b) => b[1] - a[1]) ?? [];
+    const doubt = heard?.uncertainty == null
+      ? "This model cannot flag unfamiliar images or artefacts. Train it again to get one that can."
+      : `Uncertainty ${heard.uncertainty.toFixed(2)} · unfamiliarity ${heard.unfamiliarity?.toFixed(2)}`;
+    byId("odds").hidden = !heard;
+    byId("flags").replaceChildren(...(heard?.flags ?? []).map((flag) => element("li", {}, flag)));
+    byId("probabilities").replaceChildren(...ranked.map(([name, p]) => this.bar(name, p)));
+    write({
+      "odds-title": kind === "suspect" ? "The maps' model, which has seen this label" : "Each class",
+      doubt: heard ? doubt : "",
+    });
+  }
+
+  /** @param {string} name @param {number} p */
+  bar(name, p) {
+    const properties = {
+      title: `Show the evidence for ${name}`,
+      ariaPressed: String(name === this.view?.map_class),
+      onclick: () => this.showClass(name),
+    };
     const button = element("button", properties, element("span", {}, name), element("span", {}, percent(p)));
     button.style.setProperty("--p", percent(p));
     return button;
