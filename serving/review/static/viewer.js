@@ -185,7 +185,7 @@ export class Viewer {
     byId("flags").replaceChildren(...(heard?.flags ?? []).map((flag) => element("li", {}, flag)));
     byId("probabilities").replaceChildren(...ranked.map(([name, p]) => this.bar(name, p)));
     write({
-      "odds-title": kind === "suspect" ? "The maps' model, which has seen this label" : "Each class",
+      "odds-title": kind === "suspect" ? "The model that saw this label" : "Each class",
       doubt: heard ? doubt : "",
     });
   }
