@@ -57,6 +57,7 @@ async function classify({ session, onAnswers }) {
     const answers = await patiently(() => send("answers", some.map((each) => each.digest)));
     notify("answers", answers instanceof Failure ? answers.message : "");
     if (answers instanceof Failure) return;
+    notify("model");
     for (const each of some) each.answer = answers[each.digest];
     onAnswers();
   }

@@ -53,6 +53,7 @@ export class Viewer {
   open(current) {
     this.current = current;
     this.heard = this.failure = undefined;
+    if (!current) notify("model"); // Nothing would be left to hear of its return.
     this.loadImage();
     resetZoom();
     const facts = Object.entries({ ...current?.facts });
