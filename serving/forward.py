@@ -1,11 +1,14 @@
 """The pass from encoded images to whatever a signature needs."""
 
+import copy
 from dataclasses import replace
+from typing import Self
 
 import tensorflow as tf
 
+from histoline.serving.borders import border_excess
 from histoline.serving.defects import measure_cells
-from histoline.serving.gradcam import explain
+from histoline.serving.gradcam import Borders, contenders, explain
 from histoline.serving.guided import saliency
 from histoline.serving.network import Head, Members, Stage, pool
 from histoline.serving.preprocessing import (
@@ -52,6 +55,18 @@ class Forward:
         self._logits, self._attribute = (
             tf.function(each, autograph=False) for each in (head.logits, head.attribute)
         )
+        self._borders: Borders = {}
+
+    def with_borders(self, borders: Borders) -> Self:
+        """One whose maps are rid of what padding adds. It shares this one's traces."""
+        other = copy.copy(self)
+        other._borders = borders
+        return other
+
+    def measure_borders(self, image_bytes: tf.Tensor) -> dict[int, tf.Tensor]:
+        """For a few images. A covariance's map is not a weighted sum of channels, so it has none."""
+        stages = enumerate(self._stages(self._read(image_bytes)[1]))
+        return {n: border_excess(stage.maps) for n, stage in stages if not stage.is_covariance}
 
     def classify(self, image_bytes: tf.Tensor) -> Tensors:
         def compute(few: tf.Tensor) -> Tensors:
@@ -94,15 +109,22 @@ class Forward:
             stages = self._members.stages(images) if guided else self._stages(images)
             raw = self._measure(batch, stages)
             target = tf.where(asked < 0, tf.argmax(raw["logits"], axis=1), asked)
-            weights, parts = self._attribute(raw["pooled"], target)
-            raw |= explain(batch, stages, weights, parts) | {"heatmap_class": target}
+            weights, parts = self._attribute_each(raw["pooled"], contenders(raw["logits"], target))
+            raw |= explain(batch, stages, weights, parts, self._borders) | {"heatmap_class": target}
             raw["peak_cell"] = _at_peak(raw["cells"], raw["heatmap"], batch.transposed)
             if guided:
-                raw["saliency"] = saliency(batch, images, raw["pooled"], weights, raw["heatmap"])
+                own = weights[:, 0]
+                raw["saliency"] = saliency(batch, images, raw["pooled"], own, raw["heatmap"])
             return raw
 
         # It also holds every layer's output, so it takes one image at a time.
         return in_batches(compute, [image_bytes, class_index], 1 if guided else self._batch_size)
+
+    def _attribute_each(self, pooled: tf.Tensor, classes: tf.Tensor) -> list[tf.Tensor]:
+        count, width = classes.shape[1], pooled.shape[1]
+        repeated = tf.reshape(tf.tile(pooled, (1, count)), (-1, width))
+        found = self._attribute(repeated, tf.reshape(classes, [-1]))
+        return [tf.reshape(each, (-1, count, width)) for each in found]
 
     def _read(self, image_bytes: tf.Tensor) -> tuple[Batch, Images]:
         batch = read_batch(image_bytes, self._members.sizes)

@@ -6,11 +6,13 @@ pooled value, which the head alone gives. For an early stage that is its direct 
 
 import itertools
 import math
+from collections.abc import Mapping
 
 import numpy as np
 import tensorflow as tf
 from scipy.ndimage import gaussian_filter1d
 
+from histoline.serving.heads.dense import Floats
 from histoline.serving.network import Stage
 from histoline.serving.preprocessing import Batch, Tensors
 
@@ -19,38 +21,74 @@ CELL_SIZE = 16
 FINE_CELL_SIZE = 8
 # In cells. More smoothing points no better, and the map follows the model less closely.
 SMOOTHING = 0.75
+# Each costs a map of its own.
+RIVALS = 7
+# Wider, since the strongest of several speckled maps would speckle an even one.
+RIVAL_SMOOTHING = 1.5
 
 type Grid = tuple[int, ...]
+type Borders = Mapping[int, Floats]  # By a stage's place: its usual `border_excess`.
 
 
-def explain(batch: Batch, stages: list[Stage], weights: tf.Tensor, parts: tf.Tensor) -> Tensors:
-    """The maps for what `Head.attribute` returned, and the sums that they are made of."""
+def contenders(logits: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
+    """[N, K] classes: the target, and then its likeliest rivals."""
+    count = logits.shape[1]
+    if count <= 2:  # The other class's map is this one's negative, and would add nothing.
+        return target[:, None]
+    is_target = tf.one_hot(target, count, on_value=True, off_value=False)
+    _, rivals = tf.math.top_k(tf.where(is_target, -math.inf, logits), min(RIVALS, count - 1))
+    return tf.concat([target[:, None], tf.cast(rivals, target.dtype)], axis=1)
+
+
+def explain(
+    batch: Batch, stages: list[Stage], weights: tf.Tensor, parts: tf.Tensor, borders: Borders
+) -> Tensors:
+    """The target's maps, from what `Head.attribute` gave for each contender: [N, K, features]."""
     widths = [stage.pooled.shape[1] for stage in stages]
-    by_stage = zip(stages, tf.split(weights, widths, 1), strict=True)
-    raw = [stage.weighted_sum(each) for stage, each in by_stage]
-    evidence = [tf.reduce_sum(each, axis=1) for each in tf.split(parts, widths, 1)]
-    # Each map's level is its stage's evidence. The raw offsets would leave little after ReLU.
-    centred = [
-        _mend_corners(each + (level - tf.reduce_mean(each, (1, 2)))[:, None, None])
-        for each, level in zip(raw, evidence, strict=True)
-    ]
+    by_stage = tf.split(weights, widths, 2)
+    raw = [stage.weighted_sum(each) for stage, each in zip(stages, by_stage, strict=True)]
+    evidence = [tf.reduce_sum(each, axis=2) for each in tf.split(parts, widths, 2)]
+    unframed = list(raw)
+    for place, excess in borders.items():
+        unframed[place] -= stages[place].frame(by_stage[place], excess)
+    levelled = [_levelled(*each) for each in zip(unframed, evidence, strict=True)]
     ends = [number for number, stage in enumerate(stages, start=1) if stage.is_last]
     grid, fine_grid = (_grid(batch, cell) for cell in (CELL_SIZE, FINE_CELL_SIZE))
-    of_members = [
-        _summed(centred[start:end], grid) for start, end in itertools.pairwise([0, *ends])
-    ]
-    members = tf.stack([upright(_smoothed(each), batch) for each in of_members], axis=1)
-    total = tf.reduce_sum(members, axis=1)
-    last = [raw[end - 1] for end in ends]
+    of_members = [_summed(levelled[a:b], grid) for a, b in itertools.pairwise([0, *ends])]
+    of_members = [tf.reshape(each, (-1, weights.shape[1], *grid)) for each in of_members]
+    rivals = _best_rival(of_members)
+    leads = [each[:, 0] - rival for each, rival in zip(of_members, rivals, strict=True)]
+    members = tf.stack([upright(_smoothed(each), batch) for each in leads], axis=1)
+    own = _summed([each[:: weights.shape[1]] for each in levelled], fine_grid)
+    fine = upright(_smoothed(own - resized(tf.add_n(rivals), fine_grid)), batch)
+    last = [raw[end - 1][:, 0] for end in ends]
     classic = upright(_summed(last, max(tuple(each.shape[1:]) for each in last)), batch)
-    fine = upright(_smoothed(_summed(centred, fine_grid)), batch)
-    return _described(total, members) | {
+    return _described(tf.reduce_sum(members, axis=1), members) | {
         "fine_heatmap": stretched(fine),
         "fine_strength": _strength(fine),
         "classic_heatmap": stretched(classic),
         "classic_strength": _strength(classic),
-        "stage_evidence": tf.stack(evidence, axis=1),
+        "stage_evidence": tf.stack([each[:, 0] for each in evidence], axis=1),
     }
+
+
+def _levelled(maps: tf.Tensor, evidence: tf.Tensor) -> tf.Tensor:
+    """[N * K, h, w], with the stage's evidence as each map's mean, in place of the raw offset."""
+    maps += (evidence - tf.reduce_mean(maps, (2, 3)))[:, :, None, None]
+    return _mend_corners(tf.reshape(maps, (-1, *maps.shape[2:])))
+
+
+def _best_rival(of_members: list[tf.Tensor]) -> list[tf.Tensor]:
+    """From each member's maps [N, K, h, w], its part of the strongest rival's in each cell.
+
+    Tissue that speaks for the target, but more for another class, is no evidence for the target.
+    """
+    count = of_members[0].shape[1] - 1
+    if not count:
+        return [tf.zeros_like(each[:, 0]) for each in of_members]
+    broad = [_smoothed(each[:, 1:], RIVAL_SMOOTHING) for each in of_members]
+    is_best = tf.one_hot(tf.argmax(tf.add_n(broad), axis=1), count, axis=1)
+    return [tf.reduce_sum(each * is_best, axis=1) for each in broad]
 
 
 def stretched(maps: tf.Tensor) -> tf.Tensor:
@@ -106,9 +144,12 @@ def _summed(maps: list[tf.Tensor], grid: Grid) -> tf.Tensor:
     return tf.add_n([resized(each, grid) for each in sums])
 
 
-def _smoothed(maps: tf.Tensor) -> tf.Tensor:
-    down, across = (gaussian_filter1d(np.eye(n, dtype="f"), SMOOTHING) for n in maps.shape[1:])
-    return tf.matmul(tf.matmul(down, maps), across)
+def _smoothed(maps: tf.Tensor, width: float = SMOOTHING) -> tf.Tensor:
+    """An edge cell counts once, like any other. Repeated beyond the edge, it would draw peaks."""
+    down, across = (
+        gaussian_filter1d(np.eye(n, dtype="f"), width, mode="mirror") for n in maps.shape[-2:]
+    )
+    return tf.matmul(tf.matmul(down.T, maps), across)
 
 
 def _mend_corners(maps: tf.Tensor) -> tf.Tensor:

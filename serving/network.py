@@ -1,5 +1,6 @@
 """The seam between training and serving: feature maps, pooled into one vector, then a head."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -7,6 +8,8 @@ from typing import Protocol
 import numpy as np
 import tensorflow as tf
 
+from histoline.serving.borders import frame
+from histoline.serving.heads.dense import Floats
 from histoline.serving.model_info import Size
 from histoline.serving.preprocessing import Images
 
@@ -26,17 +29,26 @@ class Stage:
     is_covariance: bool = False
 
     def weighted_sum(self, weights: tf.Tensor) -> tf.Tensor:
-        """Maps [N, h, w] whose means are the dot products of `weights` and `pooled`."""
+        """Maps [N, ..., h, w] whose means are the dot products of `pooled` and `weights`."""
         _, height, width, channels = self.maps.shape
         cells = tf.reshape(self.maps, (-1, height * width, channels))
-        weights = tf.tile(weights, (self.views, 1))
+        *several, features = weights.shape[1:]
+        rows = tf.tile(tf.reshape(weights, (-1, math.prod(several), features)), (self.views, 1, 1))
         if self.is_covariance:
-            cells -= tf.reduce_mean(cells, axis=1, keepdims=True)
-            summed = tf.reduce_sum(tf.matmul(cells, _upper_triangles(weights, channels)) * cells, 2)
+            cells = (cells - tf.reduce_mean(cells, axis=1, keepdims=True))[:, None]
+            summed = tf.reduce_sum(tf.matmul(cells, _upper_triangles(rows, channels)) * cells, 3)
         else:
-            summed = tf.matmul(cells, weights[:, :, None])
+            summed = tf.matmul(rows, cells, transpose_b=True)
         views = tf.unstack(tf.reshape(summed, (self.views, -1, height, width)), self.views)
-        return tf.add_n([_flip(*each) for each in zip(views, VIEWS, strict=False)]) / self.views
+        return tf.reshape(_unflipped_mean(views), (-1, *several, height, width))
+
+    def frame(self, weights: tf.Tensor, excess: Floats) -> tf.Tensor:
+        """The part of those maps that padding gives every image. `excess` is as in `borders`."""
+        _, height, width, _ = self.maps.shape
+        seen = tf.reshape(frame(excess, weights, height, width), (-1, height, width))
+        return tf.reshape(
+            _unflipped_mean([seen] * self.views), (-1, weights.shape[1], height, width)
+        )
 
 
 class Members(Protocol):
@@ -67,11 +79,15 @@ def with_views(images: tf.Tensor, views: int) -> tf.Tensor:
     return tf.concat([_flip(images, axes) for axes in VIEWS[:views]], axis=0)
 
 
+def _unflipped_mean(views: list[tf.Tensor]) -> tf.Tensor:
+    return tf.add_n([_flip(*each) for each in zip(views, VIEWS, strict=False)]) / len(views)
+
+
 def _flip(maps: tf.Tensor, axes: tuple[int, ...]) -> tf.Tensor:
     return tf.reverse(maps, axes) if axes else maps
 
 
 def _upper_triangles(values: tf.Tensor, side: int) -> tf.Tensor:
     places = np.zeros((side, side), np.int32)
-    places[np.triu_indices(side)] = 1 + np.arange(values.shape[1])
-    return tf.gather(tf.pad(values, ((0, 0), (1, 0))), places, axis=1)
+    places[np.triu_indices(side)] = 1 + np.arange(values.shape[2])
+    return tf.gather(tf.pad(values, ((0, 0), (0, 0), (1, 0))), places, axis=2)

@@ -1,7 +1,6 @@
 """What the demo model's maps and flags say, through the Python client."""
 
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -71,19 +70,22 @@ def test_the_maps_depend_on_the_class(demo_model):
     assert np.corrcoef(lesion.saliency.ravel(), normal.saliency.ravel())[0, 1] < 0.1
 
 
-def test_no_hot_spot_is_painted_where_there_is_no_evidence(demo_model):
+def test_weak_evidence_looks_weak(demo_model):
     absent, present = (explain(demo_model, field(each), LESION) for each in (None, SPOT))
     assert absent.strength < present.strength / 2
-    assert absent.map_notes == ["No evidence for this class"]
-    assert not absent.shown().any()
+    assert absent.caption().startswith(("No evidence for lesion", "Weak evidence for lesion"))
+    assert absent.shown().max() < present.shown().max() / 2
+    assert present.relative_strength() == pytest.approx(present.strength / present.typical_strength)
+    for method in "gradcam", "structure", "classic":
+        assert absent.relative_strength(method) < 0.5 < present.relative_strength(method) < 2
     assert absent.overlay().size == SIZE
 
 
 def test_evidence_that_is_everywhere_is_shown_as_even(demo_model):
     everywhere = explain(demo_model, field(Lesion(144, 112, 200)), LESION)
     assert everywhere.concentration < explain(demo_model, field(SPOT), LESION).concentration / 2
-    assert everywhere.map_notes == ["Evidence is spread evenly"]
-    assert np.ptp(everywhere.shown()) == 0 < np.ptp(everywhere.heatmap)
+    assert everywhere.caption().startswith("Even evidence for lesion")
+    assert np.corrcoef(everywhere.shown().ravel(), everywhere.heatmap.ravel())[0, 1] > 0.9
 
 
 @pytest.mark.parametrize("class_index", [LESION, NORMAL])
@@ -108,7 +110,7 @@ def test_any_shape_within_the_limits_has_every_view(demo_model, tmp_path, size):
     )
     for method in "gradcam", "structure", "classic", "guided":
         assert session.view(digest, -1, method, "rainbow")["size"] == size
-        assert replace(answer, evidence="focal").overlay(method).size == size
+        assert answer.overlay(method).size == size
 
 
 def test_what_is_not_tissue_is_flagged_and_tissue_seldom_is(demo, demo_model):
@@ -142,7 +144,7 @@ def test_a_peak_on_a_pen_mark_is_reported(demo_model, portrait):
     ImageDraw.Draw(ink).circle((SPOT.x, SPOT.y), 55, (120, 255, 200))
     image = ImageChops.multiply(field(SPOT), ink)
     image = image.transpose(Image.Transpose.TRANSPOSE) if portrait else image
-    assert explain(demo_model, image, LESION).map_notes == ["The peak lies on a pen mark"]
+    assert explain(demo_model, image, LESION).caption().endswith("The peak lies on a pen mark")
 
 
 def test_uncertainty_is_the_entropy_over_its_maximum(demo_model):

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from histoline.serving.defects import DefectLimits
 from histoline.serving.forward import CLASS_INDEX, IMAGE_BYTES, Forward
+from histoline.serving.gradcam import Borders
 from histoline.serving.heads.dense import Floats
 from histoline.serving.norms import Familiarity, Norms
-from histoline.serving.preprocessing import Batch, Tensors, map_images
+from histoline.serving.preprocessing import Batch, Tensors, batch_size, map_images
 from histoline.serving.staining import StainLimits, stain_strength
 from histoline.trainer.ensemble import Ensemble
 from histoline.trainer.material import Material, Split, standard_for
@@ -26,10 +27,16 @@ SAMPLED_PIXELS, SAMPLED_IMAGES = 5_000_000, (16, 96)
 STAINED_IMAGES, STAINED_OF_A_CLASS = 400, (8, 48)
 
 
+def fit_borders(forward: Forward, ensemble: Ensemble, material: Material) -> Borders:
+    measure = tf.function(forward.measure_borders, [IMAGE_BYTES], autograph=False)
+    batches = itertools.batched(_usual_images(ensemble, material), batch_size(ensemble.sizes))
+    results = [measure([each.encoded() for each in batch]) for batch in batches]
+    return {n: np.concatenate([each[n] for each in results]).mean(axis=0) for n in results[0]}
+
+
 def fit_norms(forward: Forward, ensemble: Ensemble, material: Material, sides: ArrayLike) -> Norms:
     least_sides, most_sides = np.asarray(sides, np.float32)
-    count = np.clip(SAMPLED_PIXELS // max(size.pixels for size in ensemble.sizes), *SAMPLED_IMAGES)
-    seen = _measured(forward, _sample(material.train, math.ceil(count / material.class_count)))
+    seen = _measured(forward, _usual_images(ensemble, material))
     by_class = [seen["heatmap_class"] == label for label in range(material.class_count)]
     return Norms(
         familiarity=fit_familiarity(ensemble, material),
@@ -74,6 +81,11 @@ def fit_familiarity(ensemble: Ensemble, material: Material) -> Familiarity:
     distances = np.concatenate([unlimited.distance(b) for b in validation.features.blocks()])
     limit = np.quantile(distances, FAMILIAR_SHARE, method="higher")
     return Familiarity(standard.mean, standard.scale * max(limit, np.float32(1e-6)))
+
+
+def _usual_images(ensemble: Ensemble, material: Material) -> Iterator[Sample]:
+    count = np.clip(SAMPLED_PIXELS // max(size.pixels for size in ensemble.sizes), *SAMPLED_IMAGES)
+    return _sample(material.train, math.ceil(count / material.class_count))
 
 
 def _sample(split: Split, of_each_class: int) -> Iterator[Sample]:

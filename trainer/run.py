@@ -16,7 +16,7 @@ from histoline.trainer.cascade import fit_cascade
 from histoline.trainer.feature_records import read_features
 from histoline.trainer.history import LOGS_FOLDER, RECORD_FILE
 from histoline.trainer.material import Material, Split
-from histoline.trainer.norms import fit_norms
+from histoline.trainer.norms import fit_borders, fit_norms
 from histoline.trainer.plan import TrainingPlan
 from histoline.trainer.samples import read_samples
 from histoline.trainer.settings import ModelSettings, Recipe
@@ -36,6 +36,7 @@ def run_fn(arguments: FnArgs) -> None:
     (run_dir / RECORD_FILE).write_text(trained.record.model_dump_json())
     seen = train.features.digests + validation.features.digests
     forward, final = Forward(trained.ensemble, trained.head), material.as_seen_by(trained.ensemble)
+    forward = forward.with_borders(fit_borders(forward, trained.ensemble, final))
     norms = fit_norms(forward, trained.ensemble, final, plan.sides)
     cascade, early_exit = fit_cascade(trained, final, recipe.model.fast_agreement)
     info = describe(plan, trained, (norms, cascade), recipe.head, custom["code"]).model_copy(

@@ -69,7 +69,9 @@ def predict_files(
                 codes[cases[file]] = class_codes(prediction.probabilities)[prediction.label]
             flags = f"  [{', '.join(prediction.flags)}]" if prediction.flags else ""
             line = f"{file}  {prediction.label}  {prediction.confidence:.1%}{flags}"
-            display.say(f"{line}  {caption}".rstrip(), "yellow" if flags else None)
+            display.say(line, "yellow" if flags else None)
+            if caption:  # Apart from the results, which a program may be reading.
+                display.errors.print(f"  {caption}")
     except BaseException:
         if table and results:
             _keep_partial(table, _table(results, fast), display)
