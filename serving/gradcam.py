@@ -25,6 +25,8 @@ SMOOTHING = 0.75
 RIVALS = 7
 # Wider, since the strongest of several speckled maps would speckle an even one.
 RIVAL_SMOOTHING = 1.5
+# In a smaller map, the edge cells are over a third of the image, and cannot be spared.
+LEAST_MENDED_SIDE = 11
 
 type Grid = tuple[int, ...]
 type Borders = Mapping[int, Floats]  # By a stage's place: its usual `border_excess`.
@@ -51,9 +53,11 @@ def explain(
     unframed = list(raw)
     for place, excess in borders.items():
         unframed[place] -= stages[place].frame(by_stage[place], excess)
-    levelled = [_levelled(*each) for each in zip(unframed, evidence, strict=True)]
-    ends = [number for number, stage in enumerate(stages, start=1) if stage.is_last]
     grid, fine_grid = (_grid(batch, cell) for cell in (CELL_SIZE, FINE_CELL_SIZE))
+    levelled = [
+        _mend_edges(_levelled(*each), grid) for each in zip(unframed, evidence, strict=True)
+    ]
+    ends = [number for number, stage in enumerate(stages, start=1) if stage.is_last]
     of_members = [_summed(levelled[a:b], grid) for a, b in itertools.pairwise([0, *ends])]
     of_members = [tf.reshape(each, (-1, weights.shape[1], *grid)) for each in of_members]
     rivals = _best_rival(of_members)
@@ -166,3 +170,19 @@ def _mend_corners(maps: tf.Tensor) -> tf.Tensor:
     ring = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.float32)[:, :, None, None]
     neighbours = tf.nn.conv2d(maps[..., None], ring / 3, strides=1, padding="SAME")[..., 0]
     return tf.where(is_corner, neighbours, maps)
+
+
+def _mend_edges(maps: tf.Tensor, grid: Grid) -> tf.Tensor:
+    """In a stage that is coarser than `grid`, hold each edge cell within the cells just inside it.
+
+    Deep stages see much of the padding, and how they answer to it differs from image to image.
+    """
+    _, height, width = maps.shape
+    if min(height, width) < LEAST_MENDED_SIDE or height >= grid[0]:
+        return maps
+    inside, rim = maps[:, 1:-1, 1:-1, None], ((0, 0), (1, 1), (1, 1))
+    most, negated_least = (
+        tf.pad(tf.nn.max_pool2d(each, 3, 1, "SAME")[..., 0], rim, "SYMMETRIC")
+        for each in (inside, -inside)
+    )
+    return tf.maximum(tf.minimum(maps, most), -negated_least)

@@ -20,9 +20,8 @@ IMAGES = tf.constant([encode(noise(size=(SIZE.width, SIZE.height)))])
 class Painted:
     """A member whose one stage is `tissue` [h, w, channels], and `padding` in every view alike."""
 
-    sizes = (SIZE,)
-
-    def __init__(self, tissue, padding=0.0, views=1):
+    def __init__(self, tissue, padding=0.0, views=1, size=SIZE):
+        self.sizes = [size]
         self._maps = with_views(tf.constant(tissue[None], tf.float32), views) + padding
         self._views = views
 
@@ -72,6 +71,15 @@ def test_what_padding_adds_to_every_image_draws_no_peak(views, edges):
 @pytest.mark.parametrize("shape", [(1, 1), (4, 9), (9, 2)], ids=str)
 def test_a_map_that_is_all_border_is_left_as_it_is(shape):
     assert not border_excess(tf.random.normal((2, *shape, 3))).numpy().any()
+
+
+@pytest.mark.parametrize("spike", [np.s_[0, 3:9], np.s_[6, 0], np.s_[-1, 2], np.s_[:, -1]], ids=str)
+def test_a_deep_stages_spike_on_the_edge_of_a_photo_draws_no_peak(spike):
+    tissue = np.zeros((15, 22, 1), "f")
+    tissue[7, 11], tissue[spike] = 1, 5
+    member = Painted(tissue, size=Size(height=480, width=704))
+    row, column = peak(explained(forward_of(member, [[1, -1]]))["heatmap"])
+    assert (row // 2, column // 2) == (7, 11)
 
 
 def test_a_cell_on_the_edge_counts_no_more_than_one_inside():
