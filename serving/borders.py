@@ -30,7 +30,7 @@ def border_excess(maps: tf.Tensor) -> tf.Tensor:
 
 
 def frame(excess: Floats, weights: tf.Tensor, height: int, width: int) -> tf.Tensor:
-    """For weights [N, K, channels], what `excess` adds to each cell [N, K, h * w]. Its mean is 0."""
+    """For weights [N, K, channels], what `excess` adds to each cell [N, K, h * w], centred."""
     lines = _lines(height, width)
     by_line = tf.matmul(weights, excess, transpose_b=True)
     return tf.matmul(by_line, lines - lines.mean(axis=1, keepdims=True))

@@ -64,7 +64,7 @@ class Forward:
         return other
 
     def measure_borders(self, image_bytes: tf.Tensor) -> dict[int, tf.Tensor]:
-        """For a few images. A covariance's map is not a weighted sum of channels, so it has none."""
+        """For a few images. A covariance has none: its map is no weighted sum of channels."""
         stages = enumerate(self._stages(self._read(image_bytes)[1]))
         return {n: border_excess(stage.maps) for n, stage in stages if not stage.is_covariance}
 
