@@ -21,10 +21,11 @@ def test_inspect_lists_every_problem_at_once(small_data, tmp_path):
     first = sorted((data / "lesion").iterdir())[0]
     (data / "lesion" / "cut.png").write_bytes(first.read_bytes()[:500])
     noise(size=(8, 40)).save(data / "normal" / "icon.png")
-    Image.open(first).rotate(90, expand=True).save(data / "normal" / "turned.jpg")
+    turned = first.name.replace("lesion.png", "turned.jpg")
+    Image.open(first).rotate(90, expand=True).save(data / "normal" / turned)
     done = histoline("data", "inspect", data, "--set", "evaluation.slices=scanner")
     assert done.returncode == 2
     for words in "cut.png: damaged", "no slices by 'scanner'":
         assert words in done.stderr
     assert "normal/icon.png: 8x40, under 32 pixels a side" in done.stdout
-    assert f"turned.jpg: labelled normal, but its copy lesion/{first.name} is lesion" in done.stdout
+    assert f"{turned}: labelled normal, but its copy lesion/{first.name} is lesion" in done.stdout

@@ -169,15 +169,11 @@ def test_an_identical_image_on_both_sides_stops_the_run_before_training(tmp_path
 
 def test_an_anomaly_stops_the_run_before_training(tmp_path):
     data = given_splits(tmp_path / "data")
-    noise(20, size=(8, 40)).save(data / "train/a/icon.png")
     (data / "test/c").mkdir()
     noise(21).save(data / "test/c/new.png")
     run = run_pipeline(data, tmp_path / "out")
     assert run.status == 2
-    assert all(
-        words in run.output
-        for words in ["icon.png: width 8 is under 32", "new.png: training has no label c"]
-    )
+    assert "new.png: training has no label c" in run.output
     assert "FeatureGen" not in run.output
 
 

@@ -16,7 +16,7 @@ from histoline.trainer.cascade import fit_cascade
 from histoline.trainer.feature_records import read_features
 from histoline.trainer.history import LOGS_FOLDER, RECORD_FILE
 from histoline.trainer.material import Material, Split, standard_for
-from histoline.trainer.norms import fit_norms
+from histoline.trainer.norms import fit_borders, fit_norms
 from histoline.trainer.out_of_fold import out_of_fold
 from histoline.trainer.plan import TrainingPlan
 from histoline.trainer.samples import read_samples
@@ -39,6 +39,7 @@ def run_fn(arguments: FnArgs) -> None:
     trained.record.out_of_fold = out_of_fold(everything, standard, len(plan.classes), plan.groups)
     (run_dir / RECORD_FILE).write_text(trained.record.model_dump_json())
     forward, final = Forward(trained.ensemble, trained.head), material.as_seen_by(trained.ensemble)
+    forward = forward.with_borders(fit_borders(forward, trained.ensemble, final))
     norms = fit_norms(forward, trained.ensemble, final, plan.sides)
     cascade, early_exit = fit_cascade(trained, final, recipe.model.fast_agreement)
     info = describe(plan, trained, (norms, cascade), recipe.head, custom["code"]).model_copy(

@@ -44,8 +44,10 @@ def coverage_notes(inventory: Inventory, results: Evaluation, baseline: Baseline
     if untested := inventory.untested_classes:
         yield f"Not tested, for want of test images: {', '.join(untested)}."
     yield from inventory.notes()
-    if inventory.left_out:
-        yield f"Left out, as left_out.csv lists: {'; '.join(inventory.describe_left_out(3))}."
+    if count := len(inventory.left_out):
+        subject = f"{counted(count, 'image')} {'was' if count == 1 else 'were'}"
+        listed = "; ".join(inventory.describe_left_out(3))
+        yield f"{subject} left out, as left_out.csv lists: {listed}."
     if baseline.version and baseline.classes != results.classes:
         yield f"Not compared with served version {baseline.version}, which has other classes."
     if len(results.classes) == 2 and results.positive_class is None:
