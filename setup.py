@@ -1,8 +1,10 @@
 """Maps the top-level folders into the one import namespace `histoline`."""
 
+from pathlib import Path
+
 from setuptools import find_packages, setup
 
-FOLDERS = ["kubeflow", "pipeline", "components", "trainer", "serving", "imaging"]
+FOLDERS = [marker.parent.name for marker in Path(__file__).parent.glob("*/py.typed")]
 
 setup(
     name="histoline",
@@ -15,7 +17,7 @@ setup(
         for package in find_packages(include=[f"{folder}*" for folder in FOLDERS])
     ],
     package_data={"": ["py.typed", "templates/*", "static/*", "presets/*.yaml", "files/*.yaml"]},
-    entry_points={"console_scripts": ["histoline = histoline.pipeline.cli:main"]},
+    entry_points={"console_scripts": ["histoline = histoline.cli:main"]},
     install_requires=[
         "fastapi",
         "filelock",

@@ -16,10 +16,10 @@ from contenders import Contender, in_process, joined, over_grpc
 from measuring import measure_command, peak_gigabytes, serving
 from PIL import Image
 
-from histoline.imaging.parallel import CORES
-from histoline.pipeline.finished_run import FinishedRun
-from histoline.serving.model_info import ModelInfo
-from histoline.serving.tensors import Arrays
+from histoline.common.parallel import CORES
+from histoline.model.export.info import ModelInfo
+from histoline.model.export.tensors import Arrays
+from histoline.review.finished_run import FinishedRun
 
 ROUNDS = 5
 MOST_LOST_BY_FAST = 0.003  # Of accuracy, on the whole test split.

@@ -11,9 +11,9 @@ from pathlib import Path
 from measuring import REAL_DATA, Run, run
 from PIL import Image
 
-from histoline.components.data.inventory import Inventory
-from histoline.pipeline.finished_run import FinishedRun
+from histoline.datasets.inventory import Inventory
 from histoline.pipeline.workspace import Workspace
+from histoline.review.finished_run import FinishedRun
 
 HERE = Path(__file__).resolve().parent
 PEERS = HERE / "peers"

@@ -14,8 +14,14 @@ import numpy as np
 from bench import PEER_ENVIRONMENT, PEERS, peer_python
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
-from histoline.imaging.parallel import map_in_threads
-from histoline.serving.tensors import MESSAGE_LIMITS, Arrays, predict_request, strings, to_arrays
+from histoline.common.parallel import map_in_threads
+from histoline.model.export.tensors import (
+    MESSAGE_LIMITS,
+    Arrays,
+    predict_request,
+    strings,
+    to_arrays,
+)
 
 # Requests in flight, as from Histoline's client.
 CONCURRENCY = 2

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy.stats import norm
 
-from histoline.components.data.inventory import ImageRecord
-from histoline.components.evaluation.regression import compare
-from histoline.components.evaluation.slices import images_by_slice
-from histoline.components.settings import GateSettings
+from histoline.datasets.inventory import ImageRecord
+from histoline.evaluation.regression import compare
+from histoline.evaluation.slices import images_by_slice
+from histoline.settings.evaluation import GateSettings
 
 DRAWS, ACCURACY = 1000, 0.85
 # Shares of the variance: ease by patient and by image, then luck by patient and by image.

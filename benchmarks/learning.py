@@ -16,7 +16,7 @@ from bench import (
 )
 from measuring import Measurement, Run, measure_command, run
 
-from histoline.imaging.parallel import CORES
+from histoline.common.parallel import CORES
 
 # timm gets the time of the shortest of these schedules that reaches the accuracy.
 TIMM_EPOCHS = 2, 4

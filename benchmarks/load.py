@@ -20,8 +20,8 @@ from measuring import REAL_DATA, serving
 from tensorflow_serving.apis.predict_pb2 import PredictRequest
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
+from histoline.model.export.tensors import predict_request, strings
 from histoline.serving.rollback import roll_back
-from histoline.serving.tensors import predict_request, strings
 from histoline.serving.versions import find_saved_model, publish
 
 CLIENTS, OVERLOAD = 32, 256

@@ -11,14 +11,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from histoline.pipeline.finished_run import FinishedRun
+from histoline.model.ensemble import Ensemble
+from histoline.model.export.info import CHECKSUM_FILE, INFO_FILE
+from histoline.model.export.integrity import graph_checksum
+from histoline.model.forward import CLASS_INDEX, IMAGE_BYTES
+from histoline.model.heads.dense import DenseHead
 from histoline.pipeline.sweeps.trial import train_on
 from histoline.pipeline.workspace import Workspace
-from histoline.serving.forward import CLASS_INDEX, IMAGE_BYTES
-from histoline.serving.heads.dense import DenseHead
-from histoline.serving.model_info import CHECKSUM_FILE, INFO_FILE, graph_checksum
+from histoline.review.finished_run import FinishedRun
 from histoline.trainer.cache import Cache
-from histoline.trainer.ensemble import Ensemble
 
 
 def plain_model(ensemble: Ensemble, head: DenseHead) -> keras.Model:

@@ -14,8 +14,8 @@ import numpy as np
 import tensorflow as tf
 from sklearn.metrics import balanced_accuracy_score
 
-from histoline.pipeline.config import load_config
-from histoline.serving.model_info import Size
+from histoline.model.export.info import Size
+from histoline.settings.config import load_config
 from histoline.trainer.plan import plan_ensemble
 
 EPOCHS, BATCH, COPIES = 10, 8, 2

@@ -7,14 +7,14 @@ import numpy as np
 from bench import Bench, Cells
 from commands import HEADS
 
-from histoline.components.planning import plan_training
+from histoline.model.hardware import has_quick_bfloat16
 from histoline.pipeline.sweeps.examples import samples_of
-from histoline.serving.hardware import has_quick_bfloat16
+from histoline.settings.recipe import ModelSettings, Recipe
 from histoline.trainer.cache import Cache
+from histoline.trainer.data import Split, TrainingData
 from histoline.trainer.heads.search import logits_of, score
-from histoline.trainer.material import Material, Split
-from histoline.trainer.norms import fit_familiarity
-from histoline.trainer.settings import ModelSettings, Recipe
+from histoline.trainer.plan import plan_training
+from histoline.trainer.profiling import fit_familiarity
 from histoline.trainer.training import train_model
 
 
@@ -30,7 +30,7 @@ def precision(bench: Bench) -> Iterator[Cells]:
         store = cache.features(ensemble.model_copy(update={"allows_bfloat16": allowed}))
         sources = (partial(samples_of, inventory, name) for name in ("train", "validation"))
         train, validation = (Split(each, store.features(each())) for each in sources)
-        materials.append(Material(len(inventory.classes), train, validation, cache))
+        materials.append(TrainingData(len(inventory.classes), train, validation, cache))
     served = materials[0].validation.features
     for head in HEADS:
         recipe = Recipe(model=ModelSettings(head=head, refit=False))

@@ -9,7 +9,7 @@ import numpy as np
 from measuring import REAL_DATA, measure, run
 from PIL import Image
 
-from histoline.imaging.parallel import map_in_threads
+from histoline.common.parallel import map_in_threads
 
 TILE = (64, 64)
 TILES_PER_PATIENT = 100

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from histoline.trainer.data import standard_for
 from histoline.trainer.feature_records import read_features
-from histoline.trainer.material import standard_for
 from histoline.trainer.out_of_fold import out_of_fold
 from histoline.trainer.plan import TrainingPlan
 

@@ -9,6 +9,7 @@ from tfx.orchestration.portable.data_types import ExecutionInfo
 from tfx.types import artifact_utils
 from tfx.types.standard_artifacts import Examples, HyperParameters
 
+from histoline.common import progress
 from histoline.components.annotations import (
     BeamComponentParameter,
     InputArtifact,
@@ -16,17 +17,15 @@ from histoline.components.annotations import (
     Parameter,
 )
 from histoline.components.artifacts import Findings, load, save
-from histoline.components.data.inventory import Inventory, Split
-from histoline.components.data.records import shard_file, split_files, write_records
-from histoline.components.planning import plan_training
 from histoline.components.step import step
-from histoline.imaging import progress
+from histoline.datasets.inventory import Inventory, Split
+from histoline.datasets.records import shard_file, split_files, write_records
+from histoline.datasets.samples import read_samples
+from histoline.model.ensemble import Ensemble
+from histoline.settings.recipe import AugmentationSettings, MemberSettings
 from histoline.trainer.cache import Cache
-from histoline.trainer.ensemble import Ensemble
 from histoline.trainer.feature_records import feature_records
-from histoline.trainer.plan import weights_fingerprint
-from histoline.trainer.samples import read_samples
-from histoline.trainer.settings import AugmentationSettings, MemberSettings
+from histoline.trainer.plan import plan_training, weights_fingerprint
 
 # The test split meets the network only once, inside the exported model.
 FITTED_ON: tuple[Split, ...] = ("train", "validation")

@@ -14,19 +14,19 @@ from tfx.types.standard_artifacts import (
     PushedModel,
 )
 
+from histoline.common import progress
+from histoline.common.errors import InputError
 from histoline.components.annotations import InputArtifact, OutputArtifact, Parameter
 from histoline.components.artifacts import Findings, load, saved_model_in
 from histoline.components.data.drift import watched_statistics
-from histoline.components.data.inventory import Inventory
-from histoline.components.data.ledger import Proposal
-from histoline.components.evaluation.baseline import rival_of, withdrawn_from
-from histoline.components.evaluation.results import Evaluation
-from histoline.components.evaluation.verdict import Verdict
-from histoline.components.provenance import provenance
 from histoline.components.step import step
-from histoline.imaging import progress
-from histoline.imaging.errors import InputError
-from histoline.serving.model_info import STATISTICS_FILE, ModelInfo
+from histoline.datasets.inventory import Inventory
+from histoline.datasets.ledger import Proposal
+from histoline.evaluation.baseline import rival_of, withdrawn_from
+from histoline.evaluation.provenance import provenance
+from histoline.evaluation.results import Evaluation
+from histoline.evaluation.verdict import Verdict
+from histoline.model.export.info import STATISTICS_FILE, ModelInfo
 from histoline.serving.versions import changing, list_versions, passed_over, publish, served_version
 
 

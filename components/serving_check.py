@@ -12,14 +12,14 @@ from tfx.types.standard_artifacts import (
     ModelEvaluation,
 )
 
+from histoline.common import progress
 from histoline.components.annotations import InputArtifact, OutputArtifact
 from histoline.components.artifacts import load, saved_model_in
-from histoline.components.data.records import read_split
-from histoline.components.evaluation.results import Evaluation
 from histoline.components.step import step
-from histoline.imaging import progress
+from histoline.datasets.records import read_split
+from histoline.evaluation.results import Evaluation
+from histoline.model.export.warmup import inputs_by_signature
 from histoline.serving.session import ModelSession
-from histoline.serving.warmup import inputs_by_signature
 
 
 @step()

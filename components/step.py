@@ -10,7 +10,7 @@ from tfx.orchestration.portable.data_types import ExecutionInfo
 from tfx.proto.orchestration.driver_output_pb2 import DriverOutput
 from tfx.utils.import_utils import import_class_by_path
 
-from histoline.trainer.code_digest import code_digest
+from histoline.common.code_digest import code_digest
 
 # Describes the state outside the pipeline that a step reads, such as the image files.
 type Watcher = Callable[[ExecutionInfo], str]

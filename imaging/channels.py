@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 from PIL import Image
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
 
 PRIMARY = re.compile(r"r(ed)?|g(reen)?|b(lue)?|a(lpha)?")
 # Words that a channel's name may have besides its colour. `Texas Red` is a dye.

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from histoline.common.errors import InputError
 from histoline.imaging.blank import is_blank
 from histoline.imaging.deep import at_stated_depth
-from histoline.imaging.errors import InputError
 from histoline.imaging.files import FORMATS, read_file
 from histoline.imaging.limits import TOO_MANY_PIXELS, check_bytes, check_size
 from histoline.imaging.slide_files import TIFF_MAGIC

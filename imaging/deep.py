@@ -6,8 +6,8 @@ import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image
 
+from histoline.common.errors import InputError
 from histoline.imaging.depth import NO_FIXED_RANGE, image_of
-from histoline.imaging.errors import InputError
 from histoline.imaging.limits import check_size
 
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
 
 type Samples = NDArray[np.unsignedinteger]
 

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
 from histoline.imaging.limits import MAX_BYTES, check_bytes
 from histoline.imaging.slide_files import (
     CUT_SLIDE,

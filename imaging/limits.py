@@ -1,6 +1,6 @@
 """The largest image that Histoline accepts, from files and inside the SavedModel alike."""
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
 
 MAX_PIXELS = 64_000_000
 # Resizing takes memory for each row and column, however thin the image is.

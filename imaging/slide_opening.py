@@ -6,7 +6,7 @@ from pathlib import Path
 import openslide
 import tifffile
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
 from histoline.imaging.slide_files import (
     FOREIGN_SLIDE,
     FOREIGN_SUFFIXES,

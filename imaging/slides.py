@@ -10,7 +10,7 @@ import openslide
 import tifffile
 from PIL import Image
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
 from histoline.imaging.levels import tiff_reductions
 from histoline.imaging.slide_opening import damage, open_slide
 

@@ -7,9 +7,9 @@ import numpy as np
 import tifffile
 from PIL import ExifTags, Image, ImageChops
 
+from histoline.common.errors import InputError
 from histoline.imaging.channels import ome_pixels, require_brightfield, rgb_order
 from histoline.imaging.depth import NO_FIXED_RANGE, Samples, bits_for, image_of
-from histoline.imaging.errors import InputError
 from histoline.imaging.limits import check_size
 from histoline.imaging.slide_files import CUT_SLIDE, WHOLE_SLIDE, holds_slide, points_past_its_end
 

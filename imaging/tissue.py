@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
-from histoline.imaging import progress
+from histoline.common import progress
+from histoline.common.parallel import THREADS, map_in_threads
 from histoline.imaging.blank import is_blank
 from histoline.imaging.ink import Mask, find_ink, has_ink_colour
-from histoline.imaging.parallel import THREADS, map_in_threads
 from histoline.imaging.slides import Tiling
 
 OVERVIEW_SIDE = 2048

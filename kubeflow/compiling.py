@@ -7,14 +7,14 @@ from typing import Any
 
 from kfp import compiler, dsl, kubernetes
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
 from histoline.kubeflow.components import last_step, step
 from histoline.kubeflow.steps import EXPECTS_GPU
 from histoline.kubeflow.submitting import ACCOUNT_NOTE
-from histoline.pipeline.config import Config, Tree
-from histoline.pipeline.deployment import KubeflowSettings
 from histoline.pipeline.graph import build_pipeline
 from histoline.pipeline.workspace import Workspace
+from histoline.settings.config import Config, Tree
+from histoline.settings.deployment import KubeflowSettings
 
 GPU_STEPS = "FeatureGen", "Trainer"
 DATA, WORKSPACE, MODELS = "/data", "/workspace", "/models"

@@ -13,13 +13,13 @@ from pathlib import Path
 
 from kfp.dsl import HTML, ClassificationMetrics, Metrics
 
-from histoline.components.data.storage import absolute
-from histoline.imaging.errors import InputError
-from histoline.pipeline.config import Config, config_for_run, stored_config
-from histoline.pipeline.display import Display
+from histoline.common.display import Display
+from histoline.common.errors import InputError
+from histoline.common.locations import absolute
 from histoline.pipeline.environment import set_environment
-from histoline.pipeline.layers import Layer, givers, layers_for, tree_of
 from histoline.pipeline.workspace import Workspace
+from histoline.settings.config import Config, config_for_run, stored_config
+from histoline.settings.layers import Layer, givers, layers_for, tree_of
 
 SHOWN = "balanced_accuracy", "accuracy", "auc", "f1", "calibration_error"
 EXPECTS_GPU = "HISTOLINE_EXPECTS_GPU"
@@ -30,8 +30,8 @@ def start_run(
 ) -> str:
     """Settles the settings, once for all steps. Returns the run's name."""
     with _in_pod(workspace):
-        from histoline.pipeline.readiness import check_members
-        from histoline.pipeline.starting import check_run
+        from histoline.pipeline.member_checks import check_members
+        from histoline.pipeline.new_run import check_run
 
         settled = settle(serving_root, compiled, config, settings)
         checked = check_run(data, Path(workspace), settled)
@@ -75,7 +75,7 @@ def finish_run(
     run: str, workspace: str, metrics: Metrics, confusion: ClassificationMetrics, report: HTML
 ) -> bool:
     with _in_pod(workspace) as place:
-        from histoline.pipeline.commands.run import show_verdict
+        from histoline.cli.commands.run import show_verdict
 
         folder = place.runs / run
         if not (folder / "metrics.json").exists():

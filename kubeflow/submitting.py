@@ -12,7 +12,7 @@ import yaml
 from kfp_server_api import ApiException
 from urllib3.exceptions import HTTPError
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
 from histoline.serving.endpoint import is_loopback
 
 # KFP's spec has no place for it, so it travels from `compile` in the pipeline's description.

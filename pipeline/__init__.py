@@ -1,1 +1,1 @@
-"""Configuration, the TFX graph, the local runner and the command line."""
+"""The TFX graph, the workspace, the local runner and sweeps."""

@@ -21,10 +21,10 @@ def make_pipeline(
     settings: Sequence[str] = (),
 ) -> tuple["Pipeline", Path]:
     """What `histoline run` runs, for one run under a TFX runner, and the folder of its results."""
-    from histoline.pipeline.config import load_config
     from histoline.pipeline.graph import build_pipeline
-    from histoline.pipeline.readiness import check_members
-    from histoline.pipeline.starting import check_run
+    from histoline.pipeline.member_checks import check_members
+    from histoline.pipeline.new_run import check_run
+    from histoline.settings.config import load_config
 
     checked = check_run(os.fspath(data), Path(out), load_config(config, settings))
     check_members(checked.config, checked.rows)

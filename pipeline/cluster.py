@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from histoline.pipeline.display import Display
+from histoline.common.display import Display
 
 
 def takes_orders(display: Display) -> bool:

@@ -4,8 +4,8 @@ import os
 import sys
 from importlib.util import find_spec, module_from_spec
 
-from histoline.imaging.errors import InputError
-from histoline.imaging.parallel import CORES
+from histoline.common.errors import InputError
+from histoline.common.parallel import CORES
 
 
 def set_environment() -> None:

@@ -6,24 +6,24 @@ from pathlib import Path
 
 from tfx import v1 as tfx
 
+from histoline.common.code_digest import code_digest
 from histoline.components.data.drift import DriftCheck
 from histoline.components.data.example_gen import ImageExampleGen, Ingest
 from histoline.components.data.validation import DataGate, DeclaredSchema
-from histoline.components.evaluation.evaluator import BaselineEvaluator, Evaluator
-from histoline.components.evaluation.model_gate import ModelGate
-from histoline.components.evaluation.selection import Selection, recipe_key
+from histoline.components.evaluator import BaselineEvaluator, Evaluator
 from histoline.components.features import Extraction, FeatureGen
+from histoline.components.model_gate import ModelGate
 from histoline.components.pusher import Pusher
-from histoline.components.report.gallery import Explainer
-from histoline.components.report.reporter import Reporter
-from histoline.components.report.summary import Origin
+from histoline.components.reporter import Reporter
 from histoline.components.serving_check import ServingCheck
-from histoline.components.settings import SourceSettings
-from histoline.pipeline.config import Config
+from histoline.evaluation.report.gallery import Explainer
+from histoline.evaluation.report.summary import Origin
+from histoline.evaluation.selection import Selection, recipe_key
 from histoline.pipeline.workspace import Workspace
-from histoline.trainer.code_digest import code_digest
+from histoline.settings.config import Config
+from histoline.settings.data import SourceSettings
+from histoline.settings.recipe import MemberSettings, Recipe
 from histoline.trainer.run import run_fn
-from histoline.trainer.settings import MemberSettings, Recipe
 
 BEAM_ARGUMENTS = [
     # Beam's default runner downloads a binary.

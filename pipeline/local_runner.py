@@ -17,9 +17,9 @@ from tfx.orchestration.beam import beam_dag_runner
 from tfx.orchestration.metadata import Metadata
 from tfx.orchestration.portable.runtime_parameter_utils import substitute_runtime_parameter
 
-from histoline.components.report.run_record import TIMINGS_FILE, Timing, read_timings
-from histoline.pipeline.display import Display
-from histoline.serving.memory import release_memory
+from histoline.common.display import Display
+from histoline.common.memory import release_memory
+from histoline.evaluation.report.run_record import TIMINGS_FILE, Timing, read_timings
 
 
 @dataclass

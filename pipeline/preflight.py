@@ -4,22 +4,16 @@ from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from pathlib import Path
 
-from histoline.components.data.inventory import (
-    SPLITS,
-    Listing,
-    Survey,
-    positive_class,
-    training_classes,
-)
-from histoline.components.data.ledger import Ledger, open_ledger
-from histoline.components.data.sources import survey_images
-from histoline.components.evaluation.classes import class_change
-from histoline.components.evaluation.floors import slice_floors
-from histoline.components.evaluation.slices import slicings_for
-from histoline.imaging.errors import InputError
-from histoline.pipeline.config import Config
+from histoline.common.errors import InputError
+from histoline.datasets.inventory import SPLITS, Listing, Survey, positive_class, training_classes
+from histoline.datasets.ledger import Ledger, open_ledger
+from histoline.datasets.sources import survey_images
+from histoline.evaluation.classes import class_change
+from histoline.evaluation.floors import slice_floors
+from histoline.evaluation.slices import slicings_for
 from histoline.pipeline.workspace import Workspace
 from histoline.serving.versions import served_classes, served_version
+from histoline.settings.config import Config
 
 
 def check_apart(workspace: Workspace, data: str, config: Config) -> None:

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+from histoline.model.export.info import INFO_FILE, LINEAGE_FILE, SEEN_FILE
 from histoline.pipeline.workspace import Workspace
-from histoline.serving.model_info import INFO_FILE, LINEAGE_FILE, SEEN_FILE
 from histoline.serving.versions import STAGING, WITHDRAWN, list_versions, whole_versions
 
 CACHES = "features", "images", "training"

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from histoline.imaging.atomic import write_atomically
-from histoline.imaging.errors import InputError
+from histoline.common.atomic import write_atomically
+from histoline.common.errors import InputError
 
 FORMAT_VERSION, FORMAT_FILE = 1, "histoline-workspace.json"
 

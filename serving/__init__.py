@@ -1,1 +1,1 @@
-"""The SavedModel: its graph, its export, its servers and its clients."""
+"""Versions, the local server, the client, and whole slides."""

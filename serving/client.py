@@ -14,11 +14,11 @@ import tensorflow as tf
 from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
-from histoline.imaging.errors import InputError
-from histoline.serving.answers import Explanation, Prediction
-from histoline.serving.endpoint import is_loopback
-from histoline.serving.model_info import ModelInfo
-from histoline.serving.predictor import (
+from histoline.common.errors import InputError
+from histoline.model.answers import Explanation, Prediction
+from histoline.model.export.info import DEFAULT_MODEL_NAME, ModelInfo
+from histoline.model.export.tensors import MESSAGE_LIMITS, Arrays, predict_request, to_arrays
+from histoline.model.predictor import (
     BYTES_PER_REQUEST,
     Answered,
     MissingSignature,
@@ -26,8 +26,8 @@ from histoline.serving.predictor import (
     ServingError,
     refusal,
 )
-from histoline.serving.tensors import MESSAGE_LIMITS, Arrays, predict_request, to_arrays
-from histoline.serving.versions import DEFAULT_MODEL_NAME, find_saved_model
+from histoline.serving.endpoint import is_loopback
+from histoline.serving.versions import find_saved_model
 
 __all__ = [
     "Client",

@@ -5,7 +5,7 @@ import socket
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
 
 
 @dataclass(frozen=True)

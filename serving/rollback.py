@@ -4,8 +4,9 @@ import contextlib
 import uuid
 from pathlib import Path
 
-from histoline.imaging.errors import InputError
-from histoline.serving.model_info import SEEN_FILE, ModelInfo, check_whole
+from histoline.common.errors import InputError
+from histoline.model.export.info import SEEN_FILE, ModelInfo
+from histoline.model.export.integrity import check_whole
 from histoline.serving.versions import (
     WITHDRAWN,
     changing,

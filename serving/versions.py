@@ -12,19 +12,18 @@ from pathlib import Path
 import yaml
 from filelock import FileLock
 
-from histoline.imaging.errors import InputError
-from histoline.serving.model_info import (
+from histoline.common.errors import InputError
+from histoline.model.export.info import (
     CHECKSUM_FILE,
+    DEFAULT_MODEL_NAME,
     GRAPH_FILE,
     INDEX_FILE,
     INFO_FILE,
     ModelInfo,
     NewerFormat,
-    check_whole,
-    record_parts,
 )
+from histoline.model.export.integrity import check_whole, record_parts
 
-DEFAULT_MODEL_NAME = "histoline"
 # Servers ignore names that are not numbers.
 STAGING, WITHDRAWN = ".staging", ".withdrawn"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from histoline.serving.heads.dense import DenseHead
+from histoline.model.heads.dense import DenseHead
 from modelling import ensemble_of, export_plainly
 
 # The second version has another class, and so other indices. Each always gives its last class.

@@ -9,23 +9,23 @@ import numpy as np
 import pytest
 
 from histoline.components.data.drift import Drift
-from histoline.components.data.inventory import Inventory
-from histoline.components.evaluation.baseline import Baseline
-from histoline.components.evaluation.class_intervals import slice_intervals
-from histoline.components.evaluation.results import Evaluation
-from histoline.components.evaluation.scores import score
-from histoline.components.evaluation.slices import images_by_slice, slicings_for
-from histoline.components.evaluation.uncertainty import patient_scores
-from histoline.components.evaluation.verdict import judge
-from histoline.components.report.faithfulness import Faithfulness
-from histoline.components.report.gallery import Case, Gallery, choose_cases
-from histoline.components.report.page import render_page
-from histoline.components.report.run_record import RunRecord
-from histoline.components.report.summary import Origin, summarise
+from histoline.datasets.inventory import Inventory
+from histoline.evaluation.baseline import Baseline
+from histoline.evaluation.class_intervals import slice_intervals
+from histoline.evaluation.report.faithfulness import Faithfulness
+from histoline.evaluation.report.gallery import Case, Gallery, choose_cases
+from histoline.evaluation.report.page import render_page
+from histoline.evaluation.report.run_record import RunRecord
+from histoline.evaluation.report.summary import Origin, summarise
+from histoline.evaluation.results import Evaluation
+from histoline.evaluation.scores import score
+from histoline.evaluation.slices import images_by_slice, slicings_for
+from histoline.evaluation.uncertainty import patient_scores
+from histoline.evaluation.verdict import judge
 from histoline.imaging.overlay import base64_jpeg
-from histoline.pipeline.config import load_config
-from histoline.serving.model_info import ModelInfo, Size
-from histoline.trainer.history import TrainingRecord, Trial
+from histoline.model.export.info import ModelInfo, Size
+from histoline.model.training_record import TrainingRecord, Trial
+from histoline.settings.config import load_config
 from support import noise, record
 
 DATA = "/data/colon tiles"

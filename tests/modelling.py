@@ -6,22 +6,22 @@ import hashlib
 import numpy as np
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
+from histoline.datasets.samples import Sample
 from histoline.imaging.synthetic import Lesion, draw_field
-from histoline.pipeline.config import config_for_run
-from histoline.pipeline.layers import Layer, parse_override
-from histoline.serving.defects import DefectLimits
-from histoline.serving.export import export
-from histoline.serving.forward import Forward
-from histoline.serving.model_info import ModelInfo, Size
-from histoline.serving.norms import Familiarity, Norms
+from histoline.model.export.info import ModelInfo, Size
+from histoline.model.export.saving import export
+from histoline.model.flags.defects import DefectLimits
+from histoline.model.flags.profile import Familiarity, TrainingProfile
+from histoline.model.forward import Forward
 from histoline.serving.session import ModelSession
+from histoline.settings.config import config_for_run
+from histoline.settings.layers import Layer, parse_override
+from histoline.settings.recipe import MemberSettings
 from histoline.trainer.cache import Cache
+from histoline.trainer.data import Split, TrainingData
 from histoline.trainer.features import LabelledFeatures, Standard
 from histoline.trainer.heads.search import Problem
-from histoline.trainer.material import Material, Split
 from histoline.trainer.plan import plan_ensemble
-from histoline.trainer.samples import Sample
-from histoline.trainer.settings import MemberSettings
 from histoline.trainer.training import train_model
 from support import encode
 
@@ -104,7 +104,7 @@ def train(folder, *settings):
         Split(lambda: own, store.features(cache.images.with_copies(own, recipe.copies_for_head))),
         Split(lambda: held, store.features(held)),
     )
-    return train_model(recipe, ensemble, Material(2, *splits, cache), folder / "logs")
+    return train_model(recipe, ensemble, TrainingData(2, *splits, cache), folder / "logs")
 
 
 def export_plainly(ensemble, head, folder, classes=("normal", "lesion"), cascade=None):
@@ -112,11 +112,11 @@ def export_plainly(ensemble, head, folder, classes=("normal", "lesion"), cascade
     ones, count = np.ones(ensemble.width, "f"), len(classes)
     sides = np.zeros(2, "f"), np.full(2, 1e4, "f")
     typical = np.ones((2, count), "f")
-    norms = Norms(Familiarity(ones, ones), DefectLimits(0, 1, 9, 9), *sides, *typical)
+    profile = TrainingProfile(Familiarity(ones, ones), DefectLimits(0, 1, 9, 9), *sides, *typical)
     facts = {"input_size": SIZE, "image_size": SIZE, "microns_per_pixel": None, "synthetic": True}
     names = [member.name for member in ensemble.members]
     info = ModelInfo(model_id=folder.name, classes=classes, members=names, stages=[], **facts)
-    export(Forward(ensemble, head), norms, cascade, info, [], folder)
+    export(Forward(ensemble, head), profile, cascade, info, [], folder)
     return ModelSession(folder)
 
 

@@ -11,11 +11,11 @@ import requests
 import uvicorn
 from playwright.sync_api import expect
 
+from histoline.review.app import build_app
+from histoline.review.guard import Guard
+from histoline.review.session import Session
+from histoline.review.store import Store
 from histoline.serving.client import Client
-from histoline.serving.review.app import build_app
-from histoline.serving.review.guard import Guard
-from histoline.serving.review.session import Session
-from histoline.serving.review.store import Store
 from support import wait_until
 
 expect.set_options(timeout=60_000)

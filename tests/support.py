@@ -16,14 +16,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from histoline.components.data.inventory import ImageRecord
-from histoline.components.data.sources import list_images
-from histoline.components.settings import SourceSettings
+from histoline.datasets.inventory import ImageRecord
+from histoline.datasets.sources import list_images
 from histoline.imaging.synthetic import SIZE, draw_field
+from histoline.settings.data import SourceSettings
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
-HISTOLINE = [sys.executable, "-m", "histoline.pipeline"]
+HISTOLINE = [sys.executable, "-m", "histoline.cli"]
 SMALL_MODEL = ["--config", "quick", "--set", "model.min_side=64"]
 
 

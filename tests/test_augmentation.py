@@ -7,10 +7,10 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from histoline.serving.stain import CONCENTRATIONS, STAINS, normalise_stain
+from histoline.model.stain_normalisation import CONCENTRATIONS, STAINS, normalise_stain
+from histoline.settings.recipe import AugmentationSettings
 from histoline.trainer.augmentation import augment
 from histoline.trainer.image_store import ImageStore
-from histoline.trainer.settings import AugmentationSettings
 from histoline.trainer.tuning.job import image_rows
 from modelling import ensemble_of, samples
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from histoline.imaging.errors import InputError
-from histoline.pipeline.bach import case_numbers, class_codes
-from histoline.serving.heads.dense import DenseHead
+from histoline.cli.files.bach import case_numbers, class_codes
+from histoline.common.errors import InputError
+from histoline.model.heads.dense import DenseHead
 from modelling import ensemble_of, export_plainly
 from support import histoline, noise, read_csv
 

@@ -8,18 +8,18 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from histoline.imaging.errors import InputError
-from histoline.serving.hardware import has_quick_bfloat16
-from histoline.serving.model_info import Size
-from histoline.serving.network import pool
-from histoline.trainer.backbones.building import leaves, normalised
-from histoline.trainer.backbones.folding import run_folded
-from histoline.trainer.backbones.registry import BACKBONES, canonical_name
-from histoline.trainer.backbones.weights import timm_file
+from histoline.common.errors import InputError
+from histoline.model.backbones.building import leaves, normalised
+from histoline.model.backbones.folding import run_folded
+from histoline.model.backbones.registry import BACKBONES, canonical_name
+from histoline.model.backbones.weights import timm_file
+from histoline.model.ensemble import frozen_model
+from histoline.model.export.info import Size
+from histoline.model.hardware import has_quick_bfloat16
+from histoline.model.stages import pool
+from histoline.settings.recipe import TrainingSettings
 from histoline.trainer.cache import Cache
-from histoline.trainer.ensemble import frozen_model
 from histoline.trainer.plan import input_size_for
-from histoline.trainer.settings import TrainingSettings
 from histoline.trainer.tuning.networks import Start, WholeNetwork, unfreeze
 from modelling import SIZE, STOCK_OPS, ensemble_of, nodes_of, samples
 from support import ROOT, slow_but

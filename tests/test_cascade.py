@@ -7,15 +7,15 @@ import pytest
 import tensorflow as tf
 from scipy.special import softmax
 
-from histoline.serving.cascade import Cascade
-from histoline.serving.heads.dense import DenseHead
-from histoline.serving.norms import Familiarity
-from histoline.serving.tensors import strings
-from histoline.serving.warmup import inputs_by_signature
+from histoline.model.cascade import Cascade
+from histoline.model.export.tensors import strings
+from histoline.model.export.warmup import inputs_by_signature
+from histoline.model.flags.profile import Familiarity
+from histoline.model.heads.dense import DenseHead
+from histoline.settings.recipe import Recipe
 from histoline.trainer.cascade import allowed_disagreements, least_threshold
-from histoline.trainer.material import Material, Split
+from histoline.trainer.data import Split, TrainingData
 from histoline.trainer.run import training_id
-from histoline.trainer.settings import Recipe
 from modelling import TINY, ensemble_of, export_plainly, feature_sample, samples, unusual_ops
 from support import histoline, open_page, read_csv, run_pipeline
 
@@ -138,7 +138,7 @@ def test_the_settings_for_speed_do_not_make_a_rolled_back_model_new():
 
     def known_as(**model):
         recipe = Recipe.model_validate(Recipe(model=model).model_dump(exclude={"augmentation"}))
-        return training_id(plan, recipe, Material(2, split, split, None))
+        return training_id(plan, recipe, TrainingData(2, split, split, None))
 
     assert known_as() == known_as(fast_agreement=1, feature_precision="bfloat16")
     assert known_as() != known_as(head="svc")

@@ -15,11 +15,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from tensorflow_serving.apis import prediction_service_pb2_grpc as service
 from tensorflow_serving.apis.predict_pb2 import PredictResponse
 
+from histoline.cli.model_source import ModelSource
 from histoline.imaging.decode import Picture
-from histoline.pipeline.model_source import ModelSource
+from histoline.model.export.tensors import to_arrays, to_tensor
 from histoline.serving.client import Client, InputError, ServingError, Tls
 from histoline.serving.session import ModelSession
-from histoline.serving.tensors import to_arrays, to_tensor
 from support import encode, noise
 
 IMAGE = encode(noise())

@@ -1,7 +1,7 @@
 import pytest
 
-from histoline.imaging.errors import InputError
-from histoline.pipeline.config import PRESETS, Config, load_config
+from histoline.common.errors import InputError
+from histoline.settings.config import PRESETS, Config, load_config
 
 
 def test_the_presets():

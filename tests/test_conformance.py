@@ -23,9 +23,9 @@ from tensorflow_serving.apis.predict_pb2 import PredictRequest
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
 from conformance_model import CLASSES
+from histoline.model.export.tensors import predict_request, to_arrays
+from histoline.model.export.warmup import inputs_by_signature
 from histoline.serving.server.tf_serving import BINARY
-from histoline.serving.tensors import predict_request, to_arrays
-from histoline.serving.warmup import inputs_by_signature
 from support import encode, noise, serving_both
 
 PNG = encode(noise())

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from histoline.components.data.inspection import inspect_image
-from histoline.components.data.ledger import Ledger
-from histoline.components.data.stocktaking import take_stock
-from histoline.components.settings import SplitSettings
+from histoline.datasets.ingestion import take_inventory
+from histoline.datasets.inspection import inspect_image
+from histoline.datasets.ledger import Ledger
 from histoline.imaging import near_copies
 from histoline.imaging.appearance import thumbnail
 from histoline.imaging.decode import Picture
 from histoline.imaging.near_copies import find_near_copies
 from histoline.imaging.synthetic import Lesion, draw_field
+from histoline.settings.data import SplitSettings
 from support import encode, listed
 
 
@@ -82,7 +82,7 @@ def test_the_same_blank_tile_under_every_patient_and_label_joins_none(look_alike
         image.save(folder / f"p{number}_tissue.png")
         glass("shading").save(folder / f"p{number}_glass.png")
     inspected = [inspect_image(each) for each in listed(tmp_path, group_pattern=r"p\d+")]
-    inventory = take_stock(inspected, Ledger(settings=SplitSettings()))
+    inventory = take_inventory(inspected, Ledger(settings=SplitSettings()))
     assert (len(inventory.images), inventory.copy_count, inventory.left_out) == (24, 0, [])
 
 
@@ -121,6 +121,6 @@ def test_a_turned_copy_under_another_patient_keeps_both_on_one_side(look_alikes,
         image.save(tmp_path / "ab"[number % 2] / f"p{number // 2}_{number}.png")
     look_alikes[0].rotate(90, expand=True).save(tmp_path / "a" / "p5_copy.jpg")
     inspected = [inspect_image(each) for each in listed(tmp_path, group_pattern=r"p\d")]
-    inventory = take_stock(inspected, Ledger(settings=SplitSettings(seed=seed)))
+    inventory = take_inventory(inspected, Ledger(settings=SplitSettings(seed=seed)))
     assert (inventory.copy_count, inventory.left_out) == (1, [])
     assert len({image.split for image in inventory.images if image.group in ("p0", "p5")}) == 1

@@ -7,18 +7,18 @@ import sqlite3
 import pytest
 from pydantic import ValidationError
 
-from histoline.components.data.inventory import SPLITS, Inventory
-from histoline.components.data.ledger import Ledger
-from histoline.components.data.splitting import assign_splits
-from histoline.components.settings import SplitSettings
-from histoline.imaging.errors import InputError
-from histoline.pipeline.finished_run import _manifest_row, patient_of
-from histoline.serving.review.cases import Case, ReviewedRun
-from histoline.serving.review.corrections import DISPUTED, FOREIGN, NEW_PATIENT, NO_PATIENT, correct
-from histoline.serving.review.store import DATABASE, Store
-from histoline.serving.review.summary import summarise, verdict_table
-from histoline.serving.review.verdicts import Opinion
-from histoline.serving.spreadsheet import write_csv
+from histoline.common.errors import InputError
+from histoline.common.spreadsheet import write_csv
+from histoline.datasets.inventory import SPLITS, Inventory
+from histoline.datasets.ledger import Ledger
+from histoline.datasets.splitting import assign_splits
+from histoline.review.cases import Case, ReviewedRun
+from histoline.review.corrections import DISPUTED, FOREIGN, NEW_PATIENT, NO_PATIENT, correct
+from histoline.review.finished_run import _manifest_row, patient_of
+from histoline.review.store import DATABASE, Store
+from histoline.review.summary import summarise, verdict_table
+from histoline.review.verdicts import Opinion
+from histoline.settings.data import SplitSettings
 from support import ROOT, encode, facts, listed, noise, read_csv, record
 
 IMAGES = [

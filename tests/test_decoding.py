@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageCms
 
+from histoline.common.errors import InputError
 from histoline.imaging.decode import decode_picture, read_picture
-from histoline.imaging.errors import InputError
 from histoline.imaging.overlay import overlay
-from histoline.serving.preprocessing import decode
+from histoline.model.preprocessing import decode
 from image_files import png, tiff
 from support import encode, noise
 

@@ -4,8 +4,8 @@ import imagecodecs
 import numpy as np
 import pytest
 
+from histoline.common.errors import InputError
 from histoline.imaging.decode import decode_picture
-from histoline.imaging.errors import InputError
 from image_files import png, tiff
 from support import field
 

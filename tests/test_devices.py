@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from histoline.trainer.history import TrainingRecord
+from histoline.model.training_record import TrainingRecord
 from modelling import TINY, train
 from support import ROOT, Run, histoline
 

@@ -5,14 +5,14 @@ import re
 
 import pytest
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
 from histoline.kubeflow.steps import settle
-from histoline.pipeline.config import PRESETS, Config, config_of, load_config, stored_config
-from histoline.pipeline.effects import NEEDS
-from histoline.pipeline.layers import layers_for, parse_override
-from histoline.pipeline.sections import keys_in
-from histoline.pipeline.stored import MARKS
 from histoline.pipeline.sweeps.plan import plan_sweep
+from histoline.settings.config import PRESETS, Config, config_of, load_config, stored_config
+from histoline.settings.effects import NEEDS
+from histoline.settings.layers import layers_for, parse_override
+from histoline.settings.sections import keys_in
+from histoline.settings.stored import MARKS
 from support import histoline
 
 TUNED, STATIC = "training.unfreeze=all", "augmentation.mode=static"

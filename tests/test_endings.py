@@ -57,8 +57,8 @@ def test_bad_input_inside_beam_or_tensorflow_keeps_its_own_words(inside):
     import apache_beam as beam
     import tensorflow as tf
 
-    from histoline.imaging.errors import InputError
-    from histoline.pipeline.display import Display
+    from histoline.common.display import Display
+    from histoline.common.errors import InputError
 
     def fail(*_):
         raise InputError.listing("These are gone:", ["a [1].png: No such file", "b.png"])

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from histoline.cli.files.overlays import Overlays
 from histoline.imaging.overlay import captioned, overlay
-from histoline.pipeline.overlays import Overlays
-from histoline.serving.answers import Explanation
-from histoline.serving.evidence import TYPICAL_LEVEL
+from histoline.model.answers import Explanation
+from histoline.model.explanations.evidence import TYPICAL_LEVEL
 from support import noise
 
 METHODS = "gradcam", "structure", "classic", "guided"

@@ -13,12 +13,13 @@ from histoline.imaging.limits import MAX_SIDE
 from histoline.imaging.overlay import peak_of
 from histoline.imaging.structure import by_superpixels
 from histoline.imaging.synthetic import SIZE, Lesion
+from histoline.model.export.info import CHECKSUM_FILE
+from histoline.model.export.integrity import graph_checksum
+from histoline.review.cases import ReviewedRun
+from histoline.review.session import Session
+from histoline.review.store import Store
+from histoline.review.views import LONGEST_SHOWN
 from histoline.serving.client import LocalModel, MissingSignature
-from histoline.serving.model_info import CHECKSUM_FILE, graph_checksum
-from histoline.serving.review.cases import ReviewedRun
-from histoline.serving.review.session import Session
-from histoline.serving.review.store import Store
-from histoline.serving.review.views import LONGEST_SHOWN
 from support import encode, field, noise
 
 LESION, NORMAL = 0, 1

@@ -9,11 +9,11 @@ from PIL import Image
 from histoline.components.serving_check import check_serving
 from histoline.imaging.overlay import peak_of
 from histoline.imaging.synthetic import Lesion
-from histoline.serving.heads.dense import DenseHead
-from histoline.serving.model_info import ModelInfo, Size
-from histoline.serving.tensors import strings
-from histoline.serving.warmup import inputs_by_signature, read_warmup
-from histoline.trainer.ensemble import frozen_model
+from histoline.model.ensemble import frozen_model
+from histoline.model.export.info import ModelInfo, Size
+from histoline.model.export.tensors import strings
+from histoline.model.export.warmup import inputs_by_signature, read_warmup
+from histoline.model.heads.dense import DenseHead
 from modelling import ensemble_of, export_plainly, unusual_ops
 from support import encode, field, noise
 

@@ -19,14 +19,14 @@ from types import SimpleNamespace
 import pytest
 from filelock import FileLock
 
-from histoline.components.data import download as downloading
-from histoline.components.data import public_sets
-from histoline.components.data.download import CHUNK_BYTES, download
-from histoline.components.data.public_sets import PUBLIC_SETS, Archive, PublicSet
-from histoline.components.data.unpacking import unpacked
-from histoline.imaging.errors import InputError
-from histoline.pipeline.commands.fetch import TERMS_FILE, fetch_set
-from histoline.pipeline.display import Display
+from histoline.cli.commands.fetch import TERMS_FILE, fetch_set
+from histoline.common.display import Display
+from histoline.common.errors import InputError
+from histoline.datasets import download as downloading
+from histoline.datasets import public_sets
+from histoline.datasets.download import CHUNK_BYTES, download
+from histoline.datasets.public_sets import PUBLIC_SETS, Archive, PublicSet
+from histoline.datasets.unpacking import unpacked
 from support import listed
 
 BODY = random.Random(0).randbytes(8 * CHUNK_BYTES)

@@ -67,7 +67,7 @@ def test_a_stack_with_a_plug_in_survives_a_kill_and_answers_over_grpc(
 def test_a_new_head_reuses_the_features_and_an_edited_weights_file_does_not(small_data, tmp_path):
     import keras
 
-    from histoline.trainer.backbones.classic import lenet5
+    from histoline.model.backbones.classic import lenet5
 
     def save_weights(seed):
         keras.utils.set_random_seed(seed)

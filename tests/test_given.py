@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
-from histoline.pipeline.config import Config, load_config
-from histoline.pipeline.stored import MARKS
+from histoline.settings.config import Config, load_config
+from histoline.settings.stored import MARKS
 
 
 def test_the_users_files_and_set_are_given_and_a_preset_is_not(tmp_path):

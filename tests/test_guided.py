@@ -9,12 +9,12 @@ import pytest
 import tensorflow as tf
 
 from histoline.imaging.synthetic import Lesion
-from histoline.serving.forward import CLASS_INDEX, IMAGE_BYTES, Forward
-from histoline.serving.heads.dense import DenseHead
-from histoline.serving.network import pool
-from histoline.serving.tensors import strings
-from histoline.trainer.backbones.registry import BACKBONES
-from histoline.trainer.ensemble import frozen_model
+from histoline.model.backbones.registry import BACKBONES
+from histoline.model.ensemble import frozen_model
+from histoline.model.export.tensors import strings
+from histoline.model.forward import CLASS_INDEX, IMAGE_BYTES, Forward
+from histoline.model.heads.dense import DenseHead
+from histoline.model.stages import pool
 from modelling import SIZE, STOCK_OPS, ensemble_of, field_with, nodes_of
 from support import encode
 

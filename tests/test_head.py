@@ -3,7 +3,7 @@ import pytest
 from scipy.special import softmax
 from sklearn.linear_model import RidgeClassifier
 
-from histoline.components.evaluation.scores import score
+from histoline.evaluation.scores import score
 from histoline.trainer.heads.ridge import fit_ridge
 from modelling import feature_sample as sample
 from modelling import problem_of

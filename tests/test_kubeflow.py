@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import yaml
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
 from histoline.kubeflow.submitting import Destination, submit
 from support import SMALL_MODEL, Run, histoline, run_pipeline
 
@@ -35,9 +35,9 @@ def compiled(tmp_path_factory):
 
 
 def test_the_spec_is_the_tfx_graph_with_the_clusters_settings(compiled, tmp_path):
-    from histoline.pipeline.config import Config
     from histoline.pipeline.graph import build_pipeline
     from histoline.pipeline.workspace import Workspace
+    from histoline.settings.config import Config
 
     spec, platform = yaml.safe_load_all(compiled.read_text())
     tasks = spec["root"]["dag"]["tasks"]

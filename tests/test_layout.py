@@ -1,7 +1,7 @@
 import pytest
 
-from histoline.components.data.inventory import positive_class
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
+from histoline.datasets.inventory import positive_class
 from support import facts, listed, noise, touch_all
 
 BREAKHIS = [

@@ -10,18 +10,18 @@ import numpy as np
 import pytest
 import yaml
 
-from histoline.components.evaluation.scores import score
-from histoline.components.evaluation.uncertainty import Intervals
-from histoline.components.report.predictions import VALIDATION_FILE, write_predictions
-from histoline.pipeline.commands.runs import show_runs
-from histoline.pipeline.config import load_config
-from histoline.pipeline.display import Display
+from histoline.cli.commands.runs import show_runs
+from histoline.common.display import Display
+from histoline.evaluation.report.predictions import VALIDATION_FILE, write_predictions
+from histoline.evaluation.scores import score
+from histoline.evaluation.uncertainty import Intervals
+from histoline.model.export.info import ModelInfo
 from histoline.pipeline.sweeps.board import Board, Row, board_of
 from histoline.pipeline.sweeps.publishing import OF_ROWS
 from histoline.pipeline.sweeps.records import RESULT_FILE, Entry, Index, Result
-from histoline.serving.model_info import ModelInfo
 from histoline.serving.rollback import roll_back
 from histoline.serving.versions import list_versions
+from histoline.settings.config import load_config
 from made_runs import DATA, cohort, cut_off, printed, write_run, wrong_in
 from support import open_page, read_csv, record
 

@@ -5,17 +5,17 @@ from collections import defaultdict
 
 import pytest
 
-from histoline.components.data.inspection import Inspected
-from histoline.components.data.inventory import SPLITS, id_key
-from histoline.components.data.ledger import Ledger, Proposal, open_ledger, read_ledger, revision
-from histoline.components.data.sifting import sift
-from histoline.components.data.stocktaking import draw_folds, draw_split, take_stock
-from histoline.components.evaluation.baseline import unseen_test_images
-from histoline.components.evaluation.selection import Selection, recipe_key, record_use
-from histoline.components.settings import SplitSettings
-from histoline.imaging.errors import InputError
-from histoline.pipeline.config import load_config
+from histoline.common.errors import InputError
+from histoline.datasets.ingestion import draw_folds, draw_split, take_inventory
+from histoline.datasets.inspection import Inspected
+from histoline.datasets.inventory import SPLITS, id_key
+from histoline.datasets.ledger import Ledger, Proposal, open_ledger, read_ledger, revision
+from histoline.datasets.sifting import sift
+from histoline.evaluation.baseline import unseen_test_images
+from histoline.evaluation.selection import Selection, recipe_key, record_use
 from histoline.pipeline.sweeps.reserve import LEFT_OUT, NONE_LEFT, note_on, without_test_patients
+from histoline.settings.config import load_config
+from histoline.settings.data import SplitSettings
 from support import listed, record, touch_all
 
 # For each patient, the sides of their two slides: three were on two sides.
@@ -36,7 +36,7 @@ def upgraded(tmp_path, results, **sides):
     (tmp_path / "ledger.json").write_text(json.dumps(stored))
     images = [each.image for each in results]
     ledger = open_ledger(tmp_path / "ledger.json", SplitSettings(), images, tmp_path / "serving")
-    return take_stock(results, ledger), ledger
+    return take_inventory(results, ledger), ledger
 
 
 def sides_of(inventory):
@@ -69,7 +69,7 @@ def test_slides_that_were_taken_for_patients_are_joined(tmp_path):
     inventory, ledger = upgraded(tmp_path, results, groups=groups)
     check_upgrade(inventory, barcode)
     ledger.record(inventory)
-    again = take_stock(results, ledger)
+    again = take_inventory(results, ledger)
     assert (again.images, again.straddled) == (inventory.images, [])
     assert (again.straddled_in(1), again.straddled_in(2**40)) == (inventory.straddled, [])
 

@@ -1,9 +1,9 @@
 import openpyxl
 import pytest
 
-from histoline.components.data.sources import list_images
-from histoline.components.settings import SourceSettings
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
+from histoline.datasets.sources import list_images
+from histoline.settings.data import SourceSettings
 from support import facts, listed, touch_all
 
 CLEAN = """\

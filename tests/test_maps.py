@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from histoline.serving.borders import border_excess
-from histoline.serving.forward import Forward
-from histoline.serving.gradcam import CELL_SIZE, RIVALS, contenders
-from histoline.serving.heads.dense import DenseHead
-from histoline.serving.model_info import Size
-from histoline.serving.network import Stage, with_views
+from histoline.model.explanations.borders import border_excess
+from histoline.model.explanations.gradcam import CELL_SIZE, RIVALS, contenders
+from histoline.model.export.info import Size
+from histoline.model.forward import Forward
+from histoline.model.heads.dense import DenseHead
+from histoline.model.stages import Stage, with_views
 from support import encode, noise
 
 ROWS, COLUMNS = 8, 12

@@ -12,20 +12,20 @@ import pytest
 import tifffile
 from PIL import Image
 
-from histoline.imaging.errors import InputError
-from histoline.pipeline.bach import SUBMISSION
-from histoline.pipeline.commands.demo import run_demo
-from histoline.pipeline.commands.predict import RESULTS, predict_files
-from histoline.pipeline.commands.review import open_review
-from histoline.pipeline.commands.runs import show_runs
-from histoline.pipeline.commands.slide import Scale, classify_slide
-from histoline.pipeline.display import Display
-from histoline.pipeline.model_source import ModelSource
-from histoline.pipeline.outputs import claim, write_together
-from histoline.pipeline.overlays import Overlays
-from histoline.pipeline.slide_folder import slide_folder
+from histoline.cli.commands.demo import run_demo
+from histoline.cli.commands.predict import RESULTS, predict_files
+from histoline.cli.commands.review import open_review
+from histoline.cli.commands.runs import show_runs
+from histoline.cli.commands.slide import Scale, classify_slide
+from histoline.cli.files.bach import SUBMISSION
+from histoline.cli.files.outputs import claim, write_together
+from histoline.cli.files.overlays import Overlays
+from histoline.cli.files.slide_folder import slide_folder
+from histoline.cli.model_source import ModelSource
+from histoline.common.display import Display
+from histoline.common.errors import InputError
+from histoline.review.store import DATABASE, Store
 from histoline.serving.client import Client, ServingError
-from histoline.serving.review.store import DATABASE, Store
 from histoline.serving.slides.survey import Survey
 from support import HISTOLINE, field, noise, read_csv
 

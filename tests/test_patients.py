@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
 from support import facts, listed, touch_all
 
 # Two slides of one patient, one of another, and the two patients.

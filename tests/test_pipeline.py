@@ -11,9 +11,9 @@ import tensorflow_model_analysis as tfma
 from PIL import Image
 from sklearn import metrics
 
+from histoline.common.code_digest import code_digest
+from histoline.model.export.info import CARD_FILE, LINEAGE_FILE
 from histoline.pipeline.workspace import Workspace
-from histoline.serving.model_info import CARD_FILE, LINEAGE_FILE
-from histoline.trainer.code_digest import code_digest
 from support import artifact, histoline, noise, run_pipeline
 
 
@@ -206,7 +206,7 @@ def test_a_second_run_on_a_busy_workspace_is_refused(small_data, tmp_path):
 
 
 def test_a_steps_digest_follows_the_code_that_it_imports(monkeypatch):
-    from histoline.trainer import code_digest as module
+    from histoline.common import code_digest as module
 
     steps = ["histoline.trainer.run", "histoline.components.data.example_gen"]
     before, read = [code_digest(step) for step in steps], module._source

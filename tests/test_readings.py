@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from histoline.components.data.inspection import inspect_image
-from histoline.components.data.ledger import Ledger
-from histoline.components.data.sources import survey_images
-from histoline.components.data.stocktaking import take_stock
-from histoline.components.settings import SourceSettings, SplitSettings
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
+from histoline.datasets.ingestion import take_inventory
+from histoline.datasets.inspection import inspect_image
+from histoline.datasets.ledger import Ledger
+from histoline.datasets.sources import survey_images
 from histoline.imaging.masks import is_mask
-from histoline.pipeline.config import load_config
 from histoline.pipeline.preflight import check_against_data
+from histoline.settings.config import load_config
+from histoline.settings.data import SourceSettings, SplitSettings
 from support import facts, listed, noise, touch_all
 
 
@@ -34,7 +34,7 @@ def cohort(pattern="{c}/p{p}/{n}.png"):
 def stock(data, by="group", **settings):
     survey = survey_images(str(data), SourceSettings(**settings))
     ledger = Ledger(settings=SplitSettings(by=by))
-    return take_stock(list(map(inspect_image, survey.images)), ledger, survey)
+    return take_inventory(list(map(inspect_image, survey.images)), ledger, survey)
 
 
 def advised(error):

@@ -5,10 +5,10 @@ import shlex
 
 import pytest
 
-from histoline.components.evaluation.baseline import Baseline
-from histoline.components.evaluation.verdict import judge
-from histoline.imaging.wording import compared, counted, span
-from histoline.pipeline.config import load_config
+from histoline.common.wording import compared, counted, span
+from histoline.evaluation.baseline import Baseline
+from histoline.evaluation.verdict import judge
+from histoline.settings.config import load_config
 from made_runs import cohort, evaluate, served, wrong_in
 
 INVENTORY = cohort(("benign", "in situ", "v1.2's"), patients=20)

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from histoline.cli.commands.run import show_verdict
+from histoline.common.display import Display
 from histoline.components.data.drift import Drift, Shift
-from histoline.components.data.inventory import Inventory, LeftOut
+from histoline.datasets.inventory import Inventory, LeftOut
 from histoline.imaging.overlay import PALETTES
-from histoline.pipeline.commands.run import show_verdict
-from histoline.pipeline.display import Display
-from histoline.trainer.history import Epoch, History
+from histoline.model.training_record import Epoch, History
 from made_runs import DATA, cohort, cut_off, printed, served, write_run, wrong_in
 from support import open_page, run_pipeline
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from PIL import Image, ImageFilter
 
-from histoline.serving.model_info import STATISTICS_FILE
+from histoline.model.export.info import STATISTICS_FILE
 from support import run_pipeline
 
 AFTER_EVALUATION = {"ModelGate", "ServingCheck", "Pusher"}

@@ -9,8 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 from histoline.imaging.synthetic import Lesion
-from histoline.pipeline.finished_run import FinishedRun
 from histoline.pipeline.workspace import Workspace
+from histoline.review.finished_run import FinishedRun
 from review_page import drop, enter, press, settle, watched
 from support import Run, encode, field, histoline, noise, read_csv, reviewing
 

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from histoline.imaging.decode import Picture
-from histoline.serving.review.cases import Answer, Case, ReviewedRun
+from histoline.review.cases import Answer, Case, ReviewedRun
 from histoline.serving.server.local import local_server
 from histoline.serving.server.setup import Setup, read_model_config
 from review_page import Desk, Line, drop, enter, give_name, press, settle, watched

@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
-from histoline.components.evaluation.scores import score
+from histoline.evaluation.scores import score
 
 
 def guesses(class_count, seed=0):

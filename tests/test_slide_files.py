@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import tifffile
 
+from histoline.common.errors import InputError
 from histoline.imaging.decode import decode_picture, read_picture
-from histoline.imaging.errors import InputError
 from histoline.imaging.files import find_images
 from histoline.imaging.slides import Slide
 from image_files import pyramid, tiff

@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageChops, ImageDraw, ImageFilter
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
 from histoline.imaging.slides import Slide, Tiling
 from histoline.imaging.synthetic import SIZE, Lesion
 from histoline.imaging.tissue import choose_tiles, read_overview, tissue_shares

@@ -7,22 +7,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from histoline.components.data import covering
-from histoline.components.data.inspection import Inspected
-from histoline.components.data.leaks import find_leaks
-from histoline.components.data.ledger import Ledger, open_ledger
-from histoline.components.data.sifting import sift
-from histoline.components.data.splitting import assign_splits
-from histoline.components.data.stocktaking import draw_folds, take_stock
-from histoline.components.settings import SplitSettings
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
+from histoline.datasets import covering
+from histoline.datasets.ingestion import draw_folds, take_inventory
+from histoline.datasets.inspection import Inspected
+from histoline.datasets.leaks import find_leaks
+from histoline.datasets.ledger import Ledger, open_ledger
+from histoline.datasets.sifting import sift
+from histoline.datasets.splitting import assign_splits
+from histoline.settings.data import SplitSettings
 from support import listed, record, touch_all
 
 
 def split_images(images, settings=None, ledger=None):
     """One run's split. A `ledger` carries it over to the next."""
     ledger = ledger or Ledger(settings=settings)
-    inventory = take_stock([Inspected(image=i, thumbnail=bytes(1024)) for i in images], ledger)
+    inventory = take_inventory([Inspected(image=i, thumbnail=bytes(1024)) for i in images], ledger)
     ledger.record(inventory)
     return inventory
 

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 from sklearn.utils import compute_sample_weight
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
 from histoline.trainer.features import LabelledFeatures
 from histoline.trainer.heads.compiling import compile_forest
 from histoline.trainer.heads.limits import check_size

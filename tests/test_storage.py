@@ -3,9 +3,9 @@
 import pytest
 from apache_beam.io.localfilesystem import LocalFileSystem
 
-from histoline.components.data.inspection import encoded_for_model, inspect_image
-from histoline.components.data.storage import version_of
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
+from histoline.datasets.inspection import encoded_for_model, inspect_image
+from histoline.datasets.storage import version_of
 from support import facts, listed, noise
 
 SCHEME = "shelf://bucket"

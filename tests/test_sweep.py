@@ -8,13 +8,13 @@ import subprocess
 import numpy as np
 import pytest
 
-from histoline.imaging.errors import InputError
-from histoline.pipeline.commands import sweep as command
-from histoline.pipeline.config import PRESETS, Config, load_config
-from histoline.pipeline.display import Display
+from histoline.cli.commands import sweep as command
+from histoline.common.display import Display
+from histoline.common.errors import InputError
 from histoline.pipeline.sweeps.plan import SWEEPS, plan_sweep
 from histoline.pipeline.sweeps.records import Entry, Index
 from histoline.pipeline.workspace import Workspace
+from histoline.settings.config import PRESETS, Config, load_config
 from support import HISTOLINE, histoline, open_page, read_csv, run_pipeline, wait_until
 
 SWEEP = """

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from histoline.serving.tensors import strings, to_arrays, to_tensor
+from histoline.model.export.tensors import strings, to_arrays, to_tensor
 from support import encode, field, serving
 
 LISTING_IMPORTS = """

@@ -7,14 +7,14 @@ import tensorflow as tf
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
 from histoline.imaging.synthetic import Lesion
-from histoline.serving.tensors import strings
-from histoline.trainer.backbones.building import leaves
+from histoline.model.backbones.building import leaves
+from histoline.model.export.tensors import strings
+from histoline.model.training_record import Epoch, History
+from histoline.settings.recipe import TrainingSettings
 from histoline.trainer.cache import Cache
 from histoline.trainer.heads.search import logits_of, score
-from histoline.trainer.history import Epoch, History
-from histoline.trainer.settings import TrainingSettings
 from histoline.trainer.tuning.checkpoint import Checkpoint
 from histoline.trainer.tuning.descent import Descent
 from histoline.trainer.tuning.schedule import is_finished, learning_rate

@@ -7,9 +7,9 @@ from scipy.special import softmax
 from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
-from histoline.components.evaluation.class_intervals import slice_intervals
-from histoline.components.evaluation.scores import score
-from histoline.components.evaluation.uncertainty import ClassIntervals, intervals, patient_scores
+from histoline.evaluation.class_intervals import slice_intervals
+from histoline.evaluation.scores import score
+from histoline.evaluation.uncertainty import ClassIntervals, intervals, patient_scores
 from support import record
 
 

@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 
-from histoline.components.data.inventory import Inventory
-from histoline.components.evaluation.baseline import Baseline, unseen_test_images
-from histoline.components.evaluation.floors import slice_floors
-from histoline.components.evaluation.results import Evaluation
-from histoline.components.evaluation.scores import score
-from histoline.components.evaluation.slices import BUILT_IN, images_by_slice
-from histoline.components.evaluation.uncertainty import intervals
-from histoline.components.evaluation.verdict import judge
-from histoline.components.settings import GateSettings
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
+from histoline.datasets.inventory import Inventory
+from histoline.evaluation.baseline import Baseline, unseen_test_images
+from histoline.evaluation.floors import slice_floors
+from histoline.evaluation.results import Evaluation
+from histoline.evaluation.scores import score
+from histoline.evaluation.slices import BUILT_IN, images_by_slice
+from histoline.evaluation.uncertainty import intervals
+from histoline.evaluation.verdict import judge
+from histoline.settings.evaluation import GateSettings
 from support import record
 
 

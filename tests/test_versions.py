@@ -19,18 +19,18 @@ from google.protobuf import text_format
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
+from histoline.model.export.info import INFO_FILE, LINEAGE_FILE, SEEN_FILE, ModelInfo
+from histoline.model.export.tensors import predict_request, strings
 from histoline.pipeline.pruning import old_versions
 from histoline.pipeline.workspace import FORMAT_FILE, Workspace
 from histoline.serving.client import Client
-from histoline.serving.model_info import INFO_FILE, LINEAGE_FILE, SEEN_FILE, ModelInfo
 from histoline.serving.rollback import roll_back, withdrawn_as
 from histoline.serving.server.service import Refusal, size_of
 from histoline.serving.server.setup import Setup
 from histoline.serving.server.tf_serving import tf_serving
 from histoline.serving.server.work_queue import MOST_BYTES, MOST_REQUESTS, WorkQueue
 from histoline.serving.session import ModelSession
-from histoline.serving.tensors import predict_request, strings
 from histoline.serving.versions import (
     find_base,
     find_saved_model,
@@ -258,7 +258,7 @@ def test_an_export_whose_parts_have_no_checksums_is_still_judged(base, damage):
 
 
 def test_an_unchanged_graph_is_read_once_and_a_changed_one_again(base, monkeypatch):
-    monkeypatch.setattr("histoline.serving.model_info.SETTLING_SECONDS", 0)
+    monkeypatch.setattr("histoline.model.export.integrity.SETTLING_SECONDS", 0)
     digest, read = hashlib.file_digest, []
     monkeypatch.setattr(hashlib, "file_digest", lambda f, n: read.append(f.name) or digest(f, n))
     assert [served_version(base).name for _ in range(5)] == ["2"] * 5

@@ -3,13 +3,13 @@
 import keras
 import pytest
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
+from histoline.model.backbones.classic import NETWORKS
+from histoline.model.backbones.registry import BACKBONES
+from histoline.model.backbones.weights import timm_file
 from histoline.pipeline.api import make_pipeline
-from histoline.pipeline.config import load_config
-from histoline.pipeline.readiness import check_weight_files
-from histoline.trainer.backbones.classic import NETWORKS
-from histoline.trainer.backbones.registry import BACKBONES
-from histoline.trainer.backbones.weights import timm_file
+from histoline.pipeline.member_checks import check_weight_files
+from histoline.settings.config import load_config
 from support import histoline
 
 

@@ -1,1 +1,1 @@
-"""Backbones, their weights, the ensemble and its head."""
+"""Fits heads, fine-tunes members, and exports the trained model."""

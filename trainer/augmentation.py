@@ -5,8 +5,8 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from histoline.serving.stain import STAINS, from_density, to_density
-from histoline.trainer.settings import AugmentationSettings
+from histoline.model.stain_normalisation import STAINS, from_density, to_density
+from histoline.settings.recipe import AugmentationSettings
 
 # Haematoxylin, eosin, and whatever colour those two leave unexplained.
 _STAIN_BASIS = np.vstack([STAINS, np.cross(*STAINS)])

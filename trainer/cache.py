@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from histoline.trainer.ensemble import Ensemble
+from histoline.model.ensemble import Ensemble
 from histoline.trainer.feature_store import FeatureStore
 from histoline.trainer.image_store import ImageStore
 

@@ -6,21 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from histoline.serving.cascade import Cascade
-from histoline.serving.heads.dense import Floats
-from histoline.serving.model_info import EarlyExit
+from histoline.model.cascade import Cascade
+from histoline.model.export.info import EarlyExit
+from histoline.model.heads.dense import Floats
+from histoline.trainer.data import TrainingData
 from histoline.trainer.heads.ridge import fit_ridge
 from histoline.trainer.heads.search import logits_of
-from histoline.trainer.material import Material
-from histoline.trainer.norms import fit_familiarity
+from histoline.trainer.profiling import fit_familiarity
 from histoline.trainer.training import Trained, refit
 
 
 def fit_cascade(
-    trained: Trained, material: Material, agreement: float
+    trained: Trained, data: TrainingData, agreement: float
 ) -> tuple[Cascade, EarlyExit] | tuple[None, None]:
-    """`material` has the trained members' features. Both heads are compared before any refit."""
-    whole, paths = trained.ensemble, material.validation.features.paths
+    """`data` has the trained members' features. Both heads are compared before any refit."""
+    whole, paths = trained.ensemble, data.validation.features.paths
     allowed = allowed_disagreements(len(paths), agreement)
     if len(whole.members) == 1 or allowed < 0:
         return None, None
@@ -28,7 +28,7 @@ def fit_cascade(
     part = min(
         whole.apart(), key=lambda e: (e.members[0].weights.origin == "plug-in", e.multiply_adds())
     )
-    own = material.for_part(whole, part)
+    own = data.for_part(whole, part)
     fitted = fit_ridge(own.problem(part, seed=0))
     early = softmax(logits_of(fitted.head, own.validation.features), axis=1)
     late = np.array([trained.record.validation_probabilities[path] for path in paths])

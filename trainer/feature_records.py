@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from histoline.serving.heads.dense import Floats
+from histoline.datasets.samples import read_records
+from histoline.model.heads.dense import Floats
 from histoline.trainer.features import ROWS_PER_BLOCK, LabelledFeatures
-from histoline.trainer.samples import read_records
 
 
 def feature_records(features: LabelledFeatures) -> Iterator[bytes]:

@@ -10,15 +10,15 @@ from typing import cast
 import numpy as np
 import tensorflow as tf
 
-from histoline.imaging import progress
-from histoline.imaging.atomic import write_atomically
-from histoline.imaging.parallel import map_in_threads
-from histoline.serving.heads.dense import Floats
-from histoline.serving.preprocessing import Tensors
-from histoline.trainer.code_digest import code_digest
-from histoline.trainer.ensemble import Ensemble, Member
+from histoline.common import progress
+from histoline.common.atomic import write_atomically
+from histoline.common.code_digest import code_digest
+from histoline.common.parallel import map_in_threads
+from histoline.datasets.samples import Sample
+from histoline.model.ensemble import Ensemble, Member
+from histoline.model.heads.dense import Floats
+from histoline.model.preprocessing import Tensors
 from histoline.trainer.features import ROWS_PER_BLOCK, LabelledFeatures
-from histoline.trainer.samples import Sample
 
 IMAGES_PER_CALL = 16
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from histoline.serving.heads.dense import Floats
+from histoline.model.heads.dense import Floats
 
 type Labels = NDArray[np.int64]
 

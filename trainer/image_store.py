@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from histoline.imaging.atomic import write_atomically
-from histoline.serving.preprocessing import decode
+from histoline.common.atomic import write_atomically
+from histoline.common.code_digest import code_digest
+from histoline.datasets.samples import Sample
+from histoline.model.preprocessing import decode
+from histoline.settings.recipe import AugmentationSettings
 from histoline.trainer.augmentation import augment
-from histoline.trainer.code_digest import code_digest
-from histoline.trainer.samples import Sample
-from histoline.trainer.settings import AugmentationSettings
 
 # Lossy, because ten PNG copies of every large photo would fill a disk.
 JPEG_QUALITY = 97

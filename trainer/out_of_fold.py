@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from histoline.serving.heads.dense import Floats
+from histoline.model.heads.dense import Floats
 from histoline.trainer.features import ROWS_PER_BLOCK, LabelledFeatures, Labels, Standard
 from histoline.trainer.folds import deal_folds, numbered_groups
 from histoline.trainer.heads.ridge import solutions

@@ -1,18 +1,21 @@
 """What is decided from the settings and the data before training, and handed to the Trainer."""
 
 import hashlib
+from collections import Counter
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from histoline.serving.model_info import Size
-from histoline.trainer.backbones.building import build_backbone
-from histoline.trainer.backbones.graphs import computation_digest
-from histoline.trainer.backbones.plugins import plugin_version
-from histoline.trainer.backbones.registry import BACKBONES, Backbone, backbone_named
-from histoline.trainer.backbones.weights import Weights, find_weights
-from histoline.trainer.ensemble import Ensemble, Member
-from histoline.trainer.settings import MemberSettings
+from histoline.datasets.inventory import Inventory
+from histoline.datasets.names import published_resolution
+from histoline.model.backbones.building import build_backbone
+from histoline.model.backbones.plugins import plugin_version
+from histoline.model.backbones.registry import BACKBONES, Backbone, backbone_named
+from histoline.model.backbones.weights import Weights, find_weights
+from histoline.model.ensemble import Ensemble, Member
+from histoline.model.export.info import Size
+from histoline.model.graph_digest import computation_digest
+from histoline.settings.recipe import MemberSettings
 
 # The members halve an image five times.
 SMALLEST_SIDE = 32
@@ -83,3 +86,26 @@ def input_size_for(image: Size, min_side: int, max_side: int) -> Size:
         max(SMALLEST_SIDE, round(side * scale)) for side in (image.height, image.width)
     )
     return Size(height=height, width=width)
+
+
+def plan_training(
+    inventory: Inventory, settings: MemberSettings, seed: int, microns_per_pixel: float | None
+) -> TrainingPlan:
+    images = inventory.split("train")
+    ((usual, _),) = Counter((image.height, image.width) for image in images).most_common(1)
+    image_size = Size(height=usual[0], width=usual[1])
+    shorter, longer = zip(*(sorted((i.height, i.width)) for i in images), strict=True)
+    published = {published_resolution(i.source, i.width, i.height) for i in images}
+    return TrainingPlan(
+        classes=inventory.classes,
+        ensemble=plan_ensemble(settings, seed, image_size),
+        image_size=image_size,
+        microns_per_pixel=microns_per_pixel or (published.pop() if len(published) == 1 else None),
+        sides=((min(shorter), min(longer)), (max(shorter), max(longer))),
+        synthetic=inventory.is_synthetic,
+        groups={
+            i.path: group
+            for i in images + inventory.split("validation")
+            if (group := i.group_key or i.identity)
+        },
+    )

@@ -7,20 +7,20 @@ from pathlib import Path
 
 from tfx.components.trainer.fn_args_utils import FnArgs
 
-from histoline.imaging import progress
-from histoline.serving.export import export
-from histoline.serving.forward import Forward
-from histoline.serving.model_info import ModelInfo
+from histoline.common import progress
+from histoline.datasets.samples import read_samples
+from histoline.model.export.info import ModelInfo
+from histoline.model.export.saving import export
+from histoline.model.forward import Forward
+from histoline.model.training_record import LOGS_FOLDER, RECORD_FILE
+from histoline.settings.recipe import ModelSettings, Recipe
 from histoline.trainer.cache import Cache
 from histoline.trainer.cascade import fit_cascade
+from histoline.trainer.data import Split, TrainingData, standard_for
 from histoline.trainer.feature_records import read_features
-from histoline.trainer.history import LOGS_FOLDER, RECORD_FILE
-from histoline.trainer.material import Material, Split, standard_for
-from histoline.trainer.norms import fit_borders, fit_norms
 from histoline.trainer.out_of_fold import out_of_fold
 from histoline.trainer.plan import TrainingPlan
-from histoline.trainer.samples import read_samples
-from histoline.trainer.settings import ModelSettings, Recipe
+from histoline.trainer.profiling import fit_borders, fit_profile
 from histoline.trainer.training import Trained, train_model
 
 
@@ -32,20 +32,20 @@ def run_fn(arguments: FnArgs) -> None:
         for name, files in [("train", arguments.train_files), ("validation", arguments.eval_files)]
     )
     cache = Cache(Path(custom["cache"]))
-    material = Material(len(plan.classes), train, validation, cache, plan.groups)
-    trained = train_model(recipe, plan.ensemble, material, run_dir / LOGS_FOLDER)
+    data = TrainingData(len(plan.classes), train, validation, cache, plan.groups)
+    trained = train_model(recipe, plan.ensemble, data, run_dir / LOGS_FOLDER)
     everything = train.features + validation.features
     standard = standard_for(plan.ensemble, everything)
     trained.record.out_of_fold = out_of_fold(everything, standard, len(plan.classes), plan.groups)
     (run_dir / RECORD_FILE).write_text(trained.record.model_dump_json())
-    forward, final = Forward(trained.ensemble, trained.head), material.as_seen_by(trained.ensemble)
+    forward, final = Forward(trained.ensemble, trained.head), data.as_seen_by(trained.ensemble)
     forward = forward.with_borders(fit_borders(forward, trained.ensemble, final))
-    norms = fit_norms(forward, trained.ensemble, final, plan.sides)
+    profile = fit_profile(forward, trained.ensemble, final, plan.sides)
     cascade, early_exit = fit_cascade(trained, final, recipe.model.fast_agreement)
-    info = describe(plan, trained, (norms, cascade), recipe.head, custom["code"]).model_copy(
-        update={"training_id": training_id(plan, recipe, material), "early_exit": early_exit}
+    info = describe(plan, trained, (profile, cascade), recipe.head, custom["code"]).model_copy(
+        update={"training_id": training_id(plan, recipe, data), "early_exit": early_exit}
     )
-    export(forward, norms, cascade, info, everything.digests, Path(arguments.serving_model_dir))
+    export(forward, profile, cascade, info, everything.digests, Path(arguments.serving_model_dir))
     accuracy = trained.record.validation_balanced_accuracy
     progress.summarise(f"{info.head} head, {accuracy:.1%} balanced accuracy in validation")
 
@@ -73,11 +73,11 @@ def describe(
     )
 
 
-def training_id(plan: TrainingPlan, recipe: Recipe, material: Material) -> str:
+def training_id(plan: TrainingPlan, recipe: Recipe, data: TrainingData) -> str:
     """Unlike the model's id, it outlasts an upgrade, and a GPU's different rounding."""
     splits = [
         sorted(zip(each.features.digests, each.features.labels.tolist(), strict=True))
-        for each in (material.train, material.validation)
+        for each in (data.train, data.validation)
     ]
     # These two make the same model quicker, and must not get it past a rollback.
     usual = ModelSettings().model_dump(include={"fast_agreement", "feature_precision"})

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from scipy.special import softmax
 
-from histoline.serving.network import Head
-from histoline.trainer.ensemble import Ensemble
+from histoline.model.ensemble import Ensemble
+from histoline.model.stages import Head
+from histoline.model.training_record import History, TrainingRecord
+from histoline.settings.recipe import NEURAL_HEADS, Recipe
+from histoline.trainer.data import TrainingData, standard_for
 from histoline.trainer.heads.limits import check_size
 from histoline.trainer.heads.neural import calibrated, fit_neural
 from histoline.trainer.heads.ridge import fit_ridge, refit_ridge
 from histoline.trainer.heads.search import Fitted, Problem, logits_of, score
-from histoline.trainer.history import History, TrainingRecord
-from histoline.trainer.material import Material, standard_for
-from histoline.trainer.settings import NEURAL_HEADS, Recipe
 from histoline.trainer.tuning.members import tune_members
 
 
@@ -25,27 +25,27 @@ class Trained:
     record: TrainingRecord
 
 
-def train_model(recipe: Recipe, ensemble: Ensemble, material: Material, logs: Path) -> Trained:
-    """`material` holds the frozen members' features."""
-    check_size(recipe.head, len(material.train.features.labels), ensemble.width)
-    tuned = tune_members(recipe, ensemble, material, logs) if recipe.trains_on_images else {}
+def train_model(recipe: Recipe, ensemble: Ensemble, data: TrainingData, logs: Path) -> Trained:
+    """`data` holds the frozen members' features."""
+    check_size(recipe.head, len(data.train.features.labels), ensemble.width)
+    tuned = tune_members(recipe, ensemble, data, logs) if recipe.trains_on_images else {}
     histories = {name: each.history for name, each in tuned.items()}
     if tuned:
         ensemble = ensemble.of(*(member for each in tuned.values() for member in each.members))
-        material = replace(material, validation=material.through(ensemble, material.validation))
+        data = replace(data, validation=data.through(ensemble, data.validation))
     if tuned and not recipe.keeps_trained_head:
-        material = replace(material, train=material.through(ensemble, material.train))
+        data = replace(data, train=data.through(ensemble, data.train))
 
     started = time.monotonic() - sum(each.seconds for each in histories.values())
-    validation = material.validation.features
+    validation = data.validation.features
     if recipe.keeps_trained_head:
         (only,) = tuned.values()
         fitted = calibrated(only.head, only.history, validation)
     else:
-        fitted, own = _fit_head(recipe, material.problem(ensemble, recipe.training.seed), logs)
+        fitted, own = _fit_head(recipe, data.problem(ensemble, recipe.training.seed), logs)
         histories |= own
     refits = recipe.model.refit and recipe.head == "linear"
-    head = refit(ensemble, material, fitted) if refits else fitted.head
+    head = refit(ensemble, data, fitted) if refits else fitted.head
 
     logits = logits_of(fitted.head, validation)
     probabilities = softmax(logits, axis=1).tolist()
@@ -72,7 +72,7 @@ def _fit_head(recipe: Recipe, problem: Problem, logs: Path) -> tuple[Fitted, dic
     return tempered(fit_stack(problem, recipe.head), problem.validation), {}
 
 
-def refit(ensemble: Ensemble, material: Material, fitted: Fitted) -> Head:
-    everything = material.train.features + material.validation.features
+def refit(ensemble: Ensemble, data: TrainingData, fitted: Fitted) -> Head:
+    everything = data.train.features + data.validation.features
     standard = standard_for(ensemble, everything)
-    return refit_ridge(everything, material.class_count, standard, fitted.chosen)
+    return refit_ridge(everything, data.class_count, standard, fitted.chosen)

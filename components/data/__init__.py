@@ -1,1 +1,1 @@
-"""From a folder of images to split, validated TFRecords."""
+"""The components that ingest and validate the images."""

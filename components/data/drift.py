@@ -12,13 +12,13 @@ from tensorflow_metadata.proto.v0.statistics_pb2 import (
 from tfx.components.statistics_gen.stats_artifact_utils import load_statistics
 from tfx.types.standard_artifacts import ExampleStatistics, Model
 
+from histoline.common import progress
 from histoline.components.annotations import InputArtifact, OutputArtifact, Parameter
 from histoline.components.artifacts import Findings, save, saved_model_in
-from histoline.components.evaluation.baseline import rival_fingerprint, rival_of
 from histoline.components.step import step
-from histoline.imaging import progress
+from histoline.evaluation.baseline import rival_fingerprint, rival_of
 from histoline.imaging.appearance import APPEARANCE
-from histoline.serving.model_info import STATISTICS_FILE
+from histoline.model.export.info import STATISTICS_FILE
 
 WATCHED = ("label", "width", "height", *APPEARANCE)
 # The largest change in a class's share; for numbers, the Jensen-Shannon divergence.

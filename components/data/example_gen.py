@@ -16,28 +16,21 @@ from tfx.orchestration.portable.data_types import ExecutionInfo
 from tfx.types import artifact_utils
 from tfx.types.standard_artifacts import Examples
 
+from histoline.common import progress
+from histoline.common.parallel import map_in_threads
 from histoline.components.annotations import BeamComponentParameter, OutputArtifact, Parameter
 from histoline.components.artifacts import Findings, save
-from histoline.components.data.inspection import Inspected, encoded_for_model, inspect_image
-from histoline.components.data.inventory import (
-    SPLITS,
-    ImageRecord,
-    Inventory,
-    LeftOut,
-    Listing,
-    Survey,
-)
-from histoline.components.data.leaks import find_leaks
-from histoline.components.data.ledger import Ledger, Proposal, open_ledger, read_ledger, revision
-from histoline.components.data.records import image_example, shard_file, write_records
-from histoline.components.data.sources import survey_images
-from histoline.components.data.stocktaking import require_readable, take_stock
-from histoline.components.data.storage import version_of
-from histoline.components.settings import SourceSettings, SplitSettings, Task
 from histoline.components.step import step
-from histoline.imaging import progress
-from histoline.imaging.parallel import map_in_threads
+from histoline.datasets.ingestion import require_readable, take_inventory
+from histoline.datasets.inspection import Inspected, encoded_for_model, inspect_image
+from histoline.datasets.inventory import SPLITS, ImageRecord, Inventory, LeftOut, Listing, Survey
+from histoline.datasets.leaks import find_leaks
+from histoline.datasets.ledger import Ledger, Proposal, open_ledger, read_ledger, revision
+from histoline.datasets.records import image_example, shard_file, write_records
+from histoline.datasets.sources import survey_images
+from histoline.datasets.storage import version_of
 from histoline.serving.versions import served_classes
+from histoline.settings.data import SourceSettings, SplitSettings, Task
 
 IMAGES_PER_SHARD = 256
 INSPECTION: TypeAdapter[Inspected | LeftOut] = TypeAdapter(Inspected | LeftOut)
@@ -94,7 +87,7 @@ def ImageExampleGen(
     results = inspect_images(beam_pipeline, survey.images, scratch=inventory.uri)
     if not ingest.source.skip_unreadable:
         require_readable(results)
-    table = take_stock(results, ledger, survey)
+    table = take_inventory(results, ledger, survey)
     del survey, results
     save(table, inventory)
     examples.split_names = artifact_utils.encode_split_names(list(SPLITS))

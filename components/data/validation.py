@@ -7,14 +7,14 @@ from tfx.types import artifact_utils
 from tfx.types.standard_artifacts import ExampleAnomalies, Schema
 from tfx.utils import io_utils
 
+from histoline.common import progress
+from histoline.common.errors import InputError
 from histoline.components.annotations import InputArtifact, OutputArtifact
 from histoline.components.artifacts import Findings, load
-from histoline.components.data.inventory import SPLITS, Inventory, Split
-from histoline.components.data.leaks import require_no_leaks
-from histoline.components.data.schema import breaches, declare_schema
 from histoline.components.step import step
-from histoline.imaging import progress
-from histoline.imaging.errors import InputError
+from histoline.datasets.inventory import SPLITS, Inventory, Split
+from histoline.datasets.leaks import require_no_leaks
+from histoline.datasets.schema import breaches, declare_schema
 
 
 @step()

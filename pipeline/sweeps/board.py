@@ -4,8 +4,8 @@ import statistics
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from histoline.components.evaluation.uncertainty import too_small_note
-from histoline.imaging.wording import SAME_WITHIN, compared
+from histoline.common.wording import SAME_WITHIN, compared
+from histoline.evaluation.uncertainty import too_small_note
 from histoline.pipeline.sweeps.noise import margin
 from histoline.pipeline.sweeps.outcomes import Outcome
 from histoline.pipeline.sweeps.records import RESULT_FILE, Entry, Index, Result

@@ -3,22 +3,22 @@
 import functools
 from collections.abc import Iterator
 
-from histoline.components.data.inspection import Inspected, encoded_for_model, inspect_image
-from histoline.components.data.inventory import Inventory, LeftOut, Listing, Split, Survey
-from histoline.components.data.leaks import require_no_leaks
-from histoline.components.data.ledger import Ledger
-from histoline.components.data.schema import require_schema
-from histoline.components.data.sifting import sift
-from histoline.components.data.sources import survey_images
-from histoline.components.data.stocktaking import draw_folds, draw_split, require_readable
-from histoline.components.settings import DataSettings, SplitSettings, Task
-from histoline.imaging import progress
-from histoline.imaging.errors import InputError
-from histoline.imaging.parallel import map_in_threads
-from histoline.pipeline.config import Config
+from histoline.common import progress
+from histoline.common.errors import InputError
+from histoline.common.parallel import map_in_threads
+from histoline.datasets.ingestion import draw_folds, draw_split, require_readable
+from histoline.datasets.inspection import Inspected, encoded_for_model, inspect_image
+from histoline.datasets.inventory import Inventory, LeftOut, Listing, Split, Survey
+from histoline.datasets.leaks import require_no_leaks
+from histoline.datasets.ledger import Ledger
+from histoline.datasets.samples import Sample
+from histoline.datasets.schema import require_schema
+from histoline.datasets.sifting import sift
+from histoline.datasets.sources import survey_images
 from histoline.pipeline.sweeps.reserve import ledgers_of, without_test_patients
 from histoline.pipeline.workspace import Workspace
-from histoline.trainer.samples import Sample
+from histoline.settings.config import Config
+from histoline.settings.data import DataSettings, SplitSettings, Task
 
 
 class Examples:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import t
 
-from histoline.components.report.predictions import VALIDATION_FILE
+from histoline.evaluation.report.predictions import VALIDATION_FILE
 
 # Two recipes' run folders, for each seed that both have.
 type Pairs = Sequence[tuple[Path, Path]]

@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from histoline.imaging.errors import InputError
-from histoline.serving.model_info import ModelInfo
+from histoline.common.errors import InputError
+from histoline.model.export.info import ModelInfo
 from histoline.serving.versions import WITHDRAWN, list_versions, served_version
 
 type State = Literal["served", "refused", "rolled back", "not served"]

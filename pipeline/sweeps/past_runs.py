@@ -13,18 +13,18 @@ from typing import Any
 
 import yaml
 
-from histoline.components.data.storage import absolute
-from histoline.components.report.predictions import VALIDATION_FILE
-from histoline.components.settings import SourceSettings
-from histoline.imaging.errors import InputError
-from histoline.pipeline.deployment import ServingSettings
-from histoline.pipeline.stored import data_in
+from histoline.common.errors import InputError
+from histoline.common.locations import absolute
+from histoline.evaluation.report.predictions import VALIDATION_FILE
 from histoline.pipeline.sweeps.board import Board, board_of
 from histoline.pipeline.sweeps.noise import read_validation
 from histoline.pipeline.sweeps.outcomes import Outcome, Serving
 from histoline.pipeline.sweeps.records import RESULT_FILE, Entry, Index, Result
 from histoline.pipeline.workspace import Workspace
-from histoline.trainer.settings import Recipe
+from histoline.settings.data import SourceSettings
+from histoline.settings.deployment import ServingSettings
+from histoline.settings.recipe import Recipe
+from histoline.settings.stored import data_in
 
 DAMAGE = ValueError, LookupError, TypeError, AttributeError, yaml.YAMLError, csv.Error, SyntaxError
 CONFIG_FILE = "config.yaml"

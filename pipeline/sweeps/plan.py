@@ -8,10 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
-from histoline.components.data.storage import absolute
-from histoline.imaging.errors import InputError
-from histoline.pipeline.config import Config, config_of
-from histoline.pipeline.layers import Layer, Tree, layers_of, read_tree, tree_of
+from histoline.common.errors import InputError
+from histoline.common.locations import absolute
 from histoline.pipeline.sweeps.vetting import (
     SEEDED,
     Draft,
@@ -19,7 +17,10 @@ from histoline.pipeline.sweeps.vetting import (
     require_effects,
     require_sweepable,
 )
-from histoline.trainer.settings import Recipe, Settings
+from histoline.settings.base import Settings
+from histoline.settings.config import Config, config_of
+from histoline.settings.layers import Layer, Tree, layers_of, read_tree, tree_of
+from histoline.settings.recipe import Recipe
 
 SWEEPS = {path.stem: path for path in sorted(Path(__file__).with_name("files").glob("*.yaml"))}
 MOST_RUNS = 20_000

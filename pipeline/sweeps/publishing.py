@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from histoline.components.report.templating import render
-from histoline.pipeline.outputs import Kind, Output, header_of, start_of
+from histoline.cli.files.outputs import Kind, Output, header_of, start_of
+from histoline.common.spreadsheet import Cell, csv_bytes
+from histoline.evaluation.report.templating import render
 from histoline.pipeline.sweeps.advice import advice
 from histoline.pipeline.sweeps.board import TEST_FIGURES, Board, Figure, Row
-from histoline.serving.spreadsheet import Cell, csv_bytes
 
 OF_ROWS = ["board", "rank", "model", "validation", "test", "behind", "noise", "standing"]
 OF_ROWS += ["training_seconds", "gmac_per_image"]

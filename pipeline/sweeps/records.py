@@ -4,10 +4,10 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from histoline.components.evaluation.scores import Scores
-from histoline.components.evaluation.uncertainty import Intervals
-from histoline.imaging.atomic import write_atomically
-from histoline.imaging.errors import InputError
+from histoline.common.atomic import write_atomically
+from histoline.common.errors import InputError
+from histoline.evaluation.scores import Scores
+from histoline.evaluation.uncertainty import Intervals
 
 RESULT_FILE = "result.json"
 

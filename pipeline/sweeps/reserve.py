@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from histoline.components.data.inventory import Inventory, LeftOut
-from histoline.components.data.ledger import Ledger, read_ledger
-from histoline.components.data.sifting import Sifted
+from histoline.datasets.inventory import Inventory, LeftOut
+from histoline.datasets.ledger import Ledger, read_ledger
+from histoline.datasets.sifting import Sifted
 from histoline.pipeline.workspace import Workspace
 
 RESERVED = "in this workspace's test split"

@@ -7,24 +7,23 @@ from pathlib import Path
 import numpy as np
 from scipy.special import softmax
 
-from histoline.components.data.inventory import ImageRecord, Inventory, positive_class
-from histoline.components.evaluation.class_intervals import slice_intervals
-from histoline.components.evaluation.scores import Scores, score
-from histoline.components.evaluation.slices import OVERALL, images_by_slice, slicings_for
-from histoline.components.planning import plan_training
-from histoline.components.report.predictions import TEST_FILE, VALIDATION_FILE, write_predictions
-from histoline.imaging import progress
-from histoline.imaging.atomic import write_atomically
-from histoline.pipeline.config import Config
-from histoline.pipeline.readiness import check_members
+from histoline.common import progress
+from histoline.common.atomic import write_atomically
+from histoline.common.code_digest import code_digest
+from histoline.datasets.inventory import ImageRecord, Inventory, positive_class
+from histoline.evaluation.class_intervals import slice_intervals
+from histoline.evaluation.report.predictions import TEST_FILE, VALIDATION_FILE, write_predictions
+from histoline.evaluation.scores import Scores, score
+from histoline.evaluation.slices import OVERALL, images_by_slice, slicings_for
+from histoline.model.training_record import LOGS_FOLDER, RECORD_FILE
+from histoline.pipeline.member_checks import check_members
 from histoline.pipeline.sweeps.examples import samples_of
 from histoline.pipeline.sweeps.records import RESULT_FILE, Result
+from histoline.settings.config import Config
 from histoline.trainer.cache import Cache
-from histoline.trainer.code_digest import code_digest
+from histoline.trainer.data import Split, TrainingData
 from histoline.trainer.heads.search import logits_of
-from histoline.trainer.history import LOGS_FOLDER, RECORD_FILE
-from histoline.trainer.material import Material, Split
-from histoline.trainer.plan import weights_fingerprint
+from histoline.trainer.plan import plan_training, weights_fingerprint
 from histoline.trainer.training import Trained, train_model
 
 type Predicted = list[tuple[ImageRecord, list[float]]]
@@ -95,8 +94,8 @@ def train_on(config: Config, inventory: Inventory, cache: Cache, place: Path) ->
         Split(train, store.features(cache.images.with_copies(train(), copies))),
         Split(validation, store.features(validation())),
     )
-    material = Material(len(inventory.classes), *splits, cache, plan.groups)
-    trained = train_model(config, ensemble, material, place / LOGS_FOLDER)
+    data = TrainingData(len(inventory.classes), *splits, cache, plan.groups)
+    trained = train_model(config, ensemble, data, place / LOGS_FOLDER)
     record = trained.record.model_dump_json(
         exclude={"validation_probabilities", "out_of_fold"}, indent=1
     )

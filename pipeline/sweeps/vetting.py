@@ -4,11 +4,11 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from histoline.imaging.errors import InputError
-from histoline.pipeline.config import Config, idle_settings
-from histoline.pipeline.effects import is_turned_off
-from histoline.pipeline.layers import Layer, Tree, by_key, givers, merged
-from histoline.pipeline.sections import keys_in
+from histoline.common.errors import InputError
+from histoline.settings.config import Config, idle_settings
+from histoline.settings.effects import is_turned_off
+from histoline.settings.layers import Layer, Tree, by_key, givers, merged
+from histoline.settings.sections import keys_in
 
 SEEDED = "split", "training"
 FOR_RUN = "which exports and pushes nothing. Give it to `histoline run`"

@@ -12,9 +12,9 @@ from tensorflow_serving.apis.model_service_pb2_grpc import ModelServiceServicer
 from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceServicer
 
+from histoline.model.export.tensors import to_tensor
 from histoline.serving.server.service import Refusal, Service, size_of
 from histoline.serving.server.work_queue import WorkQueue
-from histoline.serving.tensors import to_tensor
 
 
 class GrpcApi(PredictionServiceServicer, ModelServiceServicer):

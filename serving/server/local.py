@@ -10,16 +10,16 @@ import uvicorn
 from grpc_health.v1 import health, health_pb2_grpc
 from tensorflow_serving.apis import model_service_pb2_grpc, prediction_service_pb2_grpc
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
+from histoline.common.memory import release_memory
+from histoline.model.export.tensors import MESSAGE_LIMITS
 from histoline.serving.endpoint import Endpoint, address_of, listen
-from histoline.serving.memory import release_memory
 from histoline.serving.server.grpc_api import GrpcApi
 from histoline.serving.server.rest_api import rest_app
 from histoline.serving.server.service import Service
 from histoline.serving.server.setup import Setup
 from histoline.serving.server.version_manager import VersionManager, logger
 from histoline.serving.server.work_queue import MOST_REQUESTS, WorkQueue
-from histoline.serving.tensors import MESSAGE_LIMITS
 
 POLL_SECONDS = 1
 DRAIN_SECONDS = 20

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 
+from histoline.model.export.tensors import predict_request, strings
 from histoline.serving.server.service import Refusal, Service
-from histoline.serving.tensors import predict_request, strings
 
 
 def predict_json(service: Service, spec: ModelSpec, body: bytes) -> bytes:

@@ -8,9 +8,9 @@ from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusResponse
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 from tensorflow_serving.apis.predict_pb2 import PredictRequest
 
+from histoline.model.export.tensors import Arrays, to_arrays
 from histoline.serving.server.version_manager import VersionManager
 from histoline.serving.session import ModelSession, cause_of
-from histoline.serving.tensors import Arrays, to_arrays
 
 LONGEST_ERROR = 1024
 MOST_VALUES_PER_INPUT = 100_000

@@ -6,7 +6,7 @@ from pathlib import Path
 from google.protobuf import text_format
 from tensorflow_serving.config.model_server_config_pb2 import ModelConfig, ModelServerConfig
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
 from histoline.serving.versions import list_versions
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import grpc
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
 from histoline.serving.endpoint import Endpoint, address_of, listen
 from histoline.serving.server.setup import Setup, candidates, most_loaded
 from histoline.serving.versions import damage_of

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from histoline.imaging import progress
+from histoline.common import progress
 from histoline.imaging.class_map import NOT_CLASSIFIED
 from histoline.imaging.decode import Picture
 from histoline.imaging.overlay import captioned
 from histoline.imaging.slides import Tiling
+from histoline.model.predictor import ImageSource
 from histoline.serving.client import LocalModel, Prediction, Predictor, ServingError
-from histoline.serving.predictor import ImageSource
 from histoline.serving.slides.tables import Tile
 
 HEATMAP_ENDING = ".gradcam.png"

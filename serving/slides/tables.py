@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from histoline.common.spreadsheet import Cell, write_rows
 from histoline.imaging.class_map import Colour, class_colours
 from histoline.imaging.slides import Box
-from histoline.serving.spreadsheet import Cell, write_rows
 
 if TYPE_CHECKING:
-    from histoline.serving.answers import Prediction
+    from histoline.model.answers import Prediction
 
 CSV_FILE, GEOJSON_FILE = "tiles.csv", "tiles.geojson"
 PARTIAL = "partial-"

@@ -9,9 +9,9 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
-from histoline.serving.heads.dense import DenseHead, Floats
-from histoline.serving.heads.svc import Kernel, SvcHead
-from histoline.serving.heads.trees import TreeHead
+from histoline.model.heads.dense import DenseHead, Floats
+from histoline.model.heads.svc import Kernel, SvcHead
+from histoline.model.heads.trees import TreeHead
 from histoline.trainer.features import Standard
 
 

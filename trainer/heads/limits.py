@@ -1,6 +1,6 @@
 """How much data each head can be fitted on."""
 
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
 
 # In numbers held at once. A support vector machine's vectors go into the SavedModel twice.
 MOST_VALUES, MOST_FOR_LINEAR, MOST_FOR_SVC = 10**9, 15 * 10**8, 15 * 10**7

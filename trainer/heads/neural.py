@@ -4,11 +4,11 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from histoline.serving.heads.dense import DenseHead
+from histoline.model.heads.dense import DenseHead
+from histoline.model.training_record import History
+from histoline.settings.recipe import TrainingSettings
 from histoline.trainer.features import LabelledFeatures
 from histoline.trainer.heads.search import Fitted, Problem, calibrate, logits_of
-from histoline.trainer.history import History
-from histoline.trainer.settings import TrainingSettings
 from histoline.trainer.tuning.descent import Descent, Places, Rows
 from histoline.trainer.tuning.networks import NeuralHead, Start
 

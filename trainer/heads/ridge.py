@@ -6,10 +6,10 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.linalg.blas import ssyrk
 
-from histoline.serving.heads.dense import DenseHead, Floats
+from histoline.model.heads.dense import DenseHead, Floats
+from histoline.model.training_record import Trial
 from histoline.trainer.features import LabelledFeatures, Standard, balancing_weights
 from histoline.trainer.heads.search import Fitted, Problem, best, calibrate
-from histoline.trainer.history import Trial
 
 # Relative to the features' total variance, so that one grid suits any ensemble and data size.
 # Larger ones can win on a few patients' loss, but scored worse in validation on every set tried.

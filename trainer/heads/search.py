@@ -7,10 +7,10 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from histoline.serving.heads.dense import Floats
-from histoline.serving.network import Head
+from histoline.model.heads.dense import Floats
+from histoline.model.stages import Head
+from histoline.model.training_record import Choices, Trial
 from histoline.trainer.features import LabelledFeatures, Labels, Standard, balancing_weights
-from histoline.trainer.history import Choices, Trial
 
 LOG_SHARPNESS_RANGE = (-3.0, 5.0)
 

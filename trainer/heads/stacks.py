@@ -12,10 +12,11 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
-from histoline.imaging.parallel import CORES
-from histoline.serving.heads.dense import Floats
-from histoline.serving.heads.svc import Kernel
-from histoline.serving.heads.tempered import LEAST_PROBABILITY, TemperedHead
+from histoline.common.parallel import CORES
+from histoline.model.heads.dense import Floats
+from histoline.model.heads.svc import Kernel
+from histoline.model.heads.tempered import LEAST_PROBABILITY, TemperedHead
+from histoline.model.training_record import Choices, Trial
 from histoline.trainer.features import LabelledFeatures, Labels, balancing_weights
 from histoline.trainer.folds import deal_folds, numbered_groups
 from histoline.trainer.heads.compiling import (
@@ -25,7 +26,6 @@ from histoline.trainer.heads.compiling import (
     compile_svc,
 )
 from histoline.trainer.heads.search import Fitted, Problem, calibrate, logits_of, score
-from histoline.trainer.history import Choices, Trial
 
 # These two act on features whose variances add up to one.
 LOGISTIC_C = (1, 10, 100, 1000)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from histoline.trainer.arrays import read_arrays, write_arrays
-from histoline.trainer.history import History
+from histoline.common.arrays import read_arrays, write_arrays
+from histoline.model.training_record import History
 
 
 @dataclass

@@ -15,12 +15,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from histoline.imaging import progress
-from histoline.imaging.errors import InputError
+from histoline.common import progress
+from histoline.common.errors import InputError
+from histoline.model.training_record import Epoch, History
+from histoline.settings.recipe import TrainingSettings
 from histoline.trainer.features import Labels, balancing_weights
 from histoline.trainer.heads.search import score
-from histoline.trainer.history import Epoch, History
-from histoline.trainer.settings import TrainingSettings
 from histoline.trainer.tuning.checkpoint import Checkpoint
 from histoline.trainer.tuning.devices import building_in, describe, is_chief
 from histoline.trainer.tuning.schedule import is_finished, learning_rate

@@ -9,8 +9,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from histoline.imaging.errors import InputError
-from histoline.serving.hardware import has_gpu
+from histoline.common.errors import InputError
+from histoline.model.hardware import has_gpu
 
 MESSAGE_BYTES = 4096
 

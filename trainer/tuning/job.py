@@ -10,16 +10,16 @@ import numpy as np
 import tensorflow as tf
 from pydantic import BaseModel
 
-from histoline.imaging.atomic import write_atomically
-from histoline.imaging.errors import InputError
-from histoline.serving.heads.dense import DenseHead
-from histoline.serving.preprocessing import decode, fit
-from histoline.serving.stain import normalise_stain
-from histoline.trainer.arrays import read_arrays, write_arrays
+from histoline.common.arrays import read_arrays, write_arrays
+from histoline.common.atomic import write_atomically
+from histoline.common.errors import InputError
+from histoline.model.ensemble import Ensemble, Member
+from histoline.model.heads.dense import DenseHead
+from histoline.model.preprocessing import decode, fit
+from histoline.model.stain_normalisation import normalise_stain
+from histoline.model.training_record import History
+from histoline.settings.recipe import AugmentationSettings, TrainingSettings
 from histoline.trainer.augmentation import augment
-from histoline.trainer.ensemble import Ensemble, Member
-from histoline.trainer.history import History
-from histoline.trainer.settings import AugmentationSettings, TrainingSettings
 from histoline.trainer.tuning.descent import Descent, Places, Rows
 from histoline.trainer.tuning.devices import announce, settled_precision, strategy
 from histoline.trainer.tuning.networks import Start, WholeNetwork

@@ -7,13 +7,13 @@ import keras
 import numpy as np
 from keras import layers
 
-from histoline.serving.hardware import has_one_thread_per_op
-from histoline.serving.heads.dense import DenseHead, Floats
-from histoline.trainer.backbones.building import leaves
-from histoline.trainer.backbones.folding import run_folded
-from histoline.trainer.ensemble import Ensemble, Member
-from histoline.trainer.pooling import pool_maps
-from histoline.trainer.settings import TrainingSettings
+from histoline.model.backbones.building import leaves
+from histoline.model.backbones.folding import run_folded
+from histoline.model.ensemble import Ensemble, Member
+from histoline.model.hardware import has_one_thread_per_op
+from histoline.model.heads.dense import DenseHead, Floats
+from histoline.model.pooling import pool_maps
+from histoline.settings.recipe import TrainingSettings
 
 HIDDEN_UNITS = {"softmax": (), "coarse": (256,), "fine_grained": (1024, 512, 256)}
 DROPOUT = 0.25

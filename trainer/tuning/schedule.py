@@ -5,8 +5,8 @@ Keras's callbacks for these forget their counts when training resumes.
 
 import math
 
-from histoline.trainer.history import History
-from histoline.trainer.settings import TrainingSettings
+from histoline.model.training_record import History
+from histoline.settings.recipe import TrainingSettings
 
 PLATEAU_EPOCHS, PLATEAU_FACTOR = 2, 0.3
 # Paper A prints a "max" of 5e-5 beside a start of 1e-4, and gives no k.

@@ -1,0 +1,25 @@
+"""The command line. It imports next to nothing until a command is chosen, so --help is instant."""
+
+import typer
+
+from histoline.cli import data, inference, kubeflow, serving, training
+from histoline.pipeline.environment import set_environment
+
+app = typer.Typer(
+    help="From histopathology images to an evaluated, explainable model behind TF Serving.",
+    epilog="Exit status: 0 done, 1 a fault in Histoline, 2 bad input, 3 trained but not blessed. "
+    "Histoline is a research tool, not a medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+for commands in training, serving, inference:
+    app.add_typer(commands.app)
+app.add_typer(data.app, name="data")
+app.add_typer(kubeflow.app, name="kubeflow")
+
+
+def main() -> None:
+    set_environment()
+    app(prog_name="histoline")

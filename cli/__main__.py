@@ -1,0 +1,3 @@
+from histoline.cli import main
+
+main()

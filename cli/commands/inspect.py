@@ -1,0 +1,124 @@
+"""`histoline data inspect`: what a run would see, and every problem, without TensorFlow."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from rich.table import Table
+from rich.text import Text
+
+from histoline.common import progress
+from histoline.common.display import Display, printable
+from histoline.common.errors import LISTED_AT_MOST, InputError
+from histoline.common.parallel import map_in_threads
+from histoline.datasets.ingestion import require_readable, take_inventory
+from histoline.datasets.inspection import Inspected, inspect_image
+from histoline.datasets.inventory import SPLITS, Inventory, Listing
+from histoline.datasets.leaks import require_no_leaks
+from histoline.datasets.ledger import Ledger
+from histoline.datasets.schema import require_schema
+from histoline.pipeline.member_checks import check_weight_files
+from histoline.pipeline.preflight import check_against_data, check_against_workspace, survey_for
+from histoline.pipeline.workspace import Workspace
+from histoline.settings.config import Config
+
+VALUES_SHOWN = 8
+
+
+def inspect_data(data: str, out: Path | None, config: Config, display: Display) -> None:
+    """With `out`, the split is the one that this workspace would make. Nothing is written."""
+    display.log_to()
+    workspace = Workspace(out.resolve()) if out else None
+    survey = survey_for(data, config, workspace)
+    listings = survey.images
+    _show_listings(listings, display)
+    problems: list[str] = []
+    ledger = Ledger(settings=config.split)
+    with _noting(problems):
+        check_against_data(config, listings)
+    with _noting(problems):
+        check_weight_files(config)
+    if workspace:
+        with _noting(problems):
+            ledger = check_against_workspace(config, listings, workspace)
+    with display.step("Decoding"):
+        progress.expect(len(listings), "images")
+        results = []
+        for result in map_in_threads(inspect_image, listings):
+            results.append(result)
+            progress.advance()
+    images = [each.image for each in results if isinstance(each, Inspected)]
+    display.say(f"Sizes: {_tally(f'{image.width}x{image.height}' for image in images)}")
+    if not config.data.skip_unreadable:
+        with _noting(problems):
+            require_readable(results)
+    with _noting(problems):
+        inventory = take_inventory(results, ledger, survey)
+        _show_inventory(inventory, display)
+        with _noting(problems):
+            require_schema(inventory)
+        require_no_leaks(inventory)
+    if problems:
+        raise InputError("\n\n".join(["a run would stop.", *problems]))
+    display.say("\nNothing would stop a run.", "bold green")
+
+
+@contextlib.contextmanager
+def _noting(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        problems.append(str(error))
+
+
+def _show_listings(listings: Sequence[Listing], display: Display) -> None:
+    groups = {image.group for image in listings if image.group}
+    display.say(f"Images: {len(listings):,}", "bold")
+    display.say(f"Classes: {_tally((image.label for image in listings), most=100)}")
+    unknown = "not known (see data.group_pattern, data.folders and data.columns)"
+    display.say(f"Patients or slides: {len(groups) or unknown}")
+    optional: dict[str, list[object]] = {
+        "Recognised as": [image.source for image in listings],
+        "Magnifications": [image.magnification and f"{image.magnification}X" for image in listings],
+        "Subtypes": [image.subtype for image in listings],
+    }
+    for name in sorted({name for image in listings for name in image.columns}):
+        optional[f"Column {name}"] = [image.columns.get(name) for image in listings]
+    for title, values in optional.items():
+        if any(values):
+            display.say(f"{title}: {_tally(str(value or 'not known') for value in values)}")
+
+
+def _tally(values: Iterable[str], most: int = VALUES_SHOWN) -> str:
+    counts = sorted(Counter(values).items(), key=lambda pair: (-pair[1], pair[0]))
+    more = f", and {len(counts) - most:,} more" if len(counts) > most else ""
+    return ", ".join(f"{value} ({count:,})" for value, count in counts[:most]) + more
+
+
+def _show_inventory(inventory: Inventory, display: Display) -> None:
+    table = Table("Images (patients or slides)", box=None, pad_edge=False)
+    for split in SPLITS:
+        table.add_column(split, justify="right")
+    for label in [*sorted({image.label for image in inventory.images}), None]:
+        cells = []
+        for split in SPLITS:
+            images = [image for image in inventory.split(split) if label in (image.label, None)]
+            groups = len({image.group for image in images if image.group})
+            cells.append(f"{len(images):,}" + (f" ({groups:,})" if groups else ""))
+        table.add_row(Text(printable(label or "all")), *cells, style=None if label else "bold")
+    display.say()
+    display.out.print(table)
+    display.say(f"\n{inventory.describe_protocol()}")
+    for note in inventory.notes():
+        display.say(note, "yellow")
+    if untested := inventory.untested_classes:
+        display.say(f"Would not be tested: {', '.join(untested)}", "yellow")
+    if copies := inventory.copy_count:
+        display.say(f"{copies:,} images are copies, or near copies, of others.", "yellow")
+    if inventory.left_out:
+        lines = [
+            f"Left out ({len(inventory.left_out):,}):",
+            *inventory.describe_left_out(LISTED_AT_MOST),
+        ]
+        display.say("\n  ".join(lines), "yellow")

@@ -1,0 +1,125 @@
+"""The commands that ask a model."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from histoline.cli.common import Model, ModelName, Server, command, refuse_idle
+from histoline.pipeline.environment import spare_tensorflow
+
+app = typer.Typer()
+
+Fast = Annotated[
+    bool, Option("--fast", help="Let the cheapest member answer where it is confident.")
+]
+
+
+@app.command()
+def predict(
+    context: typer.Context,
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Image files or folders.")],
+    server: Server = None,
+    model: Model = None,
+    csv: Annotated[Path | None, Option(metavar="FILE", help="Write the probabilities.")] = None,
+    explain: Annotated[Path | None, Option(metavar="DIR", help="Write Grad-CAM overlays.")] = None,
+    method: Annotated[
+        Literal["gradcam", "structure", "classic", "guided"], Option(help="How to draw them.")
+    ] = "gradcam",
+    palette: Annotated[
+        Literal["rainbow", "viridis"], Option(help="Viridis is safe for the colour-blind.")
+    ] = "rainbow",
+    class_name: Annotated[
+        str | None, Option("--class", help="Map this class, not the predicted one.")
+    ] = None,
+    bach: Annotated[
+        Path | None, Option(metavar="FILE", help="Write a submission for the BACH challenge.")
+    ] = None,
+    fast: Fast = False,
+    name: ModelName = None,
+) -> None:
+    """Classify images, and show where the evidence lies."""
+    with command() as display:
+        from histoline.cli.commands.predict import predict_files
+        from histoline.cli.files.overlays import Overlays
+        from histoline.cli.model_source import ModelSource
+
+        if not explain:
+            refuse_idle(context, ["method", "palette", "class_name"], "without --explain DIR")
+        overlays = Overlays(explain, method, palette, class_name) if explain else None
+        source = ModelSource(server, model, name)
+        if server:
+            spare_tensorflow()
+        predict_files(paths, source, csv, overlays, bach, display, fast=fast)
+
+
+@app.command()
+def review(
+    context: typer.Context,
+    folder: Annotated[
+        Path | None, Argument(metavar="[DIR]", help="A workspace: review a run, with its model.")
+    ] = None,
+    server: Server = None,
+    run: Annotated[str, Option(metavar="ID", help="The workspace's run.")] = "latest",
+    store: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Where verdicts are kept: DIR/reviews, or histoline-reviews."),
+    ] = None,
+    export: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the corrected manifest, and stop.")
+    ] = None,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8600,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Another name that browsers reach it by.")
+    ] = None,
+    name: ModelName = None,
+) -> None:
+    """Open a page on which a pathologist checks classes and heatmaps, and corrects labels."""
+    with command() as display:
+        from histoline.cli.commands.review import open_review
+
+        if export:
+            for_page = ["server", "port", "host", "allow_host", "name"]
+            refuse_idle(context, for_page, "with --export, which opens no page")
+        if not folder:
+            refuse_idle(context, ["run"], "without a workspace")
+        opened = open_review(folder, run, store)
+        if export:
+            opened.export(export, display)
+        else:
+            opened.serve(server, name, host, port, allow_host or [], display)
+
+
+@app.command()
+def slide(
+    file: Annotated[Path, Argument(help="A whole slide: SVS, NDPI, MRXS, tiled TIFF and others.")],
+    server: Server = None,
+    model: Model = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where to write: by default, NAME-histoline.")
+    ] = None,
+    top: Annotated[int, Option(min=0, max=100, help="Heatmaps for each class.")] = 4,
+    min_tissue: Annotated[
+        float, Option(min=0, max=1, help="Skip tiles with a smaller share of tissue.")
+    ] = 0.1,
+    slide_mpp: Annotated[float | None, Option(help="The slide's microns per pixel.")] = None,
+    model_mpp: Annotated[
+        float | None, Option(help="The training images' microns per pixel.")
+    ] = None,
+    tile_size: Annotated[
+        str | None, Option(metavar="WxH", help="The training images' size in pixels.")
+    ] = None,
+    fast: Fast = False,
+    name: ModelName = None,
+) -> None:
+    """Classify a whole slide, tile by tile: a class map, a CSV, GeoJSON and heatmaps."""
+    with command() as display:
+        from histoline.cli.commands.slide import Scale, classify_slide
+        from histoline.cli.model_source import ModelSource
+
+        source, scale = ModelSource(server, model, name), Scale(slide_mpp, model_mpp, tile_size)
+        if server:
+            spare_tensorflow()
+        classify_slide(file, source, scale, out, top, min_tissue, display, fast=fast)

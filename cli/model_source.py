@@ -1,0 +1,60 @@
+"""The --server and --model options, which several commands share."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from histoline.common.display import Display
+from histoline.common.errors import InputError
+from histoline.model.export.info import DEFAULT_MODEL_NAME
+from histoline.serving.versions import find_saved_model, is_model, passed_over, served_version
+
+if TYPE_CHECKING:
+    from histoline.serving.client import Predictor
+
+TLS_SCHEME = "grpcs://"
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    server: str | None
+    folder: Path | None
+    name: str | None
+
+    def check(self, display: Display) -> None:
+        """Quick, so that a mistake is reported before TensorFlow loads."""
+        if (self.server is None) == (self.folder is None):
+            raise InputError("Give either --server HOST:PORT or --model DIR")
+        if self.folder:
+            found = find_saved_model(self.folder, self.name)
+            if not is_model(self.folder):
+                show_damage(found.parent, display)
+        elif not re.fullmatch(rf"({TLS_SCHEME})?[^/\s]+:\d+", str(self.server)):
+            raise InputError(
+                f"--server takes HOST:PORT, such as 127.0.0.1:8500, not {self.server!r}"
+            )
+
+    def open(self, **client_options: Any) -> "Predictor":
+        from histoline.serving.client import Client, LocalModel, Tls
+
+        if self.folder:
+            return LocalModel(self.folder, self.name)
+        # From the environment, since other users can read a command line.
+        files = (os.environ.get(f"HISTOLINE_{each}_FILE") for each in ("CA", "CERT", "KEY"))
+        return Client(
+            str(self.server).removeprefix(TLS_SCHEME),
+            self.name or DEFAULT_MODEL_NAME,
+            tls=Tls(*files) if str(self.server).startswith(TLS_SCHEME) else None,
+            token=os.environ.get("HISTOLINE_TOKEN", "").strip(),
+            **client_options,
+        )
+
+
+def show_damage(base: Path, display: Display) -> None:
+    """Says why the highest version is not the served one, where that is so."""
+    if damages := passed_over(base):
+        served = served_version(base)
+        outcome = f"Version {served.name} is served instead." if served else "No version is whole."
+        display.warn("\n".join([*damages, outcome]))

@@ -1,0 +1,1 @@
+"""Errors, progress and safe writing. Nothing here knows about tissue or models."""

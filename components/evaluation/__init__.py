@@ -1,1 +1,0 @@
-"""TFMA metrics on the test split, and the gate that blesses a model."""

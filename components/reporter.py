@@ -1,0 +1,65 @@
+"""Reporter: writes a run's folder."""
+
+import json
+import shutil
+from pathlib import Path
+
+from tfx.types.standard_artifacts import (
+    Model,
+    ModelBlessing,
+    ModelEvaluation,
+    ModelRun,
+    PushedModel,
+)
+
+from histoline.components.annotations import InputArtifact, Parameter
+from histoline.components.artifacts import Findings, load, saved_model_in
+from histoline.components.data.drift import Drift
+from histoline.components.step import step
+from histoline.datasets.inventory import Inventory
+from histoline.evaluation.report.gallery import Gallery
+from histoline.evaluation.report.page import render_page
+from histoline.evaluation.report.run_record import RunRecord, read_timings
+from histoline.evaluation.report.summary import Origin, summarise
+from histoline.evaluation.results import Evaluation
+from histoline.evaluation.verdict import Verdict
+from histoline.model.export.info import ModelInfo
+from histoline.model.training_record import LOGS_FOLDER, RECORD_FILE, TrainingRecord
+
+
+@step()
+def Reporter(
+    inventory: InputArtifact[Findings],
+    model: InputArtifact[Model],
+    model_run: InputArtifact[ModelRun],
+    evaluation: InputArtifact[ModelEvaluation],
+    blessing: InputArtifact[ModelBlessing],
+    pushed_model: InputArtifact[PushedModel],
+    gallery: InputArtifact[Findings],
+    drift: InputArtifact[Findings],
+    run_dir: Parameter[str],
+    origin: Parameter[str] = "{}",
+) -> None:
+    folder = Path(run_dir)
+    folder.mkdir(parents=True, exist_ok=True)
+    explained = load(Gallery, gallery)
+    judged = load(Inventory, inventory), load(Evaluation, evaluation), load(Verdict, blessing)
+    record = RunRecord(
+        folder.name,
+        *judged,
+        summary=summarise(*judged, Origin.model_validate_json(origin), folder),
+        drift=load(Drift, drift),
+        faithfulness=explained.faithfulness,
+        model=ModelInfo.read(saved_model_in(model)),
+        training=TrainingRecord.model_validate_json(Path(model_run.uri, RECORD_FILE).read_bytes()),
+        version=pushed_model.get_string_custom_property("pushed_version") or None,
+        pushed=bool(pushed_model.get_int_custom_property("pushed")),
+        timings=read_timings(folder),
+    )
+    record.write_tables(folder)
+    if record.training.histories:
+        shutil.copytree(Path(model_run.uri, LOGS_FOLDER), folder / LOGS_FOLDER, dirs_exist_ok=True)
+    metrics = json.dumps(record.metrics(), indent=2, allow_nan=False)
+    (folder / "metrics.json").write_text(metrics)
+    page = render_page(record, explained)
+    (folder / "report.html").write_text(page, encoding="utf-8")

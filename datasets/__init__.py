@@ -1,0 +1,1 @@
+"""From a folder or a manifest to a patient-wise split, in TFRecords."""

@@ -1,0 +1,96 @@
+"""From inspected images to a run's inventory: which are used, in which split, and which not."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from histoline.common.errors import InputError
+from histoline.datasets.inspection import Inspected
+from histoline.datasets.inventory import SPLITS, ImageRecord, Inventory, LeftOut, Split, Survey
+from histoline.datasets.ledger import FRESH_START, Ledger
+from histoline.datasets.sifting import Sifted, sift
+from histoline.datasets.splitting import assign_folds, assign_splits
+
+
+def require_readable(results: Iterable[Inspected | LeftOut]) -> None:
+    if unreadable := sorted(str(each) for each in results if isinstance(each, LeftOut)):
+        raise InputError.listing(
+            "These images cannot be read. Mend or remove them, or pass "
+            "--set data.skip_unreadable=true:",
+            unreadable,
+        )
+
+
+def take_inventory(
+    results: Sequence[Inspected | LeftOut], ledger: Ledger, survey: Survey | None = None
+) -> Inventory:
+    return draw_split(sift(results, ledger.settings.by, survey), ledger)
+
+
+def draw_split(sifted: Sifted, ledger: Ledger) -> Inventory:
+    usable = sifted.usable
+    assigned = assign_splits(usable, ledger, sifted.doubtful)
+    stranded = _stranded_copies(usable, assigned)
+    dropped = {each.path for each in stranded}
+    former = zip(usable, ledger.former_sides([*usable, *sifted.doubtful]), strict=False)
+    inventory = Inventory(
+        images=[image for image in assigned if image.path not in dropped],
+        split_by=ledger.settings.by,
+        given_splits=[s for s in SPLITS if any(image.split == s for image in usable)],
+        left_out=sorted(sifted.left_out + stranded, key=lambda each: each.path),
+        remarks=sifted.remarks,
+        once_straddled=ledger.straddled,
+        straddled=sorted({str(image.group) for image, sides in former if len(sides) > 1}),
+    )
+    _require_enough(inventory, ledger)
+    return inventory
+
+
+def draw_folds(sifted: Sifted, ledger: Ledger, count: int) -> list[Inventory]:
+    """Each image is tested in one of these. The other folds give its training and validation."""
+    if any(image.split for image in sifted.usable):
+        raise InputError("This data names its own splits or test set, so it cannot have folds")
+    folds = assign_folds(sifted.usable, ledger, sifted.doubtful, count)
+    return [draw_split(replace(sifted, usable=images), ledger) for images in folds]
+
+
+def _stranded_copies(listed: list[ImageRecord], assigned: list[ImageRecord]) -> list[LeftOut]:
+    """New copies can join two patients whom earlier runs put on different sides.
+
+    Neither patient may move, so the copy nearer the test split goes. A leak in splits that the
+    data itself names is not mended here: the data gate stops the run.
+    """
+    drawn = [new for old, new in zip(listed, assigned, strict=True) if old.split in (None, "train")]
+    first: dict[str | None, ImageRecord] = {}
+    for split in SPLITS:
+        for image in drawn:
+            if image.split == split and image.identity:
+                first.setdefault(image.identity, image)
+    return [
+        LeftOut(path=image.path, reason=f"a copy of {kept.path}, which is in {kept.split}")
+        for image in drawn
+        if (kept := first.get(image.identity)) and kept.split != image.split
+    ]
+
+
+def _require_enough(inventory: Inventory, ledger: Ledger) -> None:
+    empty: list[Split] = [split for split in SPLITS if not inventory.split(split)]
+    if not empty and len(inventory.classes) > 1:
+        return
+    problem = (
+        f"nothing is left for the {' and '.join(empty)} split" if empty else "one class is left"
+    )
+    if inventory.left_out and len(inventory.left_out) >= len(inventory.images):
+        lines = list(map(str, inventory.left_out))
+        raise InputError.listing(f"Too few usable images: {problem}. Left out:", lines)
+    if ledger.digests:
+        raise InputError(
+            f"Too few images: {problem}, and earlier runs have fixed the others' sides. "
+            f"Add more, or {FRESH_START}."
+        )
+    if inventory.split_by == "group" and any(image.group for image in inventory.images):
+        raise InputError(
+            f"Too few patients or slides: {problem}. Each class needs one to train on, a second "
+            "to be tested, and a third for validation; those that share an image count as one. "
+            "Add more, or pass --set split.by=image, which lets one patient be on both sides."
+        )
+    raise InputError(f"Too few distinct images: {problem}. Each class needs at least three.")

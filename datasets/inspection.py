@@ -1,0 +1,59 @@
+"""What decoding one image shows."""
+
+import hashlib
+
+from pydantic import BaseModel, ConfigDict
+
+from histoline.common.errors import InputError
+from histoline.datasets.inventory import ImageRecord, LeftOut, Listing
+from histoline.datasets.storage import read_bytes
+from histoline.imaging.appearance import appearance, thumbnail
+from histoline.imaging.decode import decode_picture
+from histoline.imaging.masks import is_mask
+
+
+class Inspected(BaseModel):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    image: ImageRecord
+    thumbnail: bytes
+    is_mask: bool = False
+
+    @property
+    def is_black(self) -> bool:
+        return not any(self.image.appearance.values())
+
+
+def inspect_image(listing: Listing) -> Inspected | LeftOut:
+    try:
+        data = read_bytes(listing.location)
+        picture = decode_picture(data)
+    except InputError as error:
+        row = f" (row {listing.row})" if listing.row else ""
+        return LeftOut(path=listing.path, reason=f"{error}{row}")
+    digest = picture.digest()
+    image = ImageRecord(
+        **dict(listing),
+        width=picture.rgb.width,
+        height=picture.rgb.height,
+        digest=digest,
+        identity=None if picture.is_blank() else digest,
+        file_digest=_file_digest(data),
+        is_plain=picture.original is not None,
+        appearance=appearance(picture.rgb),
+    )
+    return Inspected(image=image, thumbnail=thumbnail(picture.rgb), is_mask=is_mask(picture.rgb))
+
+
+def encoded_for_model(image: ImageRecord) -> bytes:
+    try:
+        data = read_bytes(image.location)
+    except InputError as error:
+        raise InputError(f"{image.location} was lost during the run: {error}") from error
+    if _file_digest(data) != image.file_digest:
+        raise InputError(f"{image.location} changed during the run. Run it again.")
+    return data if image.is_plain else decode_picture(data).encoded()
+
+
+def _file_digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]

@@ -1,0 +1,222 @@
+"""The table of a run's images: what each one is, and which split it is in."""
+
+import functools
+import gzip
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel
+
+from histoline.common.atomic import write_atomically
+from histoline.common.errors import InputError
+from histoline.datasets.cells import FORMER_LABEL
+from histoline.datasets.names import BREAKHIS, SYNTHETIC
+from histoline.datasets.names import Split as Split
+
+SPLITS: tuple[Split, ...] = ("train", "validation", "test")
+# Sets a manifest's further columns apart from an example's own features.
+COLUMN_PREFIX = "column:"
+MASK = "a mask, not tissue"  # A reason to leave an image out.
+INVENTORY_FILE = "inventory.json.gz"  # In a run's folder.
+
+
+@functools.lru_cache(4096)
+def id_key(written: str) -> str:
+    """One patient's key, though a spreadsheet has turned 007 into 7, or pandas into 7.0."""
+    return written.casefold().removesuffix(".0").lstrip("0") or "0"
+
+
+@functools.lru_cache(4096)
+def kind_key(known_as: tuple[str, str]) -> str:
+    return f"{known_as[0]}:{id_key(known_as[1])}"
+
+
+class Listing(BaseModel, frozen=True):
+    """What an image's path, or its row in a manifest, says about it."""
+
+    path: str  # As users know it: relative to the data, or as the manifest has it.
+    location: str  # Where to read it.
+    label: str
+    row: int | None = None
+    split: Split | None = None
+    is_external: bool = False
+    group: str | None = None
+    grouped_by: str | None = None  # The column or folder, where the group came from one.
+    # All that identifies its patient, case or slide, each with its kind. The best comes first.
+    ids: tuple[tuple[str, str], ...] = ()
+    subtype: str | None = None
+    magnification: int | None = None
+    source: str | None = None
+    columns: dict[str, str] = {}
+
+    @property
+    def group_key(self) -> str | None:
+        return self.group and id_key(self.group)
+
+    @property
+    def id_keys(self) -> list[str]:
+        return list(map(kind_key, self.ids))
+
+    def feature(self, name: str) -> str | int | None:
+        if name.startswith(COLUMN_PREFIX):
+            return self.columns.get(name.removeprefix(COLUMN_PREFIX))
+        return getattr(self, name)
+
+    def changed(self, **fields: object) -> Self:
+        is_same = all(getattr(self, name) == value for name, value in fields.items())
+        return self if is_same else self.model_copy(update=fields)
+
+
+class ImageRecord(Listing, frozen=True):
+    """A listing, and what the pixels say."""
+
+    width: int
+    height: int
+    digest: str  # Of the pixels.
+    # Equal for copies and near copies. Plain tiles are identical by chance, so they have none.
+    identity: str | None
+    file_digest: str
+    is_plain: bool  # The SavedModel reads the file as it is.
+    appearance: dict[str, float]
+
+
+class LeftOut(BaseModel, frozen=True):
+    path: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}"
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the paths and tables say, before the images are decoded."""
+
+    images: list[Listing]
+    left_out: list[LeftOut] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  # How the data was read, where not plain.
+    levels: Sequence[str] = ()  # What each level of folders was taken for.
+
+
+class Inventory(BaseModel, frozen=True):
+    images: list[ImageRecord]
+    split_by: Literal["group", "image"]
+    given_splits: list[Split]
+    left_out: list[LeftOut] = []
+    remarks: list[str] = []
+    straddled: list[str] = []  # The patients whom earlier runs had on two sides.
+    once_straddled: dict[str, int] = {}  # Those found before, with the time, as versions have it.
+
+    @property
+    def classes(self) -> list[str]:
+        """The model's classes, in the order of its outputs."""
+        return sorted({image.label for image in self.split("train")})
+
+    @property
+    def untested_classes(self) -> list[str]:
+        return sorted(set(self.classes) - {image.label for image in self.split("test")})
+
+    @property
+    def column_names(self) -> list[str]:
+        return sorted({name for image in self.images for name in image.columns})
+
+    @property
+    def copy_count(self) -> int:
+        identities = [image.identity for image in self.images if image.identity]
+        return len(identities) - len(set(identities))
+
+    @property
+    def is_synthetic(self) -> bool:
+        return any(image.source == SYNTHETIC for image in self.images)
+
+    @property
+    def protocol(self) -> Literal["group", "external", "image", "no_groups"]:
+        """Only `group` promises that the test patients were never seen in training."""
+        if self.split_by == "image":
+            return "image"
+        if all(image.group for image in self.images):
+            return "group"
+        return "external" if any(image.is_external for image in self.images) else "no_groups"
+
+    def write(self, run_dir: Path) -> None:
+        write_atomically(
+            run_dir / INVENTORY_FILE, gzip.compress(self.model_dump_json().encode(), 3)
+        )
+
+    def split(self, name: Split) -> list[ImageRecord]:
+        return [image for image in self.images if image.split == name]
+
+    def relabelled(self, name: Split) -> list[ImageRecord]:
+        """The images of a split whose label comes from a review, and is not what it was."""
+        return [
+            image
+            for image in self.split(name)
+            if image.columns.get(FORMER_LABEL, image.label).casefold() != image.label.casefold()
+        ]
+
+    def straddled_in(self, version: int) -> list[str]:
+        earlier = [name for name, found in self.once_straddled.items() if version <= found]
+        return self.straddled + earlier
+
+    def notes(self) -> list[str]:
+        if not self.straddled:
+            return self.remarks
+        more = f", and {len(self.straddled) - 5:,} more" * (len(self.straddled) > 5)
+        return [
+            *self.remarks,
+            f"Earlier runs had {len(self.straddled):,} of the patients on two sides of the split "
+            f"({', '.join(self.straddled[:5])}{more}), so their figures may overstate the "
+            "accuracy. Each is now on one side, and the served model is not scored on them.",
+        ]
+
+    def describe_left_out(self, most: int) -> list[str]:
+        """The first few files, with masks counted and not named."""
+        others = [str(each) for each in self.left_out if each.reason != MASK]
+        masks = [each.path for each in self.left_out if each.reason == MASK]
+        lines = others[:most] + [f"{len(others) - most:,} more"] * (len(others) > most)
+        return lines + [f"masks ({len(masks):,}), such as {path}" for path in masks[:1]]
+
+    def describe_protocol(self) -> str:
+        if self.protocol == "group":
+            origin = self.split("train")[0].grouped_by
+            taken = f", taken from {origin}" if origin else ""
+            return f"Split by patient or slide{taken}: no group is in two splits."
+        if self.protocol == "external":
+            return (
+                "Tested on a separate set. No image is in both sets; whether a patient is could "
+                "not be checked."
+            )
+        caveat = "One patient may be on both sides, so these figures may overstate the accuracy."
+        if self.protocol == "image":
+            return f"Split by image, as in the papers. {caveat}"
+        unknown = sum(image.group is None for image in self.images)
+        how_many = "the" if unknown == len(self.images) else f"{unknown:,} of the"
+        return f"No groups: the patient or slide of {how_many} images is not known. {caveat}"
+
+
+def training_classes(listings: Iterable[Listing]) -> list[str]:
+    """The classes that a run would learn, before any split is drawn."""
+    return sorted({image.label for image in listings if image.split in (None, "train")})
+
+
+def find_class(spelling: str, classes: Iterable[str], setting: str) -> str:
+    names = sorted(set(classes))
+    for name in names:
+        if name.casefold() == spelling.strip().casefold():
+            return name
+    raise InputError(f"{setting}: there is no class {spelling!r}. The classes: {', '.join(names)}")
+
+
+def positive_class(images: Iterable[Listing], configured: str | None) -> str | None:
+    """The class that precision, recall, F1 and specificity are about, where the task has one."""
+    own = [image for image in images if not image.is_external]
+    sources, labels = {image.source for image in own}, {image.label for image in own}
+    if configured is not None:
+        if len(labels) != 2:
+            raise InputError(f"data.positive_class is for two classes; the data has {len(labels)}")
+        return find_class(configured, labels, "data.positive_class")
+    if sources == {BREAKHIS} and len(labels) == 2:
+        return next((label for label in labels if label.casefold() == "malignant"), None)
+    return None

@@ -1,0 +1,50 @@
+"""The tf.Example that holds one image, and the sharded files that hold a split."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import tensorflow as tf
+from tfx.types import Artifact, artifact_utils
+
+from histoline.datasets.inventory import COLUMN_PREFIX, ImageRecord, Split
+from histoline.datasets.samples import Sample, read_samples
+
+RECORDED = {"path", "label", "group", "subtype", "magnification", "width", "height", "digest"}
+
+
+def image_example(image: ImageRecord, encoded: bytes, classes: list[str]) -> bytes:
+    known = image.model_dump(include=RECORDED, exclude_none=True) | image.appearance
+    known |= {COLUMN_PREFIX + name: value for name, value in image.columns.items()}
+    # A class that training lacks has no index. The schema reports it by name.
+    index = classes.index(image.label) if image.label in classes else -1
+    example = tf.train.Example()
+    for name, value in (known | {"label_index": index, "image_bytes": encoded}).items():
+        feature = example.features.feature[name]
+        if isinstance(value, int):
+            feature.int64_list.value.append(value)
+        elif isinstance(value, float):
+            feature.float_list.value.append(value)
+        else:
+            feature.bytes_list.value.append(value.encode() if isinstance(value, str) else value)
+    return bytes(example.SerializeToString())
+
+
+def write_records(file: str, records: Iterable[bytes]) -> None:
+    Path(file).parent.mkdir(exist_ok=True)
+    # TFX expects gzip, but images and features hardly compress: store them.
+    options = tf.io.TFRecordOptions("GZIP", compression_level=0)
+    with tf.io.TFRecordWriter(file, options) as writer:
+        for record in records:
+            writer.write(record)
+
+
+def shard_file(artifact: Artifact, split: Split, index: int, count: int) -> str:
+    return f"{artifact_utils.get_split_uri([artifact], split)}/data-{index:05}-of-{count:05}.gz"
+
+
+def split_files(artifact: Artifact, split: Split) -> list[str]:
+    return sorted(map(str, Path(artifact_utils.get_split_uri([artifact], split)).iterdir()))
+
+
+def read_split(artifact: Artifact, split: Split) -> Iterator[Sample]:
+    return read_samples(split_files(artifact, split))

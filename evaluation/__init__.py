@@ -1,0 +1,1 @@
+"""Scores on the test split, the gate that blesses a model, and the report."""

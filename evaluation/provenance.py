@@ -1,0 +1,116 @@
+"""What travels with a pushed version: its lineage and its model card. Neither names a patient."""
+
+import hashlib
+import json
+import re
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+from histoline.common.wording import span
+from histoline.datasets.inventory import SPLITS, Inventory
+from histoline.evaluation.results import Evaluation
+from histoline.evaluation.uncertainty import ClassIntervals
+from histoline.evaluation.verdict import Verdict
+from histoline.model.export.info import CARD_FILE, LINEAGE_FILE, ModelInfo
+
+LIBRARIES = "histoline", "tfx", "tensorflow", "keras"
+
+
+def provenance(
+    info: ModelInfo,
+    inventory: Inventory,
+    results: Evaluation,
+    verdict: Verdict,
+    run: str,
+    artifacts: dict[str, int],
+) -> dict[str, bytes]:
+    """The files, by name. `artifacts` are ids in ML Metadata."""
+    contents = sorted((image.digest, image.label, image.split) for image in inventory.images)
+    splits = {split: inventory.split(split) for split in SPLITS}
+    lineage: dict[str, Any] = {
+        "format_version": 1,
+        "run": run,
+        "pushed_at": datetime.now(UTC).isoformat(timespec="seconds"),
+        "model_id": info.model_id,
+        "compared_with_version": verdict.baseline_version,
+        "ml_metadata_artifacts": artifacts,
+        "data_digest": hashlib.sha256(repr(contents).encode()).hexdigest()[:16],
+        "images": {split: len(images) for split, images in splits.items()},
+        "patients": {
+            split: len({i.group for i in each if i.group}) for split, each in splits.items()
+        },
+        "protocol": inventory.protocol,
+        "balanced_accuracy": results.overall.balanced_accuracy,
+        "libraries": {name: version(name) for name in LIBRARIES},
+    }
+    card = _card(info, inventory, results, verdict, lineage)
+    return {LINEAGE_FILE: json.dumps(lineage, indent=2).encode(), CARD_FILE: card.encode()}
+
+
+def _card(
+    info: ModelInfo,
+    inventory: Inventory,
+    results: Evaluation,
+    verdict: Verdict,
+    lineage: dict[str, Any],
+) -> str:
+    overall, spread = results.overall, results.spread
+    microns = f", at {info.microns_per_pixel:g} µm per pixel" if info.microns_per_pixel else ""
+    caveats = {
+        "It was trained on synthetic images, and says nothing about tissue.": info.synthetic,
+        "The test set is too small to say how it does on new patients.": verdict.test_too_small,
+        "A sweep chose its settings on some test patients: it has no untouched test set.": (
+            verdict.chosen_on_test
+        ),
+        "A review changed some test labels, which may flatter it.": inventory.relabelled("test"),
+        "Other stains, scanners and tissues were not tested. Heed the `flags` output.": True,
+    }
+    lines = [
+        f"# Model {info.model_id}\n",
+        "A research tool, not a medical device. Do not use it to diagnose or treat anyone.\n",
+        f"It classifies histopathology images of {info.image_size} pixels{microns}, which it sees "
+        f"at {info.input_size}. It is {_text(', '.join(info.members))}, "
+        f"{'fine-tuned' if info.fine_tuned else 'frozen'}, under a {_text(info.head)} head, from "
+        f"run {_text(lineage['run'])}.\n",
+        "## Data\n",
+        f"{_text(inventory.describe_protocol())}\n",
+        "| Split | Images | Patients or slides |\n|---|---|---|",
+        *(
+            f"| {s} | {lineage['images'][s]:,} | {lineage['patients'][s] or 'not known'} |"
+            for s in SPLITS
+        ),
+        "\n## On the test split\n",
+        f"Balanced accuracy is {_percent(overall.balanced_accuracy)} (95% interval "
+        f"{span(spread.balanced_accuracy)}), and accuracy {_percent(overall.accuracy)}.\n",
+        "| Class | Precision | Recall | 95% interval of recall |\n|---|---|---|---|",
+        *(
+            f"| {_text(name)} | {_percent(each.precision)} | {_percent(each.recall)} | "
+            f"{_recall_span(spread.per_class.get(name))} |"
+            for name, each in overall.per_class.items()
+        ),
+        *_fast_lines(results),
+        "\n## Limits\n",
+        *(f"- {caveat}" for caveat, holds in caveats.items() if holds),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _fast_lines(results: Evaluation) -> list[str]:
+    if results.fast is None:
+        return []
+    accuracy = _percent(results.fast.overall.balanced_accuracy)
+    return [f"\nThe `fast` signature's balanced accuracy is {accuracy}."]
+
+
+def _recall_span(spread: ClassIntervals | None) -> str:
+    return span(spread.recall) if spread and spread.recall else "undefined"
+
+
+def _percent(share: float | None) -> str:
+    return "undefined" if share is None else f"{share:.1%}"
+
+
+def _text(text: str) -> str:
+    """Users' names must not become Markdown or HTML."""
+    return re.sub(r"[\\`*_\[\]<>|&!#~$]", r"\\\g<0>", text)

@@ -1,0 +1,85 @@
+"""Renders the self-contained HTML report."""
+
+import itertools
+from collections import Counter
+from dataclasses import dataclass
+
+from histoline.datasets.inventory import SPLITS, Listing
+from histoline.evaluation.report.gallery import Case, Gallery
+from histoline.evaluation.report.plots import draw_curves, draw_plots
+from histoline.evaluation.report.run_record import RunRecord
+from histoline.evaluation.report.templating import TEMPLATES, render
+from histoline.evaluation.report.weak_spots import mistaken_for, recalls
+from histoline.evaluation.results import Evaluation
+from histoline.evaluation.slices import images_by_slice, shown_as
+from histoline.imaging.overlay import css_colours
+from histoline.model.answers import FLAGS
+from histoline.model.explanations.evidence import TYPICAL_LEVEL
+
+# As many as fit across a printed page.
+CONFUSION_COLUMNS = 14
+
+
+@dataclass(frozen=True)
+class ClassMistakes:
+    name: str
+    called: Counter[str]
+    cases: list[Case]
+
+
+def render_page(record: RunRecord, gallery: Gallery) -> str:
+    images = {split: record.inventory.split(split) for split in SPLITS}
+    return render(
+        TEMPLATES / "report.html.j2",
+        run=record,
+        overall=record.evaluation.overall,
+        counts={split: Counter(image.label for image in each) for split, each in images.items()},
+        groups={split: {i.group for i in each if i.group} for split, each in images.items()},
+        slice_tables=_slice_tables(record),
+        plots=draw_plots(record),
+        curves={name: draw_curves(each) for name, each in record.training.histories.items()},
+        mistakes=_mistakes(record.evaluation, gallery),
+        successes=[case for case in gallery.cases if case.predicted == case.image.label],
+        legend=css_colours("rainbow"),
+        typical_level=TYPICAL_LEVEL,
+        confusion_blocks=_confusion_blocks(record.evaluation),
+        flag_names=FLAGS | {"any": "Any flag", "none": "No flag"},
+    )
+
+
+def _mistakes(results: Evaluation, gallery: Gallery) -> list[ClassMistakes]:
+    """Of each class that has any, the weakest first."""
+    wrong = [case for case in gallery.cases if case.predicted != case.image.label]
+    return [
+        ClassMistakes(name, called, [case for case in wrong if case.image.label == name])
+        for name in recalls(results)
+        if (called := mistaken_for(results, name))
+    ]
+
+
+def _confusion_blocks(results: Evaluation) -> list[tuple[list[int], tuple[int, ...]]]:
+    """The rows and columns of each part of the matrix. One of several omits its empty rows."""
+    matrix, classes = results.overall.confusion_matrix, range(len(results.classes))
+    is_whole = len(classes) <= CONFUSION_COLUMNS
+    return [
+        ([row for row in classes if is_whole or any(matrix[row][c] for c in columns)], columns)
+        for columns in itertools.batched(classes, CONFUSION_COLUMNS)
+    ]
+
+
+def _slice_tables(record: RunRecord) -> dict[str, list[tuple[str, str]]]:
+    """For each table's title, its rows: a caption and a slice's name. Classes have their own."""
+    tables = {}
+    for features in record.evaluation.slicings:
+        slices = images_by_slice(record.inventory.split("test"), [features])
+        if slices and features not in [(), ("label",)]:
+            tables[" and ".join(map(shown_as, features))] = [
+                (", ".join(_caption(images[0], each) for each in features), name)
+                for name, images in slices.items()
+            ]
+    return tables
+
+
+def _caption(image: Listing, feature: str) -> str:
+    unit = "\N{MULTIPLICATION SIGN}" if feature == "magnification" else ""
+    return f"{image.feature(feature)}{unit}"

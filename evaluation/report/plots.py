@@ -1,0 +1,105 @@
+"""The report's plots, as SVG in base 64."""
+
+import base64
+import io
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from sklearn.metrics import roc_curve
+
+from histoline.evaluation.report.run_record import RunRecord
+from histoline.evaluation.scores import Labels, Probabilities, reliability
+from histoline.model.training_record import History
+
+INK, GREY, FAINT = "#5b3f8c", "#9a97a6", "#b9b6c3"
+STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": FAINT,
+    "svg.fonttype": "none",  # The browser has fonts for class names in any script.
+    "text.parse_math": False,
+}
+
+
+def draw_plots(record: RunRecord) -> dict[str, str]:
+    results, test = record.evaluation, record.inventory.split("test")
+    labels = np.array([results.classes.index(image.label) for image in test])
+    probabilities = np.array([results.probabilities[image.path] for image in test])
+    with matplotlib.rc_context(STYLE):
+        return {
+            "roc": _roc(labels, probabilities, results.classes, results.positive_class),
+            "reliability": _reliability(labels, probabilities),
+        }
+
+
+def draw_curves(history: History) -> list[str]:
+    """Loss, accuracy and learning rate by epoch."""
+    with matplotlib.rc_context(STYLE):
+        return [
+            _curve(history, "Loss", training="loss", validation="validation_loss"),
+            _curve(
+                history, "Balanced accuracy", training="accuracy", validation="validation_accuracy"
+            ),
+            _curve(history, "Learning rate", training="learning_rate"),
+        ]
+
+
+def _roc(labels: Labels, scores: Probabilities, classes: list[str], positive: str | None) -> str:
+    axes = _unit_square("False positive rate", "True positive rate")
+    lines = {}
+    for index, name in enumerate(classes):
+        if positive in (None, name) and 0 < np.mean(labels == index) < 1:
+            false_rate, true_rate, _ = roc_curve(labels == index, scores[:, index])
+            (lines[name],) = axes.plot(false_rate, true_rate, color=INK if positive else None)
+    # Past ten, the colours repeat.
+    if 0 < len(lines) <= 10:
+        names = [name[:28] for name in lines]
+        axes.legend(list(lines.values()), names, loc="lower right", fontsize=7.5, edgecolor="none")
+    return _svg(axes)
+
+
+def _reliability(labels: Labels, probabilities: Probabilities) -> str:
+    axes = _unit_square("Confidence", "Share correct")
+    confidence, accuracy, count = np.array(reliability(labels, probabilities)).T
+    axes.plot(confidence, accuracy, color=INK, linewidth=1)
+    axes.scatter(confidence, accuracy, s=8 + 160 * count / count.max(), color=INK, clip_on=False)
+    return _svg(axes)
+
+
+def _curve(history: History, title: str, **fields: str) -> str:
+    axes, epochs = _axes("Epoch", title), range(1, len(history.epochs) + 1)
+    for (label, field), colour in zip(fields.items(), (GREY, INK), strict=False):
+        values = [getattr(epoch, field) for epoch in history.epochs]
+        axes.plot(epochs, values, "o-", color=colour, markersize=3, label=label)
+    axes.axvline(history.best, color=FAINT, linestyle=":", linewidth=1)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    if "accuracy" in title:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if len(fields) > 1:
+        axes.legend(fontsize=7.5, edgecolor="none")
+    return _svg(axes)
+
+
+def _axes(across: str, up: str) -> Axes:
+    return Figure(figsize=(3.6, 3.3), layout="constrained").add_subplot(xlabel=across, ylabel=up)
+
+
+def _unit_square(across: str, up: str) -> Axes:
+    axes = _axes(across, up)
+    axes.plot([0, 1], [0, 1], color=FAINT, linestyle=":", linewidth=1)
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_major_formatter(PercentFormatter(1))
+    return axes
+
+
+def _svg(axes: Axes) -> str:
+    buffer = io.BytesIO()
+    figure = axes.get_figure(root=True)
+    assert figure is not None
+    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return base64.b64encode(buffer.getvalue()).decode()

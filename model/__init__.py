@@ -1,0 +1,1 @@
+"""The model: backbones, preprocessing, pooling, heads, explanations, flags and signatures."""

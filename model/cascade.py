@@ -1,0 +1,20 @@
+"""Early exit: one member answers where it is confident, and the others see only the rest."""
+
+from dataclasses import dataclass
+
+import tensorflow as tf
+
+from histoline.model.flags.profile import Familiarity
+from histoline.model.stages import Head
+
+
+@dataclass(frozen=True)
+class Cascade:
+    member: int  # Its place in the ensemble.
+    columns: slice  # Of its features, among the ensemble's.
+    head: Head
+    familiarity: Familiarity
+    threshold: float
+
+    def defers(self, logits: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_max(tf.nn.softmax(logits), axis=1) <= self.threshold

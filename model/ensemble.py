@@ -1,0 +1,162 @@
+"""The members, side by side: images in, feature maps out.
+
+These hold names only, so Beam can send them to workers, which build the networks once each.
+"""
+
+import functools
+import hashlib
+import math
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import keras
+import tensorflow as tf
+from pydantic import BaseModel
+
+from histoline.common.arrays import read_arrays
+from histoline.model.backbones.building import build_backbone, leaves
+from histoline.model.backbones.folding import run_folded
+from histoline.model.backbones.registry import backbone_named
+from histoline.model.backbones.weights import Weights
+from histoline.model.export.info import Size
+from histoline.model.hardware import has_quick_bfloat16
+from histoline.model.pooling import COVARIANCE_CHANNELS, feature_count, pool_maps
+from histoline.model.preprocessing import Batch, Images, Tensors, map_images
+from histoline.model.stages import Stage, pool, with_views
+from histoline.model.stain_normalisation import normalise_stain
+
+
+class Member(BaseModel, frozen=True):
+    name: str
+    size: Size
+    weights: Weights
+    stages: Literal["all", "last"] = "all"
+    pooling: Literal["mean", "covariance"] = "mean"
+    tuned: Path | None = None  # Fine-tuned weights, which replace the first ones.
+
+    def build(self) -> keras.Model:
+        size = self.size
+        model = build_backbone(backbone_named(self.name), self.weights, size.height, size.width)
+        if self.tuned:
+            model.set_weights(read_arrays(self.tuned))
+        return model
+
+    def chosen_maps(self, outputs: Any) -> list[tuple[Any, bool]]:
+        """Those of the model's outputs that are pooled, each with whether by its covariance."""
+        outputs, narrow = keras.tree.flatten(outputs), len(backbone_named(self.name).bottlenecks)
+        pairs = outputs[: narrow if self.pooling == "covariance" else 0]
+        means = outputs[narrow if self.stages == "all" else -1 :]
+        return [(m[..., :COVARIANCE_CHANNELS], True) for m in pairs] + [(m, False) for m in means]
+
+    def widths(self) -> dict[str, int]:
+        """Each pooled stage's name, and its number of features."""
+        backbone, outputs = backbone_named(self.name), frozen_model(self).outputs
+        stages = backbone.stages or [f"output_{n}" for n in range(len(outputs))]
+        names = [f"covariance_before_{each}" for each in backbone.bottlenecks]
+        names = names if self.pooling == "covariance" else []
+        names += [each or "last" for each in stages[0 if self.stages == "all" else -1 :]]
+        return {
+            f"{self.name}/{name}": feature_count(maps.shape[-1], is_covariance)
+            for name, (maps, is_covariance) in zip(names, self.chosen_maps(outputs), strict=True)
+        }
+
+
+class Ensemble(BaseModel, frozen=True):
+    members: tuple[Member, ...]
+    stain: str = "none"
+    views: int = 1
+    # The stored features may be computed in bfloat16. The export never is.
+    allows_bfloat16: bool = False
+
+    @property
+    def sizes(self) -> list[Size]:
+        return list(dict.fromkeys(member.size for member in self.members))
+
+    @property
+    def width(self) -> int:
+        return sum(self.widths().values())
+
+    @property
+    def is_tuned(self) -> bool:
+        return any(member.tuned for member in self.members)
+
+    def of(self, *members: Member) -> Self:
+        return self.model_copy(update={"members": members})
+
+    def apart(self) -> list[Self]:
+        return [self.of(member) for member in self.members]
+
+    def columns_of(self, part: "Ensemble") -> slice:
+        """Where the features of `part` are, whose members are neighbours here."""
+        start = self.of(*self.members[: self.members.index(part.members[0])]).width
+        return slice(start, start + part.width)
+
+    @property
+    def feature_dtype(self) -> tf.DType:
+        """Settled by each process, since Beam's workers may have other CPUs."""
+        is_coarse = self.allows_bfloat16 and not self.is_tuned and has_quick_bfloat16()
+        return tf.bfloat16 if is_coarse else tf.float32
+
+    def fingerprint(self, *, lasting: bool = False) -> str:
+        """Covers all that the exported features depend on but the pixels and Histoline's code.
+
+        A `lasting` one leaves out the plug-ins' graphs, which an upgrade may change.
+        """
+        paths = {"__all__": {"weights": {"file", "computation"}, "tuned": True}}
+        left_out: Any = {"members": paths, "allows_bfloat16": True}
+        tuned = [member.tuned and member.tuned.name for member in self.members]
+        graphs = "" if lasting else "".join(each.weights.computation for each in self.members)
+        return hashlib.sha256(
+            f"{self.model_dump_json(exclude=left_out)}{tuned}{graphs}".encode()
+        ).hexdigest()
+
+    def normalised(self, images: Images) -> Images:
+        return {size: normalise_stain(images[size], self.stain) for size in self.sizes}
+
+    def stages(self, normalised: Images, dtype: tf.DType = tf.float32) -> list[Stage]:
+        views = {size: with_views(normalised[size], self.views) for size in self.sizes}
+        stages = []
+        for member in self.members:
+            outputs = run_folded(frozen_model(member), views[member.size], dtype=dtype)
+            chosen = member.chosen_maps(outputs)
+            for number, (maps, is_covariance) in enumerate(chosen, start=1):
+                each_view = pool_maps(maps, is_covariance)
+                pooled = tf.reshape(each_view, (self.views, -1, each_view.shape[1]))
+                is_last = number == len(chosen)
+                stages += [
+                    Stage(maps, tf.reduce_mean(pooled, 0), is_last, self.views, is_covariance)
+                ]
+        return stages
+
+    def pooling_function(self) -> tf.types.experimental.PolymorphicFunction:
+        """From encoded images to each member's features, by its name."""
+
+        def compute(batch: Batch) -> Tensors:
+            images, dtype = self.normalised(batch.images), self.feature_dtype
+            return {m.name: pool(self.of(m).stages(images, dtype)) for m in self.members}
+
+        @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
+        def pooled(image_bytes: tf.Tensor) -> Tensors:
+            return map_images(compute, image_bytes, self.sizes)
+
+        return pooled
+
+    def widths(self) -> dict[str, int]:
+        return {name: width for member in self.members for name, width in member.widths().items()}
+
+    def multiply_adds(self) -> int:
+        """In the members' convolutions, for one image."""
+        return self.views * sum(
+            math.prod(kernel.shape) * math.prod(layer.output.shape[1:3])
+            for member in self.members
+            for layer in leaves(frozen_model(member))
+            for kernel in layer.weights
+            if len(kernel.shape) == 4 and hasattr(layer, "output")
+        )
+
+
+@functools.lru_cache(maxsize=8)
+def frozen_model(member: Member) -> keras.Model:
+    """Shared, so never to be trained."""
+    with tf.init_scope():
+        return member.build()

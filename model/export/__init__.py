@@ -1,0 +1,1 @@
+"""The SavedModel: its signatures, and the files that travel with it."""

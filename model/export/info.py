@@ -1,0 +1,85 @@
+"""What an export records about itself in assets.extra, and whether it is still whole."""
+
+import json
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from histoline.common.errors import InputError
+
+INFO_FILE = "assets.extra/histoline.json"
+# Digests of the images that a model has seen, so that it is never scored on their patients.
+SEEN_FILE = "assets.extra/seen_images.txt"
+# TFDV statistics of its training images, to measure drift against.
+STATISTICS_FILE = "assets.extra/training_statistics.pb"
+# Of the graph, which holds the weights. A flipped bit there would load, and answer wrongly.
+CHECKSUM_FILE = "assets.extra/saved_model.sha256"
+LINEAGE_FILE, CARD_FILE = "assets.extra/lineage.json", "assets.extra/model_card.md"
+WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
+GRAPH_FILE = "saved_model.pb"
+INDEX_FILE, DATA_FILE = "variables/variables.index", "variables/variables.data-00000-of-00001"
+FORMAT_VERSION = 1
+
+
+class NewerFormat(InputError):
+    pass
+
+
+class Size(BaseModel, frozen=True):
+    height: int
+    width: int
+
+    @property
+    def pixels(self) -> int:
+        return self.height * self.width
+
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height}"
+
+
+class EarlyExit(BaseModel, frozen=True):
+    """How the `fast` signature was set, on the validation split."""
+
+    member: str
+    threshold: float  # An image is deferred where the member's confidence is no higher.
+    asked_agreement: float
+    validation_agreement: float
+    validation_deferred: float
+
+
+class ModelInfo(BaseModel, frozen=True):
+    format_version: int = FORMAT_VERSION
+    # Equal for two exports that give the same answers.
+    model_id: str
+    classes: list[str]
+    members: list[str]
+    stages: list[str]
+    input_size: Size  # The largest member's.
+    image_size: Size
+    microns_per_pixel: float | None
+    synthetic: bool
+    member_sizes: list[Size] = []
+    weights: list[str] = []  # Where each member's first weights came from.
+    head: str = "linear"
+    stain: str = "none"
+    views: int = 1
+    multiply_adds: int = 0  # In the members' convolutions, for one image.
+    fine_tuned: bool = False
+    # Equal for two trainings on the same images and labels, with the same settings.
+    training_id: str = ""
+    early_exit: EarlyExit | None = None  # Without it, `fast` defers every image.
+
+    @classmethod
+    def read(cls, saved_model: Path) -> "ModelInfo":
+        try:
+            fields = json.loads((saved_model / INFO_FILE).read_bytes())
+            if fields["format_version"] <= FORMAT_VERSION:
+                return cls.model_validate(fields)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(
+                f"{saved_model} is not a whole Histoline model: {INFO_FILE} is missing or damaged"
+            ) from error
+        raise NewerFormat(f"{saved_model} is from a newer Histoline. Upgrade.")
+
+
+DEFAULT_MODEL_NAME = "histoline"

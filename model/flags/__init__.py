@@ -1,0 +1,1 @@
+"""The flags that say when an image is unlike the training images."""

@@ -1,3 +1,0 @@
-from histoline.pipeline.cli import main
-
-main()

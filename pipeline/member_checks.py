@@ -1,0 +1,54 @@
+"""Finds the mistakes that need no images: weights, plug-ins and too much data."""
+
+from pathlib import Path
+
+from histoline.common.errors import InputError
+from histoline.model.backbones.registry import BACKBONES
+from histoline.model.backbones.weights import find_weights
+from histoline.model.export.info import Size
+from histoline.settings.config import Config
+from histoline.trainer.heads.limits import check_size
+
+# Fewer rows are within every head's limit at any usual width, so the members need not be built.
+FEW_ROWS = 5000
+
+
+def check_members(config: Config, rows: int) -> None:
+    from histoline.trainer.plan import plan_ensemble
+    from histoline.trainer.tuning import devices
+
+    devices.strategy()
+    ensemble = plan_ensemble(config.model, config.training.seed, Size(height=224, width=224))
+    # Only building shows whether a file fits, or whether Keras's download works.
+    if rows > FEW_ROWS or any(m.weights.origin in ("file", "keras") for m in ensemble.members):
+        check_size(config.head, rows, ensemble.width)
+
+
+def check_weight_files(*configs: Config) -> None:
+    """The user's own, each once. Downloads nothing, and loads TensorFlow only to try a file."""
+    choices = dict.fromkeys(
+        (name, config.model.weights_of(name), config.model.weights_dir)
+        for config in configs
+        for name in config.model.members
+        if name in BACKBONES
+    )
+    problems = []
+    for name, choice, folder in choices:
+        try:
+            _check_file(name, choice, folder)
+        except InputError as error:
+            problems.append(str(error))
+    if problems:
+        raise InputError("\n".join(problems))
+
+
+def _check_file(name: str, choice: str, folder: Path | None) -> None:
+    if choice == "pretrained" and folder is None:
+        return
+    backbone = BACKBONES[name]
+    if (weights := find_weights(backbone, choice, folder, seed=0)).origin == "file":
+        from histoline.model.backbones.building import build_backbone
+        from histoline.trainer.tuning.devices import take_memory_as_needed
+
+        take_memory_as_needed()
+        build_backbone(backbone, weights, backbone.native_side, backbone.native_side)

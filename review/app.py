@@ -1,0 +1,169 @@
+"""The page's HTTP interface."""
+
+import io
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import Body, FastAPI, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.requests import ClientDisconnect
+
+from histoline.common.errors import InputError
+from histoline.common.spreadsheet import Cell, write_rows
+from histoline.imaging.overlay import PALETTES, Palette, css_colours
+from histoline.model.answers import Method
+from histoline.model.explanations.evidence import TYPICAL_LEVEL
+from histoline.review.cases import Answer
+from histoline.review.corrections import correct
+from histoline.review.guard import MAX_UPLOAD_BYTES, RESPONSE_HEADERS, Guard
+from histoline.review.model import ModelAway
+from histoline.review.progress import progress, reviewers
+from histoline.review.session import Session, UnknownCase
+from histoline.review.store import StoreError
+from histoline.review.summary import summarise, verdict_table
+from histoline.review.verdicts import UNNAMED, Name, Opinion
+from histoline.serving.client import ServingError
+
+STATIC = Path(__file__).with_name("static")
+STATUSES = {UnknownCase: 404, ServingError: 502, ModelAway: 503, StoreError: 507}
+
+
+def build_app(session: Session, guard: Guard) -> FastAPI:
+    # FastAPI's own documentation pages load their scripts from a CDN.
+    app = FastAPI(openapi_url=None, docs_url=None, redoc_url=None)
+    _add_guard(app, guard)
+    _add_cases(app, session)
+    _add_verdicts(app, session)
+    _add_results(app, session)
+    app.mount("/", StaticFiles(directory=STATIC, html=True))
+    return app
+
+
+def _add_guard(app: FastAPI, guard: Guard) -> None:
+    @app.middleware("http")
+    async def guarded(
+        request: Request, go_on: Callable[[Request], Awaitable[Response]]
+    ) -> Response:
+        refusal = guard.refusal(request)
+        response = _error(*refusal) if refusal else await go_on(request)
+        response.headers.update(RESPONSE_HEADERS)
+        return response
+
+    @app.exception_handler(InputError)
+    def bad_input(_: Request, error: InputError) -> Response:
+        status = next((each for kind, each in STATUSES.items() if isinstance(error, kind)), 422)
+        return _error(status, str(error))
+
+    @app.exception_handler(ClientDisconnect)
+    def cut_off(*_: object) -> Response:
+        return _error(400, "The body was cut off")
+
+    @app.exception_handler(OSError)
+    def unwritable(_: Request, error: OSError) -> Response:
+        return _error(507, f"Could not write: {error.strerror}")
+
+    @app.exception_handler(RequestValidationError)
+    def invalid(_: Request, error: RequestValidationError) -> Response:
+        return _error(
+            422, "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
+        )
+
+
+def _add_cases(app: FastAPI, session: Session) -> None:
+    run = session.run
+
+    @app.get("/api/session")
+    def describe() -> dict[str, Any]:
+        return {
+            "title": run.title,
+            "model": session.model.facts,
+            "classes": run.classes,
+            "cases": session.listed(),
+            "patients": run.patients,
+            "upload_limit": MAX_UPLOAD_BYTES,
+            "palettes": {name: css_colours(name) for name in PALETTES},
+            "typical_level": TYPICAL_LEVEL,
+        }
+
+    @app.post("/api/uploads")
+    async def drop(
+        request: Request, name: Annotated[str, Query(max_length=1000)]
+    ) -> dict[str, Any]:
+        return await run_in_threadpool(session.drop, name, await request.body())
+
+    @app.post("/api/cases/{digest}/removal")
+    def remove(digest: str) -> None:
+        session.remove(digest)
+
+    @app.post("/api/answers")
+    def classify(digests: list[str]) -> dict[str, Answer | None]:
+        return session.classify(digests)
+
+    @app.get("/api/cases/{digest}/view")
+    def view(
+        digest: str,
+        class_index: Annotated[int, Query(ge=-1, lt=2**31)] = -1,
+        method: Method = "gradcam",
+        palette: Palette = "rainbow",
+    ) -> dict[str, Any]:
+        return session.view(digest, class_index, method, palette)
+
+    @app.get("/api/cases/{digest}/image")
+    def image(digest: str) -> Response:
+        data = session.image(digest)
+        return Response(data, media_type="image/png" if data[1:4] == b"PNG" else "image/jpeg")
+
+
+def _add_verdicts(app: FastAPI, session: Session) -> None:
+    @app.get("/api/reviewers")
+    def known() -> dict[str, Any]:
+        return reviewers(session.store)
+
+    @app.post("/api/claims")
+    def claim(reviewer: Annotated[Name, Body()], unnamed: Annotated[list[str], Body()]) -> None:
+        for each in filter(UNNAMED.fullmatch, unnamed):
+            session.store.claim(each, reviewer)
+
+    @app.get("/api/progress")
+    def standing(reviewer: str) -> dict[str, Any]:
+        return progress(session.run, session.store, reviewer)
+
+    @app.post("/api/cases/{digest}/verdict")
+    def record(digest: str, opinion: Opinion) -> None:
+        session.record(digest, opinion)
+
+
+def _add_results(app: FastAPI, session: Session) -> None:
+    @app.get("/api/summary")
+    def summary() -> dict[str, Any]:
+        corrections = correct(session.run, session.store)
+        return {
+            "versions": summarise(session.store.verdicts()),
+            "manifest": corrections.describe(),
+            "has_manifest": bool(corrections.rows),
+            "rerun": session.run.rerun,
+            "folder": str(session.store.folder),
+        }
+
+    @app.get("/api/reviewed.csv")
+    def manifest() -> Response:
+        return _download("reviewed.csv", correct(session.run, session.store).table())
+
+    @app.get("/api/verdicts.csv")
+    def verdicts() -> Response:
+        return _download("verdicts.csv", verdict_table(session.store.verdicts()))
+
+
+def _download(name: str, rows: Iterable[Sequence[Cell]]) -> Response:
+    write_rows(text := io.StringIO(newline=""), rows)
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    # Without the byte-order mark, Excel garbles accents in names and comments.
+    return Response(text.getvalue().encode("utf-8-sig"), headers=headers, media_type="text/csv")
+
+
+def _error(status: int, message: str) -> Response:
+    return JSONResponse({"error": message}, status)

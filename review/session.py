@@ -1,0 +1,133 @@
+"""What the page can do, apart from HTTP."""
+
+import threading
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from histoline.common.errors import InputError
+from histoline.imaging.decode import decode_picture
+from histoline.imaging.files import read_file
+from histoline.imaging.overlay import Palette, within
+from histoline.model.answers import Method
+from histoline.model.predictor import IMAGES_PER_REQUEST
+from histoline.review.cases import Answer, Case, ReviewedRun
+from histoline.review.model import Model
+from histoline.review.store import Store
+from histoline.review.verdicts import Opinion, person
+from histoline.review.views import LONGEST_SHOWN, view_of
+from histoline.serving.client import Predictor
+
+MOST_DROPPED_BYTES = 4_000_000_000
+
+
+class UnknownCase(InputError):
+    pass
+
+
+class Session:
+    """Only `view` and `classify` ask the model, so that nothing else waits or fails with it."""
+
+    def __init__(self, model: Predictor, run: ReviewedRun, store: Store) -> None:
+        self.run, self.store, self.model = run, store, Model(model, run, store)
+        self._dropped = {d: self._upload(d, *each) for d, each in store.uploads().items()}
+        self._answers: dict[str, Answer | None] = {}  # For dropped images.
+        self._dropped_bytes = 0
+        self._lock = threading.Lock()
+
+    def listed(self) -> list[dict[str, Any]]:
+        run = self.run
+        with self._lock:
+            dropped = [self._listed_upload(case) for case in self._dropped.values()]
+        answered = {"test": run.tested, "suspect": run.suspects}
+        first: dict[tuple[str, str], dict[str, Any]] = {}  # Copies share their verdicts.
+        for kind, cases in answered.items():
+            for case, answer in cases:
+                first.setdefault((kind, case.digest), _listing(case, kind, answer))
+        seen = {digest for _, digest in first} | {each["digest"] for each in dropped}
+        # They are in no list, unless an earlier run's review left a dispute.
+        judged = {each.digest for each in self.store.verdicts()} & run.by_digest.keys()
+        others = [_listing(run.by_digest[digest], "other", None) for digest in judged - seen]
+        return [*first.values(), *dropped, *others]
+
+    def drop(self, name: str, data: bytes) -> dict[str, Any]:
+        picture = decode_picture(data)
+        digest, encoded = picture.digest(), picture.encoded()
+        with self._lock:
+            if digest not in self._dropped:
+                if self._dropped_bytes + len(encoded) > MOST_DROPPED_BYTES:
+                    raise InputError(
+                        f"past the limit of {MOST_DROPPED_BYTES // 10**9} GB of dropped images. "
+                        "Start `histoline review` again: all so far is kept."
+                    )
+                file = self.store.keep_upload(digest, name, encoded)
+                self._dropped[digest] = self._upload(digest, name, file)
+                self._dropped_bytes += len(encoded)
+            return self._listed_upload(self._dropped[digest])
+
+    def remove(self, digest: str) -> None:
+        """The manifest of an earlier export may name the file of a judged or a run's image."""
+        with self._lock:
+            if any(each.digest == digest and not each.is_empty for each in self.store.verdicts()):
+                raise InputError("This image has a verdict, so it is kept.")
+            case = self.run.by_digest.get(digest)
+            if case and Path(case.row["path"]).is_relative_to(self.store.folder):
+                raise InputError("The run uses this image, so it is kept.")
+            self.store.remove_upload(digest)
+            self._dropped.pop(digest, None)
+
+    def classify(self, digests: list[str]) -> dict[str, Answer | None]:
+        """The answers for the first few of these dropped images."""
+        some = digests[:IMAGES_PER_REQUEST]
+        new = [case for d in some if d not in self._answers and (case := self._dropped.get(d))]
+        answers = self.model.classify([case.picture for case in new])
+        self._answers |= {case.digest: each for case, each in zip(new, answers, strict=True)}
+        return {digest: self._answers.get(digest) for digest in some}
+
+    def view(
+        self, digest: str, class_index: int, method: Method, palette: Palette
+    ) -> dict[str, Any]:
+        """All from one answer, so that a new version cannot come between the class and its map."""
+        picture = self._case(digest).picture()
+        answer = self.model.explain(picture, class_index, guided=method == "guided")
+        return view_of(answer, method, palette) | self.model.heard(answer.prediction).model_dump()
+
+    def image(self, digest: str) -> bytes:
+        picture = self._case(digest).picture()
+        if max(picture.rgb.size) <= LONGEST_SHOWN:
+            return picture.encoded()
+        return replace(picture, rgb=within(picture.rgb, LONGEST_SHOWN), original=None).encoded()
+
+    def record(self, digest: str, opinion: Opinion) -> None:
+        with self._lock:
+            case = self._case(digest)
+            if opinion.withdraws:
+                self._withdraw(case, opinion.reviewer)
+            self.store.add(opinion, digest, case.name, case.label)
+
+    def _withdraw(self, case: Case, reviewer: str) -> None:
+        """Under every version and on every copy, or an older label would take its place."""
+        digests = self.run.digests_of(case.identity)
+        for each in self.store.verdicts():
+            if each.label and each.digest in digests and person(each.reviewer) == person(reviewer):
+                undone = Opinion(reviewer=reviewer, version=each.version, label=None)
+                self.store.add(undone, each.digest, each.name, each.former_label)
+
+    def _case(self, digest: str) -> Case:
+        if case := self._dropped.get(digest) or self.run.by_digest.get(digest):
+            return case
+        raise UnknownCase("There is no such image. If it was dropped here, drop it again.")
+
+    def _upload(self, digest: str, name: str, file: Path) -> Case:
+        patient = self.run.patient_of(name, "")
+        own = Case(digest, digest, name, lambda: read_file(file), patient=patient)
+        known = self.run.by_digest.get(digest)
+        return replace(known, read=own.read) if known else own
+
+    def _listed_upload(self, case: Case) -> dict[str, Any]:
+        return _listing(case, "dropped", self._answers.get(case.digest))
+
+
+def _listing(case: Case, kind: str, answer: Answer | None) -> dict[str, Any]:
+    own = {name: getattr(case, name) for name in ("digest", "name", "label", "facts")}
+    return own | {"kind": kind, "answer": answer and vars(answer)}

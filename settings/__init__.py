@@ -1,0 +1,1 @@
+"""Every setting of a run: its type and default, the presets, and how files and --set combine."""

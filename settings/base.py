@@ -1,0 +1,19 @@
+"""What every section of the settings is built on."""
+
+import re
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+type Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def as_list(value: object) -> object:
+    """Lists as people type them after --set: `b0,b1`, `b0+b1`, `60/20/20`."""
+    return re.split(r"\s*[,+/]\s*", value.strip()) if isinstance(value, str) else value
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )

@@ -1,0 +1,188 @@
+"""The settings that decide what is trained, and how. Light enough to check before TensorFlow."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    field_validator,
+    model_validator,
+)
+
+from histoline.model.backbones.registry import BACKBONES, backbone_named, canonical_name
+from histoline.model.backbones.weights import check_choice
+from histoline.settings.base import Settings, Share, as_list
+
+type Side = Annotated[int, Field(ge=32, le=2048)]
+type Name = Annotated[str, AfterValidator(canonical_name)]
+type NeuralHead = Literal["softmax", "coarse", "fine_grained"]
+
+NEURAL_HEADS = ("softmax", "coarse", "fine_grained")
+EVERY_MEMBER = "all"
+CHECKED_IN_BFLOAT16 = {"efficientnet_b0", "efficientnet_b1", "efficientnet_b2"}
+
+
+def _weights_choice(choice: str) -> str:
+    if choice in ("pretrained", "keras", "random"):
+        return choice
+    if not choice.endswith((".h5", ".safetensors")):
+        raise ValueError("give pretrained, keras, random, or a .h5 or .safetensors file")
+    return str(Path(choice).expanduser().absolute())
+
+
+def _snake_case(name: object) -> object:
+    return re.sub(r"[\s-]", "_", name.strip().lower()) if isinstance(name, str) else name
+
+
+class MemberSettings(Settings):
+    """The `model` settings that the features depend on."""
+
+    members: Annotated[tuple[Name, ...], BeforeValidator(as_list)] = (
+        "efficientnet_b0",
+        "efficientnet_b1",
+        "efficientnet_b2",
+    )
+    stages: Literal["all", "last"] = "all"
+    pooling: Literal["mean", "covariance"] = "mean"
+    input: Literal["data", "native"] = "data"
+    min_side: Side = 224
+    max_side: Side = 768
+    views: Annotated[int, Field(ge=1, le=4)] = 1
+    stain: Annotated[Literal["none", "macenko", "reinhard"], BeforeValidator(_snake_case)] = "none"
+    feature_precision: Literal["float32", "bfloat16"] = "float32"
+    weights: dict[str, Annotated[str, AfterValidator(_weights_choice)]] = {}
+    weights_dir: Annotated[Path, AfterValidator(lambda p: p.expanduser().resolve())] | None = None
+
+    @field_validator("members")
+    @classmethod
+    def _distinct(cls, members: tuple[str, ...]) -> tuple[str, ...]:
+        if not members or len(set(members)) < len(members):
+            raise ValueError("name at least one backbone, and each only once")
+        return members
+
+    @field_validator("weights", mode="before")
+    @classmethod
+    def _by_member(cls, weights: object) -> object:
+        if not isinstance(weights, dict):
+            return {EVERY_MEMBER: weights}
+        return {k if k == EVERY_MEMBER else canonical_name(k): v for k, v in weights.items()}
+
+    def weights_of(self, member: str) -> str:
+        otherwise = self.weights.get(EVERY_MEMBER) if member in BACKBONES else None
+        return self.weights.get(member) or otherwise or "pretrained"
+
+    @model_validator(mode="after")
+    def _has_weights(self) -> Self:
+        for member in self.members:
+            check_choice(backbone_named(member), self.weights_of(member))
+        return self
+
+    @model_validator(mode="after")
+    def _suits_precision(self) -> Self:
+        is_checked = set(self.members) <= CHECKED_IN_BFLOAT16 and self.pooling == "mean"
+        if self.feature_precision == "bfloat16" and not is_checked:
+            raise ValueError("feature_precision=bfloat16 is for b0, b1 and b2, with mean pooling")
+        return self
+
+
+class ModelSettings(MemberSettings):
+    head: Annotated[
+        Literal[
+            "linear",
+            "softmax",
+            "coarse",
+            "fine_grained",
+            "trained",
+            "logistic",
+            "svc",
+            "svc_linear",
+            "svc_rbf",
+            "svc_polynomial",
+            "random_forest",
+            "lightgbm",
+        ],
+        BeforeValidator(_snake_case),
+    ] = "linear"
+    refit: bool = True
+    fast_agreement: Annotated[float, Field(ge=0.5, le=1)] = 0.995
+
+
+def _layer_count(value: object) -> object:
+    if value != "all" and not str(value).isdecimal():
+        raise ValueError("give the number of top layers to train, 0 for none, or `all`")
+    return value
+
+
+class TrainingSettings(Settings):
+    """For gradient descent, but the seed, which every random choice in training follows."""
+
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    unfreeze: Annotated[int | Literal["all"], BeforeValidator(_layer_count)] = 0
+    mode: Literal["joint", "separate"] = "joint"
+    head: Annotated[NeuralHead, BeforeValidator(_snake_case)] = "softmax"
+    batch_norm: Literal["auto", "frozen", "trained"] = "auto"
+    epochs: Annotated[int, Field(ge=1, le=10_000)] = 10
+    batch_size: Annotated[int, Field(ge=2, le=65_536)] = 16
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 1e-4
+    schedule: Literal["cosine", "plateau", "paper_a", "constant"] = "cosine"
+    patience: Annotated[int, Field(ge=1)] | None = 5
+    l2: Annotated[float, Field(ge=0)] = 1e-4
+    precision: Literal["auto", "float32", "mixed_float16", "mixed_bfloat16"] = "auto"
+
+
+class AugmentationSettings(Settings):
+    mode: Annotated[Literal["none", "static", "on_the_fly"], BeforeValidator(_snake_case)] = "none"
+    copies: Annotated[int, Field(ge=1, le=100)] = 2
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    flips: bool = True
+    rotation: Annotated[float, Field(ge=0, le=180)] = 180
+    shear: Annotated[float, Field(ge=0, le=45)] = 0
+    shift: Share = 0
+    zoom: Annotated[float, Field(ge=0, le=0.9)] = 0.1
+    brightness: Annotated[float, Field(ge=0, le=0.9)] = 0
+    stain: Annotated[float, Field(ge=0, le=0.9)] = 0
+
+    @property
+    def count(self) -> int:
+        """Of the stored copies of each training image."""
+        return self.copies if self.mode == "static" else 0
+
+
+class Recipe(Settings):
+    model: ModelSettings = ModelSettings()
+    training: TrainingSettings = TrainingSettings()
+    augmentation: AugmentationSettings = AugmentationSettings()
+
+    @property
+    def head(self) -> str:
+        """The kind of head that is served."""
+        return self.training.head if self.model.head == "trained" else self.model.head
+
+    @property
+    def trains_on_images(self) -> bool:
+        """Otherwise the cached features are all that training needs."""
+        return bool(self.training.unfreeze) or self.augmentation.mode == "on_the_fly"
+
+    @property
+    def keeps_trained_head(self) -> bool:
+        """The head that was trained on images is served, and no other is fitted after it."""
+        is_joint = self.training.mode == "joint" or len(self.model.members) == 1
+        return self.trains_on_images and is_joint and self.head in NEURAL_HEADS
+
+    @property
+    def copies_for_head(self) -> AugmentationSettings:
+        """Where members are trained, the copies are for them, and a later head sees originals."""
+        applies = self.augmentation.count and not self.trains_on_images
+        return self.augmentation if applies else AugmentationSettings()
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.trains_on_images and not self.training.unfreeze and not self.keeps_trained_head:
+            raise ValueError(
+                "with frozen members, augmentation.mode=on_the_fly needs training.mode=joint and "
+                f"a head that trains in epochs ({', '.join(NEURAL_HEADS)}). Use static instead"
+            )
+        return self

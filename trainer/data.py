@@ -1,0 +1,57 @@
+"""What a model learns from: the training and validation images, and their features."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from histoline.common import progress
+from histoline.datasets.samples import Sample
+from histoline.model.ensemble import Ensemble
+from histoline.trainer.cache import Cache
+from histoline.trainer.features import LabelledFeatures, Standard
+from histoline.trainer.heads.search import Problem
+
+
+@dataclass(frozen=True)
+class Split:
+    samples: Callable[[], Iterable[Sample]]
+    features: LabelledFeatures
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    class_count: int
+    train: Split
+    validation: Split
+    cache: Cache
+    groups: Mapping[str, str] = field(default_factory=dict)  # As in the plan.
+
+    def problem(self, ensemble: Ensemble, seed: int) -> Problem:
+        train, validation = self.train.features, self.validation.features
+        standard = standard_for(ensemble, train)
+        return Problem(train, validation, self.class_count, standard, seed, self.groups)
+
+    def for_part(self, whole: Ensemble, part: Ensemble) -> Self:
+        """With the features of `part` alone, whose members are neighbours in `whole`."""
+        columns = whole.columns_of(part)
+        train, validation = (
+            replace(each, features=each.features.columns(columns))
+            for each in (self.train, self.validation)
+        )
+        return replace(self, train=train, validation=validation)
+
+    def as_seen_by(self, ensemble: Ensemble) -> Self:
+        if not ensemble.is_tuned:
+            return self
+        train, validation = (self.through(ensemble, each) for each in (self.train, self.validation))
+        return replace(self, train=train, validation=validation)
+
+    def through(self, tuned: Ensemble, split: Split) -> Split:
+        progress.expect(len(split.features.labels), "images through the tuned members")
+        return replace(split, features=self.cache.features(tuned).features(split.samples()))
+
+
+def standard_for(ensemble: Ensemble, features: LabelledFeatures) -> Standard:
+    """A covariance has so many entries that they would drown the means."""
+    by_stage = any(member.pooling == "covariance" for member in ensemble.members)
+    return Standard.of(features, list(ensemble.widths().values()), by_stage)
