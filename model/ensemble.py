@@ -118,14 +118,15 @@ class Ensemble(BaseModel, frozen=True):
         stages = []
         for member in self.members:
             outputs = run_folded(frozen_model(member), views[member.size], dtype=dtype)
-            chosen = member.chosen_maps(outputs)
+            chosen, is_hot = (
+                member.chosen_maps(outputs),
+                backbone_named(member.name).has_hot_corners,
+            )
             for number, (maps, is_covariance) in enumerate(chosen, start=1):
                 each_view = pool_maps(maps, is_covariance)
                 pooled = tf.reshape(each_view, (self.views, -1, each_view.shape[1]))
-                is_last = number == len(chosen)
-                stages += [
-                    Stage(maps, tf.reduce_mean(pooled, 0), is_last, self.views, is_covariance)
-                ]
+                mean, is_last = tf.reduce_mean(pooled, 0), number == len(chosen)
+                stages.append(Stage(maps, mean, is_last, self.views, is_covariance, is_hot))
         return stages
 
     def pooling_function(self) -> tf.types.experimental.PolymorphicFunction:

@@ -27,6 +27,7 @@ class Stage:
     views: int = 1
     # The features are the upper triangle of the channels' covariance, not the channels' means.
     is_covariance: bool = False
+    has_hot_corners: bool = False  # As in the member's record.
 
     def weighted_sum(self, weights: tf.Tensor) -> tf.Tensor:
         """Maps [N, ..., h, w] whose means are the dot products of `pooled` and `weights`."""

@@ -39,7 +39,7 @@ def build_pipeline(
     data: str, workspace: Workspace, config: Config, run_dir: Path
 ) -> tfx.dsl.Pipeline:
     """Each step gets only the settings that it uses, so that a change reruns no other."""
-    serving_dir = str(config.serving.base(workspace))
+    serving_dir = str(workspace.serving(config.serving))
 
     ingest = Ingest(
         data=data,

@@ -6,8 +6,8 @@ from histoline.common.errors import InputError
 from histoline.model.backbones.registry import BACKBONES
 from histoline.model.backbones.weights import find_weights
 from histoline.model.export.info import Size
+from histoline.model.heads.kinds import HEADS
 from histoline.settings.config import Config
-from histoline.trainer.heads.limits import check_size
 
 # Fewer rows are within every head's limit at any usual width, so the members need not be built.
 FEW_ROWS = 5000
@@ -21,7 +21,7 @@ def check_members(config: Config, rows: int) -> None:
     ensemble = plan_ensemble(config.model, config.training.seed, Size(height=224, width=224))
     # Only building shows whether a file fits, or whether Keras's download works.
     if rows > FEW_ROWS or any(m.weights.origin in ("file", "keras") for m in ensemble.members):
-        check_size(config.head, rows, ensemble.width)
+        HEADS[config.head].check_size(rows, ensemble.width)
 
 
 def check_weight_files(*configs: Config) -> None:

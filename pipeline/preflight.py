@@ -31,7 +31,7 @@ def estimated_rows(config: Config, images: Sequence[Listing]) -> int:
 
 
 def survey_for(data: str, config: Config, workspace: Workspace | None) -> Survey:
-    known = served_classes(config.serving.base(workspace)) if workspace else []
+    known = served_classes(workspace.serving(config.serving)) if workspace else []
     return survey_images(data, config.data, config.task, known)
 
 
@@ -71,7 +71,7 @@ def _is_given(key: str, config: Config) -> bool:
 def check_against_workspace(
     config: Config, images: Sequence[Listing], workspace: Workspace
 ) -> Ledger:
-    serving_dir = config.serving.base(workspace)
+    serving_dir = workspace.serving(config.serving)
     ledger = open_ledger(workspace.ledger(config.serving.name), config.split, images, serving_dir)
     if (served := served_version(serving_dir)) and not config.gate.accept_new_classes:
         classes = training_classes(images)

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from histoline.common.atomic import write_atomically
 from histoline.common.errors import InputError
+from histoline.settings.deployment import ServingSettings
 
 FORMAT_VERSION, FORMAT_FILE = 1, "histoline-workspace.json"
 
@@ -65,8 +66,9 @@ class Workspace:
     def ledger(self, model_name: str) -> Path:
         return self.root / "splits" / f"{model_name}.json"
 
-    def serving(self, model_name: str) -> Path:
-        return self.root / "serving" / model_name
+    def serving(self, settings: ServingSettings) -> Path:
+        """The folder of versions."""
+        return Path(settings.root or self.root / "serving", settings.name)
 
     @contextlib.contextmanager
     def locked(self, *, wait: bool = False) -> Iterator[None]:

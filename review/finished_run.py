@@ -54,7 +54,7 @@ class FinishedRun:
 
     def saved_model(self) -> Path:
         """The run's own, though a newer one is served, or it was never pushed."""
-        pushed = self.config.serving.base(self.workspace).glob(f"**/[0-9]*/{INFO_FILE}")
+        pushed = self.workspace.serving(self.config.serving).glob(f"**/[0-9]*/{INFO_FILE}")
         trained = self.workspace.artifacts.glob(f"Trainer/model/*/*/{INFO_FILE}")
         for folder in (file.parents[1] for file in [*sorted(pushed, reverse=True), *trained]):
             with contextlib.suppress(InputError):  # Another copy may be whole.

@@ -8,7 +8,6 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from histoline.common.errors import InputError
 from histoline.model.export.info import DEFAULT_MODEL_NAME
-from histoline.pipeline.workspace import Workspace
 from histoline.settings.base import Settings, as_list
 
 LOCAL_RUNNERS = {"fnapi", "direct", "bundlebaseddirect", "switchingdirect", "prism"}
@@ -28,10 +27,6 @@ def _mounted_folder(folder: str) -> str:
 class ServingSettings(Settings):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$")] = DEFAULT_MODEL_NAME
     root: Annotated[str, AfterValidator(_mounted_folder)] | None = None
-
-    def base(self, workspace: Workspace) -> Path:
-        """The folder of versions."""
-        return Path(self.root, self.name) if self.root else workspace.serving(self.name)
 
 
 class BeamSettings(Settings):

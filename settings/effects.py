@@ -4,7 +4,8 @@ from collections.abc import Callable
 from operator import attrgetter
 
 from histoline.model.backbones.registry import BACKBONES, backbone_named, canonical_name
-from histoline.settings.recipe import EVERY_MEMBER, NEURAL_HEADS
+from histoline.model.heads.kinds import HEADS, NEURAL_HEADS
+from histoline.settings.recipe import EVERY_MEMBER
 from histoline.settings.sections import Sections
 
 # Says when a setting does nothing, and what would give it effect. None where it has effect.
@@ -19,8 +20,7 @@ def _needs(is_met: Callable[[Sections], object], otherwise: str) -> Need:
 
 def _draws_at_random(settings: Sections) -> bool:
     starts = map(settings.model.weights_of, settings.model.members)
-    is_drawn = settings.head in (*NEURAL_HEADS, "random_forest", "lightgbm")
-    return is_drawn or settings.trains_on_images or "random" in starts
+    return HEADS[settings.head].is_random or settings.trains_on_images or "random" in starts
 
 
 def _has_own_head(settings: Sections) -> bool:

@@ -14,15 +14,15 @@ from pydantic import (
 
 from histoline.model.backbones.registry import BACKBONES, backbone_named, canonical_name
 from histoline.model.backbones.weights import check_choice
+from histoline.model.heads.kinds import HEADS, NEURAL_HEADS
 from histoline.settings.base import Settings, Share, as_list
 
 type Side = Annotated[int, Field(ge=32, le=2048)]
 type Name = Annotated[str, AfterValidator(canonical_name)]
-type NeuralHead = Literal["softmax", "coarse", "fine_grained"]
+type HeadName = Literal[*HEADS, "trained"]  # type: ignore[valid-type]
+type NeuralHead = Literal[*NEURAL_HEADS]  # type: ignore[valid-type]
 
-NEURAL_HEADS = ("softmax", "coarse", "fine_grained")
 EVERY_MEMBER = "all"
-CHECKED_IN_BFLOAT16 = {"efficientnet_b0", "efficientnet_b1", "efficientnet_b2"}
 
 
 def _weights_choice(choice: str) -> str:
@@ -82,30 +82,14 @@ class MemberSettings(Settings):
 
     @model_validator(mode="after")
     def _suits_precision(self) -> Self:
-        is_checked = set(self.members) <= CHECKED_IN_BFLOAT16 and self.pooling == "mean"
-        if self.feature_precision == "bfloat16" and not is_checked:
+        is_checked = all(backbone_named(member).holds_in_bfloat16 for member in self.members)
+        if self.feature_precision == "bfloat16" and not (is_checked and self.pooling == "mean"):
             raise ValueError("feature_precision=bfloat16 is for b0, b1 and b2, with mean pooling")
         return self
 
 
 class ModelSettings(MemberSettings):
-    head: Annotated[
-        Literal[
-            "linear",
-            "softmax",
-            "coarse",
-            "fine_grained",
-            "trained",
-            "logistic",
-            "svc",
-            "svc_linear",
-            "svc_rbf",
-            "svc_polynomial",
-            "random_forest",
-            "lightgbm",
-        ],
-        BeforeValidator(_snake_case),
-    ] = "linear"
+    head: Annotated[HeadName, BeforeValidator(_snake_case)] = "linear"
     refit: bool = True
     fast_agreement: Annotated[float, Field(ge=0.5, le=1)] = 0.995
 

@@ -63,7 +63,7 @@ def test_an_installation_runs_the_demo(source, tmp_path):
         cwd=tmp_path,
     )
     (installed,) = tmp_path.glob("env/lib/python3.12/site-packages/histoline")
-    for folder in "pipeline/presets", "pipeline/sweeps", "components/report", "serving/review":
+    for folder in "settings/presets", "pipeline/sweeps", "evaluation/report", "review":
         own, theirs = (
             {f.relative_to(r) for f in (r / folder).rglob("*.*") if f.suffix != ".pyc"}
             for r in (ROOT, installed)

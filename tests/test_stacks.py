@@ -14,9 +14,9 @@ from sklearn.svm import SVC
 from sklearn.utils import compute_sample_weight
 
 from histoline.common.errors import InputError
+from histoline.model.heads.kinds import HEADS
 from histoline.trainer.features import LabelledFeatures
 from histoline.trainer.heads.compiling import compile_forest
-from histoline.trainer.heads.limits import check_size
 from histoline.trainer.heads.search import logits_of
 from histoline.trainer.heads.stacks import _folds, fit_stack, tempered
 from modelling import STOCK_OPS, feature_sample, nodes_of, problem_of
@@ -106,10 +106,10 @@ def test_a_threshold_between_two_neighbouring_floats_decides_as_in_the_library()
 
 def test_too_much_data_for_a_head_is_refused_and_the_linear_head_takes_it():
     with pytest.raises(InputError, match="svc takes at most 15,000 training images"):
-        check_size("svc", 60_000, 4000)
+        HEADS["svc"].check_size(60_000, 4000)
     with pytest.raises(InputError, match="at most 100,000"):
-        check_size("random_forest", 600_000, 10_000)
-    check_size("linear", 600_000, 10_000)
+        HEADS["random_forest"].check_size(600_000, 10_000)
+    HEADS["linear"].check_size(600_000, 10_000)
 
 
 @pytest.mark.parametrize("kind", ["logistic", "svc", "random_forest", "lightgbm"])

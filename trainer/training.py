@@ -7,11 +7,11 @@ from pathlib import Path
 from scipy.special import softmax
 
 from histoline.model.ensemble import Ensemble
+from histoline.model.heads.kinds import HEADS, NEURAL_HEADS
 from histoline.model.stages import Head
 from histoline.model.training_record import History, TrainingRecord
-from histoline.settings.recipe import NEURAL_HEADS, Recipe
+from histoline.settings.recipe import Recipe
 from histoline.trainer.data import TrainingData, standard_for
-from histoline.trainer.heads.limits import check_size
 from histoline.trainer.heads.neural import calibrated, fit_neural
 from histoline.trainer.heads.ridge import fit_ridge, refit_ridge
 from histoline.trainer.heads.search import Fitted, Problem, logits_of, score
@@ -27,7 +27,7 @@ class Trained:
 
 def train_model(recipe: Recipe, ensemble: Ensemble, data: TrainingData, logs: Path) -> Trained:
     """`data` holds the frozen members' features."""
-    check_size(recipe.head, len(data.train.features.labels), ensemble.width)
+    HEADS[recipe.head].check_size(len(data.train.features.labels), ensemble.width)
     tuned = tune_members(recipe, ensemble, data, logs) if recipe.trains_on_images else {}
     histories = {name: each.history for name, each in tuned.items()}
     if tuned:

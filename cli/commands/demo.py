@@ -14,12 +14,13 @@ from histoline.common.spreadsheet import csv_bytes
 from histoline.imaging.decode import Picture
 from histoline.imaging.overlay import peak_of
 from histoline.imaging.synthetic import LESION, write_data_set
-from histoline.model.export.info import DEFAULT_MODEL_NAME, ModelInfo
+from histoline.model.export.info import ModelInfo
 from histoline.pipeline.workspace import Workspace
 from histoline.serving.server.launch import start_server
 from histoline.serving.server.setup import Setup
 from histoline.serving.versions import served_version
 from histoline.settings.config import load_config
+from histoline.settings.deployment import ServingSettings
 
 if TYPE_CHECKING:
     from histoline.serving.client import Explanation
@@ -73,7 +74,7 @@ def _check_own(out: Path, workspace: Workspace) -> None:
     is_marked = (out / MARKER).is_file() and start_of(out / MARKER) == MARKER_TEXT
     if out.is_dir() and any(out.iterdir()) and not is_marked:
         raise InputError(f"{out} holds other files. Give the demo a new folder with --out.")
-    served = served_version(workspace.serving(DEFAULT_MODEL_NAME))
+    served = served_version(workspace.serving(ServingSettings()))
     if served and not ModelInfo.read(served).synthetic:
         raise InputError(f"{out} serves a real model. Give the demo a new folder with --out.")
 
@@ -82,7 +83,7 @@ def _ask_server(workspace: Workspace, name: str, files: list[Path]) -> list["Exp
     from histoline.serving.client import Client
 
     with (
-        start_server(Setup(workspace.serving(name), name)) as endpoint,
+        start_server(Setup(workspace.serving(ServingSettings()), name)) as endpoint,
         Client(endpoint.grpc_address, name) as client,
     ):
         return client.explain(files)

@@ -22,7 +22,7 @@ class Outcome:
 def run_pipeline(data: str, out: Path, config: Config, display: Display) -> Outcome:
     checked = check_run(data, out, config)
     data, workspace, config = checked.data, checked.workspace, checked.config
-    show_damage(config.serving.base(workspace), display)
+    show_damage(workspace.serving(config.serving), display)
     with workspace.locked():
         run_dir = checked.make_folder()
         display.log_to(run_dir / "run.log")

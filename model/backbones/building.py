@@ -50,9 +50,8 @@ def _network(backbone: Backbone, weights: Weights, height: int, width: int) -> k
         return network
     try:
         if weights.has_timm_layout:
-            assert backbone.timm and backbone.keras_application
-            application = backbone.keras_application
-            return with_timm_weights(network, application, backbone.timm, weights.file)
+            assert backbone.timm
+            return with_timm_weights(network, backbone.timm, weights.file)
         network.load_weights(weights.file)
     except Exception as error:  # Keras, h5py and safetensors each have errors of their own.
         cause = " ".join(str(error).split())
@@ -61,7 +60,8 @@ def _network(backbone: Backbone, weights: Weights, height: int, width: int) -> k
             f"{'' if weights.has_timm_layout else ' without its top'}: {cause[:200]}. Give that "
             f"network's own file as model.weights.{backbone.name}, or change model.members"
         ) from error
-    _mend_efficientnet_variance(network)
+    if backbone.stores_deviation_as_variance:
+        _mend_variance(network)
     return network
 
 
@@ -80,8 +80,7 @@ def _application(backbone: Backbone, weights: Weights, height: int, width: int) 
         ) from error
 
 
-def _mend_efficientnet_variance(network: keras.Model) -> None:
-    """Keras's files hold the deviation as a variance, which Keras mends only for a download."""
+def _mend_variance(network: keras.Model) -> None:
     deviation = np.array(IMAGENET.deviation) / 255
     for layer in network.layers:
         is_stored = isinstance(layer, keras.layers.Normalization) and layer.weights

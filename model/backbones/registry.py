@@ -1,7 +1,10 @@
 """The backbones that can be ensemble members, a record each. Light enough for the command line."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+
+from histoline.model.backbones import timm_names
 
 Triple = tuple[float, float, float]
 
@@ -26,11 +29,14 @@ class TimmWeights:
     repository: str
     revision: str
     sha256: str
+    names: Callable[[list[str]], dict[str, str]]  # timm's name for each of these Keras layers.
     normalisation: Normalisation = IMAGENET
     # Weights trained in PyTorch load into Keras's defaults without complaint, and give wrong
     # features: they need these two.
     batch_norm_epsilon: float = 1e-5
     torch_padding: bool = True
+    # Padding inside its layers differs from PyTorch's, which only a new graph can mend.
+    needs_new_graph: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,18 +52,41 @@ class Backbone:
     smallest_side: int = 32
     # Layers whose narrow inputs are pooled by their covariance, with model.pooling=covariance.
     bottlenecks: tuple[str, ...] = ()
+    # A corner cell holds huge activations whatever lies there: a false hot spot on every map.
+    has_hot_corners: bool = False
+    # Keras's files hold the input's deviation as a variance, which Keras mends only for a download.
+    stores_deviation_as_variance: bool = False
+    holds_in_bfloat16: bool = False  # Its accuracy has been measured so.
 
 
 def _efficientnet(number: int, side: int, timm: TimmWeights | None = None) -> Backbone:
     stages = (*(f"block{block}a_expand_activation" for block in range(3, 8)), "")
     name, application = f"efficientnet_b{number}", f"EfficientNetB{number}"
     bottlenecks = tuple(f"block{block}a_expand_conv" for block in range(3, 7))
-    return Backbone(name, application, side, stages, UNCHANGED, timm, bottlenecks=bottlenecks)
+    return Backbone(
+        name,
+        application,
+        side,
+        stages,
+        UNCHANGED,
+        timm,
+        bottlenecks=bottlenecks,
+        has_hot_corners=True,
+        stores_deviation_as_variance=True,
+        holds_in_bfloat16=number <= 2,
+    )
 
 
 def _noisy_student(number: int, revision: str, sha256: str) -> TimmWeights:
     repository = f"timm/tf_efficientnet_b{number}.ns_jft_in1k"
-    return TimmWeights(repository, revision, sha256, batch_norm_epsilon=1e-3, torch_padding=False)
+    return TimmWeights(
+        repository,
+        revision,
+        sha256,
+        timm_names.efficientnet,
+        batch_norm_epsilon=1e-3,
+        torch_padding=False,
+    )
 
 
 _RECORDS = (
@@ -86,6 +115,7 @@ _RECORDS = (
             "timm/efficientnet_b2.ra_in1k",
             "3577c4a7d84723645311bb5a9e5086f1b62ec8e2",
             "e9adbcce7e5d5055c571c4cafdcc7f920b6a6ec42e643c49dff1aabe1d5f53c5",
+            timm_names.efficientnet,
         ),
     ),
     _efficientnet(
@@ -107,6 +137,7 @@ _RECORDS = (
         240,
         (*(f"block{block}a_expand_activation" for block in range(3, 7)), ""),
         UNCHANGED,
+        has_hot_corners=True,
     ),
     Backbone(
         "inception_v3",
@@ -118,8 +149,10 @@ _RECORDS = (
             "timm/inception_v3.tv_in1k",
             "393d84cc85c467d8fbc0dc81a65c04e87a32572c",
             "9c452c63a67fd03a38a78c401ba12d4be0e926df63c93403de3a29f6df20fefb",
+            timm_names.inception,
             CENTRED,
             batch_norm_epsilon=1e-3,
+            needs_new_graph=True,
         ),
         smallest_side=75,
     ),
@@ -149,6 +182,7 @@ _RECORDS = (
             "timm/vgg16.tv_in1k",
             "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
             "57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8",
+            timm_names.vgg,
         ),
     ),
     Backbone(
@@ -168,6 +202,8 @@ _RECORDS = (
             "timm/resnet50.a1_in1k",
             "767268603ca0cb0bfe326fa87277f19c419566ef",
             "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+            timm_names.resnet,
+            needs_new_graph=True,
         ),
     ),
     Backbone(
@@ -194,6 +230,7 @@ _RECORDS = (
             "timm/densenet121.ra_in1k",
             "92007b6200e0b4a4fe68cb4e3947022a928aaaae",
             "eae900d8ae5b3716efa7f443fcc692aeb5a7f01f72581835c03c8c495f9eda10",
+            timm_names.densenet,
         ),
     ),
     Backbone(
@@ -209,6 +246,8 @@ _RECORDS = (
             "timm/mobilenetv2_100.ra_in1k",
             "5afa12513b048c79b9147a5d210e9bdc50035481",
             "55ea4fb3a96010b933710ebf44fc965b070d5cd054d3f35e44f2d1320b4a714e",
+            timm_names.mobilenet,
+            needs_new_graph=True,
         ),
         bottlenecks=tuple(f"block_{block}_expand" for block in (3, 6, 10, 13)),
     ),
@@ -237,5 +276,5 @@ def canonical_name(spelling: str) -> str:
 
 
 def backbone_named(name: str) -> Backbone:
-    """A plug-in brings its own stages, normalisation and weights."""
-    return BACKBONES.get(name) or Backbone(name, None, 224, (), UNCHANGED)
+    """A plug-in brings its own stages, normalisation and weights. It may be an EfficientNet."""
+    return BACKBONES.get(name) or Backbone(name, None, 224, (), UNCHANGED, has_hot_corners=True)

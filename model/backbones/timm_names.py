@@ -1,6 +1,7 @@
-"""timm's name for each layer of a keras.applications network."""
+"""timm's name for each convolution and batch norm of a keras.applications network."""
 
 import re
+from collections.abc import Callable
 
 _EFFICIENTNET_ENDS = {
     "stem_conv": "conv_stem",
@@ -44,25 +45,25 @@ _INCEPTION_UNITS = [
 ]
 
 
-def timm_names(application: str, layers: list[str]) -> dict[str, str]:
-    """For the names of the network's convolutions and batch norms."""
-    if application == "InceptionV3":
-        return _inception(layers)
-    if application == "VGG16":
-        # Each convolution is followed by a ReLU, and each block by a pooling.
-        return {n: f"features.{2 * i + int(n[5]) - 1}" for i, n in enumerate(sorted(layers))}
-    rules = {"ResNet50": _resnet, "DenseNet121": _densenet, "MobileNetV2": _mobilenet}
-    return {name: rules.get(application, _efficientnet)(name) for name in layers}
+def _layer_by_layer(rule: Callable[[str], str]) -> Callable[[list[str]], dict[str, str]]:
+    return lambda layers: {name: rule(name) for name in layers}
 
 
-def _efficientnet(name: str) -> str:
+def vgg(layers: list[str]) -> dict[str, str]:
+    """Each convolution is followed by a ReLU, and each block by a pooling."""
+    return {n: f"features.{2 * i + int(n[5]) - 1}" for i, n in enumerate(sorted(layers))}
+
+
+@_layer_by_layer
+def efficientnet(name: str) -> str:
     if in_block := re.fullmatch(r"block(\d)([a-z])_(.+)", name):
         stage, repeat, part = in_block.groups()
         return _inverted_residual(int(stage) - 1, ord(repeat) - ord("a"), part)
     return _EFFICIENTNET_ENDS[name]
 
 
-def _mobilenet(name: str) -> str:
+@_layer_by_layer
+def mobilenet(name: str) -> str:
     if in_block := re.fullmatch(r"(?:block_(\d+)|expanded_conv)_(.+)", name):
         block = int(in_block[1] or 0)
         stage = sum(start <= block for start in _MOBILENET_STAGES) - 1
@@ -76,7 +77,8 @@ def _inverted_residual(stage: int, repeat: int, part: str) -> str:
     return f"blocks.{stage}.{repeat}.{known.get(part) or part.replace('se_', 'se.conv_')}"
 
 
-def _resnet(name: str) -> str:
+@_layer_by_layer
+def resnet(name: str) -> str:
     if in_block := re.fullmatch(r"conv(\d)_block(\d)_(\d)_(conv|bn)", name):
         stage, block, number, kind = in_block.groups()
         part = f"downsample.{int(kind == 'bn')}" if number == "0" else f"{kind}{number}"
@@ -84,7 +86,8 @@ def _resnet(name: str) -> str:
     return {"conv1_conv": "conv1", "conv1_bn": "bn1"}[name]
 
 
-def _densenet(name: str) -> str:
+@_layer_by_layer
+def densenet(name: str) -> str:
     if in_block := re.fullmatch(r"conv(\d)_block(\d+)_(\d)_(conv|bn)", name):
         stage, layer, number, kind = in_block.groups()
         part = f"norm{int(number) + 1}" if kind == "bn" else f"conv{number}"
@@ -94,7 +97,7 @@ def _densenet(name: str) -> str:
     return "features." + {"conv1_conv": "conv0", "conv1_bn": "norm0", "bn": "norm5"}[name]
 
 
-def _inception(layers: list[str]) -> dict[str, str]:
+def inception(layers: list[str]) -> dict[str, str]:
     """Keras numbers these layers as it makes them, which is in timm's order."""
     names: dict[str, str] = {}
     for prefix, part in ("conv2d", "conv"), ("batch_normalization", "bn"):

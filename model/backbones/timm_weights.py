@@ -9,24 +9,19 @@ from keras import layers
 from safetensors import safe_open
 
 from histoline.model.backbones.registry import TimmWeights
-from histoline.model.backbones.timm_names import timm_names
 
 _WEIGHTED = (layers.Conv2D, layers.DepthwiseConv2D, layers.BatchNormalization)
-# Padding inside these layers differs from PyTorch's, which only a new graph can mend.
-_REBUILT = ("InceptionV3", "MobileNetV2", "ResNet50")
 
 
-def with_timm_weights(
-    network: keras.Model, application: str, source: TimmWeights, file: Path
-) -> keras.Model:
-    if application in _REBUILT:
+def with_timm_weights(network: keras.Model, source: TimmWeights, file: Path) -> keras.Model:
+    if source.needs_new_graph:
         network = keras.models.clone_model(
             network, clone_function=_reconfigured, call_function=_padded_as_in_torch
         )
     for layer in network.layers:
         _adapt(layer, source)
     weighted = [layer for layer in network.layers if isinstance(layer, _WEIGHTED)]
-    names = timm_names(application, [layer.name for layer in weighted])
+    names = source.names([layer.name for layer in weighted])
     with safe_open(file, "numpy") as tensors:
         _require_no_more_layers(tensors.keys(), set(names.values()))
         for layer in weighted:

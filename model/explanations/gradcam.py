@@ -55,7 +55,7 @@ def explain(
         unframed[place] -= stages[place].frame(by_stage[place], excess)
     grid, fine_grid = (_grid(batch, cell) for cell in (CELL_SIZE, FINE_CELL_SIZE))
     levelled = [
-        _mend_edges(_levelled(*each), grid) for each in zip(unframed, evidence, strict=True)
+        _mend_edges(_levelled(*each), grid) for each in zip(stages, unframed, evidence, strict=True)
     ]
     ends = [number for number, stage in enumerate(stages, start=1) if stage.is_last]
     of_members = [_summed(levelled[a:b], grid) for a, b in itertools.pairwise([0, *ends])]
@@ -76,10 +76,11 @@ def explain(
     }
 
 
-def _levelled(maps: tf.Tensor, evidence: tf.Tensor) -> tf.Tensor:
+def _levelled(stage: Stage, maps: tf.Tensor, evidence: tf.Tensor) -> tf.Tensor:
     """[N * K, h, w], with the stage's evidence as each map's mean, in place of the raw offset."""
     maps += (evidence - tf.reduce_mean(maps, (2, 3)))[:, :, None, None]
-    return _mend_corners(tf.reshape(maps, (-1, *maps.shape[2:])))
+    maps = tf.reshape(maps, (-1, *maps.shape[2:]))
+    return _mend_corners(maps) if stage.has_hot_corners else maps
 
 
 def _best_rival(of_members: list[tf.Tensor]) -> list[tf.Tensor]:
@@ -157,11 +158,7 @@ def _smoothed(maps: tf.Tensor, width: float = SMOOTHING) -> tf.Tensor:
 
 
 def _mend_corners(maps: tf.Tensor) -> tf.Tensor:
-    """Give each corner cell the mean of its three neighbours.
-
-    EfficientNets keep huge activations in a corner cell whatever lies there, which would paint
-    the same false hot spot on every image.
-    """
+    """Give each corner cell the mean of its three neighbours."""
     _, height, width = maps.shape
     if min(height, width) < 3:
         return maps

@@ -124,7 +124,7 @@ def _read_runs(root: Path, problems: list[str]) -> list[_Run]:
                 text = file.read_text(encoding="utf-8")
                 config, data = yaml.safe_load(text), data_in(text) or "DATA"
                 # It follows the recipe, so a file that is cut short fails here.
-                base = ServingSettings(**config["serving"]).base(Workspace(root))
+                base = Workspace(root).serving(ServingSettings(**config["serving"]))
                 names = _recipe(config), _trial(config, data)
             with _reading(file := folder / "metrics.json"):
                 metrics = json.loads(file.read_bytes())
