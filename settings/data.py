@@ -43,26 +43,39 @@ class SourceSettings(Settings):
     """The `data` settings that decide which images a run has."""
 
     test: Annotated[str, AfterValidator(absolute)] | None = None
+    """A separate folder or manifest to test on. The data then only trains and validates."""
     test_has_own_ids: bool = False
+    """Equal patient ids in the data and in `data.test` are different people."""
     folders: Annotated[tuple[str, ...], BeforeValidator(as_list), AfterValidator(_levels)] = ()
+    """What each level of folders is: `label`, `patient` or a new column, as in `week/label`."""
     group_pattern: Annotated[str, AfterValidator(_pattern)] | None = None
+    """A regular expression that finds the patient in a file's name or path."""
     label_map: dict[str, str | None] = {}
+    """Renames or merges classes, as `label_map.OLD=NEW`. `null` leaves a class out."""
     magnifications: Annotated[
         tuple[Annotated[int, BeforeValidator(_magnification)], ...], BeforeValidator(as_list)
     ] = ()
+    """Keeps only the images at these magnifications."""
     columns: Annotated[dict[Role, str | None], AfterValidator(_columns)] = {}
+    """The manifest's column for a role, as in `columns.label=grade`."""
     skip_unreadable: bool = False
+    """Leaves unreadable images out, where they would stop the run."""
 
 
 class DataSettings(SourceSettings):
     positive_class: str | None = None
+    """The class of a binary task's precision, recall and F1. For BreakHis, `malignant`."""
     microns_per_pixel: Annotated[float, Field(gt=0)] | None = None
+    """The images' resolution, for whole slides. Known for Kather 2016, NCT-CRC and BACH."""
 
 
 class SplitSettings(Settings):
     by: Literal["group", "image"] = "group"
+    """`group` keeps each patient in one split. `image` does not, as in the papers."""
     seed: Annotated[int, Field(ge=0)] = 0
+    """The seed from which the split is drawn."""
     fractions: Annotated[tuple[float, ...], BeforeValidator(as_list)] = (0.6, 0.2, 0.2)
+    """The shares for training, validation and test, such as `60/20/20`."""
 
     @field_validator("fractions")
     @classmethod

@@ -26,7 +26,9 @@ def _mounted_folder(folder: str) -> str:
 
 class ServingSettings(Settings):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$")] = DEFAULT_MODEL_NAME
+    """The model's name in TF Serving."""
     root: Annotated[str, AfterValidator(_mounted_folder)] | None = None
+    """Where the model's folder of versions goes. If unset, `serving/` in the workspace."""
 
 
 class BeamSettings(Settings):
@@ -34,6 +36,7 @@ class BeamSettings(Settings):
         tuple[Annotated[str, Field(pattern="^--")], ...],
         BeforeValidator(lambda args: shlex.split(args) if isinstance(args, str) else args),
     ] = ()
+    """Options for every step that runs on Beam."""
 
     @property
     def _options(self) -> dict[str, str]:
@@ -71,15 +74,26 @@ class KubeflowSettings(Settings):
     """Fixed when the pipeline is compiled, but for the service account, which `submit` sends."""
 
     image: str = "histoline:latest"
+    """The container image of the steps."""
     gpu_image: str | None = None
+    """The image of the steps that have a GPU. If unset, `kubeflow.image`."""
     image_pull_secrets: Annotated[tuple[Name, ...], BeforeValidator(as_list)] = ()
+    """The secrets with which the images are pulled."""
     service_account: Name | None = None
+    """The service account that runs the steps."""
     cpus: Annotated[float, Field(gt=0)] = 2
+    """The CPUs that each step asks for."""
     memory: Memory = "8Gi"
+    """The memory that each step asks for, which is also its limit."""
     step_memory: dict[str, Memory] = {}
+    """The memory of one step, as in `step_memory.Trainer=32Gi`."""
     gpus: Annotated[int, Field(ge=0)] = 1
+    """For FeatureGen and the Trainer. Set 0 on a cluster without GPUs, or they wait for ever."""
     gpu_resource: Annotated[str, Field(pattern=r"^[a-z0-9.-]+/[\w.-]+$")] = "nvidia.com/gpu"
-    # Claims and secrets, each with where it is mounted. An empty place takes a claim away.
+    """The cluster's name for a GPU."""
     volumes: dict[Name, Mount | None] = {}
+    """`volumes.CLAIM=PATH` mounts a claim, in place of the usual one there. `null` drops it."""
     secrets: dict[Name, Mount] = {}
-    secret_env: dict[str, Annotated[str, Field(pattern=r"^[^/]+/[^/]+$")]] = {}  # SECRET/KEY
+    """`secrets.SECRET=PATH` mounts a secret."""
+    secret_env: dict[str, Annotated[str, Field(pattern=r"^[^/]+/[^/]+$")]] = {}
+    """`secret_env.VARIABLE=SECRET/KEY` sets an environment variable from a secret."""

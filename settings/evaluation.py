@@ -10,18 +10,26 @@ from histoline.settings.base import Settings, Share, as_list
 
 class EvaluationSettings(Settings):
     slices: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
-    chosen_on: Annotated[str, AfterValidator(absolute)] | None = None  # A sweep's record.
+    """Further columns of the data, or `patient`, by which the figures are broken down."""
+    chosen_on: Annotated[str, AfterValidator(absolute)] | None = None
+    """The record of the sweep that chose these settings. The sweep sets it."""
 
 
 class GateSettings(Settings):
     min_balanced_accuracy: Share | None = None
+    """The least balanced accuracy that passes. If unset, chance plus 30% of the way to 1."""
     min_recall: dict[str, Share] = {}
-    # By `column`, for each of its values, or by `column.value`.
+    """The least recall that passes for a class, as in `min_recall.CLASS=0.8`."""
     slice_floors: dict[str, Share] = {}
+    """The least balanced accuracy for each value of a `COLUMN`, or for one `COLUMN.VALUE`."""
     accept_new_classes: bool = False
+    """Replaces, uncompared, a served model that has other classes."""
     accept_withdrawn: bool = False
+    """Pushes a model even though it was rolled back."""
     max_drop: Share = 0.02
+    """A drop in balanced accuracy up to this is never a regression."""
     min_slice_size: Annotated[int, Field(ge=2)] = 30
+    """On a slice with fewer images, only a collapse is a regression."""
 
     @field_validator("slice_floors", mode="before")
     @classmethod

@@ -45,16 +45,27 @@ class MemberSettings(Settings):
         "efficientnet_b1",
         "efficientnet_b2",
     )
+    """The backbones of the ensemble: built-in names, or `module.function` for your own."""
     stages: Literal["all", "last"] = "all"
+    """Whether several layers of each backbone are pooled, or only its last."""
     pooling: Literal["mean", "covariance"] = "mean"
+    """`covariance` adds texture statistics to the mean of each feature map."""
     input: Literal["data", "native"] = "data"
+    """`data` sizes the input from the training images; `native` gives each backbone its own."""
     min_side: Side = 224
+    """The input is scaled up until its shorter side has this many pixels."""
     max_side: Side = 768
+    """The input is then scaled down until its longer side has at most this many."""
     views: Annotated[int, Field(ge=1, le=4)] = 1
+    """The number of flipped views over which an image's features are averaged."""
     stain: Annotated[Literal["none", "macenko", "reinhard"], BeforeValidator(_snake_case)] = "none"
+    """The stain normalisation inside the model."""
     feature_precision: Literal["float32", "bfloat16"] = "float32"
+    """The precision of the features that a head is fitted on. The export is always float32."""
     weights: dict[str, Annotated[str, AfterValidator(_weights_choice)]] = {}
+    """`pretrained` (if unset), `keras`, `random` or a file; for all, or as `weights.MEMBER`."""
     weights_dir: Annotated[Path, AfterValidator(lambda p: p.expanduser().resolve())] | None = None
+    """A folder that holds the pretrained weights, for use without a network."""
 
     @field_validator("members")
     @classmethod
@@ -90,8 +101,11 @@ class MemberSettings(Settings):
 
 class ModelSettings(MemberSettings):
     head: Annotated[HeadName, BeforeValidator(_snake_case)] = "linear"
+    """The classifier on the pooled features."""
     refit: bool = True
+    """Fits the `linear` head again, on the training and validation images together."""
     fast_agreement: Annotated[float, Field(ge=0.5, le=1)] = 0.995
+    """How often `fast` must agree with the ensemble in validation. 1 turns early exit off."""
 
 
 def _layer_count(value: object) -> object:
@@ -104,30 +118,52 @@ class TrainingSettings(Settings):
     """For gradient descent, but the seed, which every random choice in training follows."""
 
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    """For shuffling, dropout, random weights, a random forest and LightGBM."""
     unfreeze: Annotated[int | Literal["all"], BeforeValidator(_layer_count)] = 0
+    """How many top layers of each backbone train, of those with weights, bar batch norms."""
     mode: Literal["joint", "separate"] = "joint"
+    """`separate` trains each backbone alone, and then fits `model.head` on them all."""
     head: Annotated[NeuralHead, BeforeValidator(_snake_case)] = "softmax"
+    """The neural head through which the backbones train."""
     batch_norm: Literal["auto", "frozen", "trained"] = "auto"
+    """In the unfrozen layers. `auto` trains it only from random weights."""
     epochs: Annotated[int, Field(ge=1, le=10_000)] = 10
+    """The most passes over the training images."""
     batch_size: Annotated[int, Field(ge=2, le=65_536)] = 16
+    """The images in one step, shared among all devices."""
     learning_rate: Annotated[float, Field(gt=0, le=1)] = 1e-4
+    """Adam's learning rate, before the schedule."""
     schedule: Literal["cosine", "plateau", "paper_a", "constant"] = "cosine"
+    """`plateau`: times 0.3 after two epochs with no gain. `paper_a`: times 1 - 0.5/epoch."""
     patience: Annotated[int, Field(ge=1)] | None = 5
+    """Stops after this many epochs with no lower validation loss. `null` never stops early."""
     l2: Annotated[float, Field(ge=0)] = 1e-4
+    """The L2 penalty on a neural head's weights."""
     precision: Literal["auto", "float32", "mixed_float16", "mixed_bfloat16"] = "auto"
+    """`auto` is `mixed_float16` on a GPU, and otherwise `float32`."""
 
 
 class AugmentationSettings(Settings):
     mode: Annotated[Literal["none", "static", "on_the_fly"], BeforeValidator(_snake_case)] = "none"
+    """`static` stores altered copies once. `on_the_fly` alters each image anew in each epoch."""
     copies: Annotated[int, Field(ge=1, le=100)] = 2
+    """The number of static copies of each training image."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    """A static copy depends only on this, the other augmentation settings and the pixels."""
     flips: bool = True
+    """Flips images at random."""
     rotation: Annotated[float, Field(ge=0, le=180)] = 180
+    """The largest rotation either way, in degrees."""
     shear: Annotated[float, Field(ge=0, le=45)] = 0
+    """The largest shear either way, in degrees."""
     shift: Share = 0
+    """The largest shift either way, as a share of the side."""
     zoom: Annotated[float, Field(ge=0, le=0.9)] = 0.1
+    """The largest change of scale either way, as a share."""
     brightness: Annotated[float, Field(ge=0, le=0.9)] = 0
+    """The largest change of brightness either way, as a share."""
     stain: Annotated[float, Field(ge=0, le=0.9)] = 0
+    """The largest change either way in haematoxylin and in eosin, as a share."""
 
     @property
     def count(self) -> int:

@@ -10,6 +10,7 @@ from histoline.settings.recipe import Recipe
 
 class Sections(Recipe):
     task: Task | None = None
+    """For BreakHis: benign against malignant, or the 8 subtypes."""
     data: DataSettings = DataSettings()
     split: SplitSettings = SplitSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
