@@ -18,6 +18,7 @@ setup(
     ],
     package_data={"": ["py.typed", "templates/*", "static/*", "presets/*.yaml", "files/*.yaml"]},
     entry_points={"console_scripts": ["histoline = histoline.cli:main"]},
+    # Beam, Keras, TensorFlow and TFX are capped, since the private_*.py modules reach inside them.
     install_requires=[
         "fastapi",
         "filelock",
@@ -36,6 +37,7 @@ setup(
         "scikit-image",
         "scipy",
         "tenacity",
+        "tensorflow==2.21.*",
         "tensorflow-serving-api",
         "tifffile[codecs]",
         "typer",
@@ -43,9 +45,10 @@ setup(
     ],
     extras_require={
         "pipeline": [
+            "apache-beam<2.80",
             "huggingface-hub",
             "jinja2",
-            "keras>=3",
+            "keras>=3,<3.17",
             "kfp>=2.17",
             "kfp-kubernetes",
             "lightgbm",

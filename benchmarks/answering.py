@@ -95,7 +95,8 @@ def signatures(name: str, bench: Bench) -> Iterator[Cells]:
         for images in itertools.islice(itertools.batched(timed, count), ROUNDS):
             for record in records.values():
                 record.take_turn(list(images), alone)
-        whole, fast = finished.metrics["overall"], finished.metrics["fast"]["overall"]
+        stored = finished.metrics.model_dump()
+        whole, fast = stored["overall"], stored["fast"]["overall"]
         is_fast_accurate = whole["accuracy"] - fast["accuracy"] <= MOST_LOST_BY_FAST
         for ours, theirs, target in ROWS:
             is_accurate = ours != "fast" or is_fast_accurate

@@ -76,7 +76,7 @@ def main(workspace: Path, folder: Path) -> None:
     finished = FinishedRun.find(Workspace(workspace), "latest")
     # The fit is exact, so the stored features give the served head again.
     cache = Cache(finished.workspace.cache)
-    trained = train_on(finished.config, finished.inventory(), cache, folder)
+    trained = train_on(finished.config, finished.inventory(), cache.root, folder)
     head = trained.head
     assert isinstance(head, DenseHead)
     np.savez(folder / "head.npz", mean=head.mean, weights=head.layers[0][0])

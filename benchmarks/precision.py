@@ -8,10 +8,10 @@ from bench import Bench, Cells
 from commands import HEADS
 
 from histoline.model.hardware import has_quick_bfloat16
-from histoline.pipeline.sweeps.examples import samples_of
+from histoline.pipeline.sweeps.data import samples_of
 from histoline.settings.recipe import ModelSettings, Recipe
 from histoline.trainer.cache import Cache
-from histoline.trainer.data import Split, TrainingData
+from histoline.trainer.data import SplitData, TrainingData
 from histoline.trainer.heads.search import logits_of, score
 from histoline.trainer.plan import plan_training
 from histoline.trainer.profiling import fit_familiarity
@@ -29,7 +29,7 @@ def precision(bench: Bench) -> Iterator[Cells]:
     for allowed in False, True:
         store = cache.features(ensemble.model_copy(update={"allows_bfloat16": allowed}))
         sources = (partial(samples_of, inventory, name) for name in ("train", "validation"))
-        train, validation = (Split(each, store.features(each())) for each in sources)
+        train, validation = (SplitData(each, store.features(each())) for each in sources)
         materials.append(TrainingData(len(inventory.classes), train, validation, cache))
     served = materials[0].validation.features
     for head in HEADS:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from histoline.datasets.records import split_files
 from histoline.trainer.data import standard_for
 from histoline.trainer.feature_records import read_features
 from histoline.trainer.out_of_fold import out_of_fold
@@ -22,7 +23,7 @@ def main(workspace: Path) -> None:
     newest = str(max(int(folder.name) for folder in (step / "plan").iterdir()))
     plan = TrainingPlan.model_validate_json(next((step / "plan" / newest).iterdir()).read_bytes())
     train, validation = (
-        read_features([f"{step}/features/{newest}/Split-{name}/*"])
+        read_features(split_files(f"{step}/features/{newest}", name))
         for name in ("train", "validation")
     )
     classes, shares = len(plan.classes), []

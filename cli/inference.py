@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from histoline.cli.common import Model, ModelName, Server, command, refuse_idle
+from histoline.model.explanations.methods import Method
 from histoline.pipeline.environment import spare_tensorflow
 
 app = typer.Typer()
@@ -24,9 +25,7 @@ def predict(
     model: Model = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write the probabilities.")] = None,
     explain: Annotated[Path | None, Option(metavar="DIR", help="Write Grad-CAM overlays.")] = None,
-    method: Annotated[
-        Literal["gradcam", "structure", "classic", "guided"], Option(help="How to draw them.")
-    ] = "gradcam",
+    method: Annotated[Method, Option(help="How to draw them.")] = "gradcam",
     palette: Annotated[
         Literal["rainbow", "viridis"], Option(help="Viridis is safe for the colour-blind.")
     ] = "rainbow",

@@ -1,26 +1,27 @@
 """Fingerprints the code behind a step, since TFX's cache key leaves code out."""
 
+import ast
 import functools
 import hashlib
-import re
+import sys
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 
 LIBRARIES = ("keras", "lightgbm", "numpy", "pillow", "scikit-learn", "scipy", "tensorflow", "tfx")
-OWN_IMPORT = re.compile(r"^\s*from (histoline\.[\w.]+) import ", re.MULTILINE)
+SOURCE = Path(__file__).parents[1]
 
 
 def code_digest(module: str) -> str:
-    """Changes when `module`, any Histoline module that it imports, or a main library changes."""
-    sources: dict[str, str] = {}
-    pending = [module]
+    """Changes when `module`, any Histoline module that it imports, or a main library changes.
+
+    Comments, docstrings and the layout of lines do not count.
+    """
+    trees, pending = dict[str, str](), [module]
     while pending:
-        name = pending.pop()
-        if name not in sources:
-            sources[name] = _source(name)
-            pending += OWN_IMPORT.findall(sources[name])
-    everything = repr((sorted(sources.items()), _library_versions()))
+        if (name := pending.pop()) not in trees:
+            trees[name], imported = _parsed(_file(name))
+            pending += imported
+    everything = repr((sorted(trees.items()), _library_versions()))
     return hashlib.sha256(everything.encode()).hexdigest()[:16]
 
 
@@ -29,8 +30,25 @@ def _library_versions() -> list[str]:
     return [version(library) for library in LIBRARIES]
 
 
-def _source(module: str) -> str:
-    spec = find_spec(module)
-    if spec is None or spec.origin is None:
-        raise ModuleNotFoundError(module)
-    return Path(spec.origin).read_text(encoding="utf-8")
+def _file(module: str) -> Path:
+    """Found without importing anything. A user's own step has been imported already."""
+    top, *rest = module.split(".")
+    if top != "histoline":
+        return Path(str(sys.modules[module].__file__))
+    return SOURCE.joinpath(*rest).with_suffix(".py")
+
+
+@functools.cache
+def _parsed(file: Path) -> tuple[str, list[str]]:
+    """The syntax tree, and the Histoline modules that it imports."""
+    tree, imported = ast.parse(file.read_bytes()), []
+    for node in ast.walk(tree):
+        if isinstance(body := getattr(node, "body", None), list):
+            body[:] = [each for each in body if not _is_prose(each)]
+        if isinstance(node, ast.ImportFrom) and str(node.module).startswith("histoline."):
+            imported += [str(node.module), *(f"{node.module}.{each.name}" for each in node.names)]
+    return ast.dump(tree), [name for name in imported if _file(name).is_file()]
+
+
+def _is_prose(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)

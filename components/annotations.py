@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     type Parameter[Kind] = Kind
     type BeamComponentParameter[Kind] = Any
 else:
-    from tfx.dsl.component.experimental.annotations import (
+    from tfx.v1.dsl.components import (
         BeamComponentParameter,
         InputArtifact,
         OutputArtifact,

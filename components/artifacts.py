@@ -1,16 +1,37 @@
-"""Histoline's own artifact type, and the JSON documents that artifacts hold."""
+"""Histoline's own artifact types, and the JSON documents that they hold."""
 
 from pathlib import Path
 
 from pydantic import BaseModel
-from tfx.types import Artifact
-from tfx.utils import path_utils
+from tfx.v1.dsl import Artifact
 
 
-class Findings(Artifact):
-    """A step's result, as a JSON document."""
+class InventoryArtifact(Artifact):
+    TYPE_NAME = "histoline.Inventory"
 
-    TYPE_NAME = "histoline.Findings"
+
+class LedgerArtifact(Artifact):
+    """The split ledger as a run read it, and as the run proposes to leave it."""
+
+    TYPE_NAME = "histoline.SplitLedger"
+
+
+class DataClearance(Artifact):
+    """Empty. A step that takes it cannot run on data that failed validation."""
+
+    TYPE_NAME = "histoline.DataClearance"
+
+
+class BaselineArtifact(Artifact):
+    TYPE_NAME = "histoline.Baseline"
+
+
+class DriftArtifact(Artifact):
+    TYPE_NAME = "histoline.Drift"
+
+
+class GalleryArtifact(Artifact):
+    TYPE_NAME = "histoline.Gallery"
 
 
 def save(document: BaseModel, artifact: Artifact) -> None:
@@ -21,8 +42,8 @@ def load[Document: BaseModel](kind: type[Document], artifact: Artifact) -> Docum
     return kind.model_validate_json(_file(kind, artifact).read_bytes())
 
 
-def saved_model_in(model: Artifact) -> Path:
-    return Path(path_utils.serving_model_dir(model.uri))
+def is_blessed(blessing: Artifact) -> bool:
+    return bool(blessing.get_int_custom_property("blessed"))
 
 
 def _file(kind: type[BaseModel], artifact: Artifact) -> Path:

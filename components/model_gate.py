@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from tfx.orchestration.portable.data_types import ExecutionInfo
-from tfx.types.standard_artifacts import ModelBlessing, ModelEvaluation
+from tfx.v1.types.standard_artifacts import ModelBlessing, ModelEvaluation
 
 from histoline.common import progress
 from histoline.components.annotations import InputArtifact, OutputArtifact, Parameter
-from histoline.components.artifacts import Findings, load, save
+from histoline.components.artifacts import BaselineArtifact, InventoryArtifact, load, save
+from histoline.components.private_tfx import Execution
 from histoline.components.step import step
 from histoline.datasets.inventory import Inventory
 from histoline.evaluation.baseline import Baseline
@@ -17,16 +17,16 @@ from histoline.evaluation.verdict import judge
 from histoline.settings.evaluation import GateSettings
 
 
-def _sweeps(execution: ExecutionInfo) -> str:
+def _sweeps(execution: Execution) -> str:
     selection = execution.exec_properties.get("selection", "{}")
     return Selection.model_validate_json(selection).fingerprint()
 
 
 @step(watches=_sweeps)
 def ModelGate(
-    inventory: InputArtifact[Findings],
+    inventory: InputArtifact[InventoryArtifact],
     evaluation: InputArtifact[ModelEvaluation],
-    baseline: InputArtifact[ModelEvaluation],
+    baseline: InputArtifact[BaselineArtifact],
     blessing: OutputArtifact[ModelBlessing],
     gate: Parameter[str],
     selection: Parameter[str] = "{}",

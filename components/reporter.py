@@ -1,10 +1,9 @@
 """Reporter: writes a run's folder."""
 
-import json
 import shutil
 from pathlib import Path
 
-from tfx.types.standard_artifacts import (
+from tfx.v1.types.standard_artifacts import (
     Model,
     ModelBlessing,
     ModelEvaluation,
@@ -13,13 +12,15 @@ from tfx.types.standard_artifacts import (
 )
 
 from histoline.components.annotations import InputArtifact, Parameter
-from histoline.components.artifacts import Findings, load, saved_model_in
-from histoline.components.data.drift import Drift
+from histoline.components.artifacts import DriftArtifact, GalleryArtifact, InventoryArtifact, load
+from histoline.components.private_tfx import saved_model_in
 from histoline.components.step import step
 from histoline.datasets.inventory import Inventory
+from histoline.evaluation.drift import Drift
 from histoline.evaluation.report.gallery import Gallery
+from histoline.evaluation.report.metrics import read_timings
 from histoline.evaluation.report.page import render_page
-from histoline.evaluation.report.run_record import RunRecord, read_timings
+from histoline.evaluation.report.run_record import RunRecord
 from histoline.evaluation.report.summary import Origin, summarise
 from histoline.evaluation.results import Evaluation
 from histoline.evaluation.verdict import Verdict
@@ -29,14 +30,14 @@ from histoline.model.training_record import LOGS_FOLDER, RECORD_FILE, TrainingRe
 
 @step()
 def Reporter(
-    inventory: InputArtifact[Findings],
+    inventory: InputArtifact[InventoryArtifact],
     model: InputArtifact[Model],
     model_run: InputArtifact[ModelRun],
     evaluation: InputArtifact[ModelEvaluation],
     blessing: InputArtifact[ModelBlessing],
     pushed_model: InputArtifact[PushedModel],
-    gallery: InputArtifact[Findings],
-    drift: InputArtifact[Findings],
+    gallery: InputArtifact[GalleryArtifact],
+    drift: InputArtifact[DriftArtifact],
     run_dir: Parameter[str],
     origin: Parameter[str] = "{}",
 ) -> None:
@@ -56,10 +57,8 @@ def Reporter(
         pushed=bool(pushed_model.get_int_custom_property("pushed")),
         timings=read_timings(folder),
     )
-    record.write_tables(folder)
+    record.write(folder)
     if record.training.histories:
         shutil.copytree(Path(model_run.uri, LOGS_FOLDER), folder / LOGS_FOLDER, dirs_exist_ok=True)
-    metrics = json.dumps(record.metrics(), indent=2, allow_nan=False)
-    (folder / "metrics.json").write_text(metrics)
     page = render_page(record, explained)
     (folder / "report.html").write_text(page, encoding="utf-8")

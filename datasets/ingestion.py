@@ -1,14 +1,26 @@
 """From inspected images to a run's inventory: which are used, in which split, and which not."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from histoline.common.errors import InputError
+from histoline.common.parallel import map_in_threads
 from histoline.datasets.inspection import Inspected
 from histoline.datasets.inventory import SPLITS, ImageRecord, Inventory, LeftOut, Split, Survey
 from histoline.datasets.ledger import FRESH_START, Ledger
 from histoline.datasets.sifting import Sifted, sift
 from histoline.datasets.splitting import assign_folds, assign_splits
+from histoline.datasets.storage import version_of
+
+
+def content_digest(survey: Survey, settings: str) -> str:
+    """Labels and contents: sizes and times miss an edit, and change with a mere copy."""
+    digest = hashlib.sha256(f"{settings}{survey.left_out}".encode())
+    versions = map_in_threads(version_of, (listing.location for listing in survey.images))
+    for listing, version in zip(survey.images, versions, strict=True):
+        digest.update(f"{listing.model_dump_json(exclude={'row'})}{version}".encode())
+    return digest.hexdigest()[:16]
 
 
 def require_readable(results: Iterable[Inspected | LeftOut]) -> None:

@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 
 from filelock import FileLock
 from pydantic import BaseModel, ValidationError
@@ -14,7 +15,6 @@ from histoline.common.errors import InputError
 from histoline.datasets.inventory import ImageRecord, Inventory, Listing, Split, id_key
 from histoline.datasets.names import read_name
 from histoline.datasets.patients import BARCODE
-from histoline.serving.versions import list_versions
 from histoline.settings.data import SplitSettings
 
 FRESH_START = (
@@ -118,6 +118,15 @@ class Proposal(BaseModel):
     file: Path
     drawn_from: str  # The revision of that file.
 
+    @classmethod
+    def of(cls, inventory: Inventory, ledger: Ledger, file: Path, before: str, key: str) -> Self:
+        """`key` is what `cache_key` gave before the split was drawn."""
+        ledger.record(inventory)
+        # Patients on two sides are news only once, so that result is not used again.
+        state = f"{key.partition(' ')[0]} {revision(ledger)}"
+        ledger.cache_keys = {} if inventory.straddled else {state: key}
+        return cls(ledger=ledger, file=file, drawn_from=before)
+
     def adopt(self) -> None:
         self.file.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self.file.with_name(f".{self.file.name}.lock")):
@@ -143,6 +152,12 @@ def revision(ledger: Ledger | None) -> str:
     return hashlib.sha256(ledger.model_dump_json(exclude={"cache_keys"}).encode()).hexdigest()[:16]
 
 
+def cache_key(data_digest: str, ledger: Ledger | None) -> str:
+    """The ledger counts too, since a split that was cached under another may contradict it."""
+    state = f"{data_digest} {revision(ledger)}"
+    return ledger.cache_keys.get(state, state) if ledger else state
+
+
 def read_ledger(file: Path) -> Ledger | None:
     try:
         return Ledger.model_validate_json(file.read_bytes()) if file.exists() else None
@@ -151,7 +166,7 @@ def read_ledger(file: Path) -> Ledger | None:
 
 
 def open_ledger(
-    file: Path, settings: SplitSettings, images: Sequence[Listing], serving_dir: Path
+    file: Path, settings: SplitSettings, images: Sequence[Listing], has_pushed: bool
 ) -> Ledger:
     """The ledger in `file`. A new basis starts a new one, unless a model has been pushed."""
     fresh = Ledger(
@@ -165,7 +180,7 @@ def open_ledger(
     if not changed:
         ledger.has_groups = fresh.has_groups
         return ledger
-    if not list_versions(serving_dir):
+    if not has_pushed:
         return fresh
     raise InputError(
         f"This workspace has pushed a model with {' and '.join(changed)}. Another split would mix "

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import tensorflow as tf
-from tfx.types import Artifact, artifact_utils
 
 from histoline.datasets.inventory import COLUMN_PREFIX, ImageRecord, Split
 from histoline.datasets.samples import Sample, read_samples
@@ -38,13 +37,18 @@ def write_records(file: str, records: Iterable[bytes]) -> None:
             writer.write(record)
 
 
-def shard_file(artifact: Artifact, split: Split, index: int, count: int) -> str:
-    return f"{artifact_utils.get_split_uri([artifact], split)}/data-{index:05}-of-{count:05}.gz"
+def split_folder(examples: str, split: Split) -> Path:
+    """As in TFX's Examples artifact, so that its own components can read them."""
+    return Path(examples, f"Split-{split}")
 
 
-def split_files(artifact: Artifact, split: Split) -> list[str]:
-    return sorted(map(str, Path(artifact_utils.get_split_uri([artifact], split)).iterdir()))
+def shard_file(examples: str, split: Split, index: int, count: int, kind: str = "data") -> str:
+    return f"{split_folder(examples, split)}/{kind}-{index:05}-of-{count:05}.gz"
 
 
-def read_split(artifact: Artifact, split: Split) -> Iterator[Sample]:
-    return read_samples(split_files(artifact, split))
+def split_files(examples: str, split: Split) -> list[str]:
+    return sorted(map(str, split_folder(examples, split).iterdir()))
+
+
+def read_split(examples: str, split: Split) -> Iterator[Sample]:
+    return read_samples(split_files(examples, split))

@@ -1,9 +1,11 @@
 """The schema that examples must meet. It is declared: one inferred from them could hardly fail."""
 
-from tensorflow_metadata.proto.v0 import schema_pb2
+from pathlib import Path
+
+from tensorflow_metadata.proto.v0 import anomalies_pb2, schema_pb2
 
 from histoline.common.errors import InputError
-from histoline.datasets.inventory import COLUMN_PREFIX, ImageRecord, Inventory
+from histoline.datasets.inventory import COLUMN_PREFIX, ImageRecord, Inventory, Split
 from histoline.datasets.sifting import SMALLEST_IMAGE_SIDE
 from histoline.imaging.appearance import APPEARANCE
 
@@ -68,3 +70,17 @@ def require_schema(inventory: Inventory) -> None:
     features = declare_schema(inventory).feature
     if outside := [line for each in features for line in breaches(inventory.images, each)]:
         raise InputError.listing("The data does not meet the schema:", outside)
+
+
+def describe_anomalies(anomalies: str, inventory: Inventory, split: Split) -> list[str]:
+    """The files at fault where they can be found, and else TFDV's own words."""
+    (file,) = Path(anomalies, f"Split-{split}").iterdir()
+    found = anomalies_pb2.Anomalies.FromString(file.read_bytes())
+    features = {feature.name: feature for feature in declare_schema(inventory).feature}
+    lines = []
+    for name, info in sorted(found.anomaly_info.items()):
+        files = breaches(inventory.split(split), features[name]) if name in features else []
+        lines += files or [f"{split}, {name}: {info.description.strip()}"]
+    if found.HasField("dataset_anomaly_info"):
+        lines.append(f"{split}: {found.dataset_anomaly_info.description}")
+    return lines

@@ -7,19 +7,19 @@ from pathlib import Path
 import apache_beam as beam
 import numpy as np
 import tensorflow_model_analysis as tfma
-from apache_beam.utils.shared import Shared
 from tensorflow_model_analysis.proto import config_pb2
-from tfx.types.standard_artifacts import Examples
 from tfx_bsl.public import tfxio
 
 from histoline.common import progress
+from histoline.common.private_beam import release_shared
 from histoline.datasets.inventory import Inventory
 from histoline.datasets.records import split_files
 from histoline.datasets.samples import read_records
+from histoline.evaluation.baseline import Baseline, unseen_test_images
 from histoline.evaluation.results import Evaluation
 from histoline.evaluation.slices import Slicing, images_by_slice, slice_name
 from histoline.evaluation.tfma_metric import FAST, SliceScores, read_scores
-from histoline.model.export.info import ModelInfo
+from histoline.model.export.info import SEEN_FILE, ModelInfo
 
 # Beam's automatic batching takes no account of how large images are.
 IMAGES_PER_CALL = 32
@@ -29,7 +29,7 @@ KEPT_OUTPUTS = "probabilities", f"{FAST}probabilities", "deferred"
 def analyse(
     pipeline: beam.Pipeline,
     saved_model: Path,
-    examples: Examples,
+    examples: str,
     inventory: Inventory,
     positive: str | None,
     slicings: list[Slicing],
@@ -62,8 +62,7 @@ def analyse(
             )
         files = Path(scratch).iterdir()
         rows = [json.loads(line) for file in files for line in file.read_bytes().splitlines()]
-    # Beam keeps the last shared object alive, here the model, until another takes its place.
-    Shared().acquire(set)
+    release_shared()
     by_name = {_name(metrics): metrics for metrics in tfma.load_metrics(output)}
     by_path = dict(sorted(rows, key=lambda row: row[0]))
 
@@ -83,6 +82,18 @@ def analyse(
         results.fast = evaluation(FAST)
         results.fast.deferred = [path for path, kept in by_path.items() if np.any(kept["deferred"])]
     return results
+
+
+def score_baseline(
+    pipeline: beam.Pipeline, served: Path, examples: str, inventory: Inventory, output: str
+) -> Baseline:
+    baseline = Baseline(version=served.name, classes=ModelInfo.read(served).classes)
+    if baseline.classes == inventory.classes:
+        results = analyse(pipeline, served, examples, inventory, None, [()], output)
+        seen = set((served / SEEN_FILE).read_text().split())
+        unseen = unseen_test_images(inventory, seen, inventory.straddled_in(int(served.name)))
+        baseline.predicted = {image.path: results.predicted(image) for image in unseen}
+    return baseline
 
 
 def eval_config(
@@ -120,7 +131,7 @@ def _prediction_line(extracts: tfma.Extracts) -> str:
     progress.advance()
     path = np.ravel(extracts[tfma.FEATURES_KEY]["path"])[0].decode()
     outputs = extracts[tfma.PREDICTIONS_KEY]
-    flags = np.ravel(outputs.get("flags", b""))[0].decode()  # A served model may have none.
+    flags = np.ravel(outputs["flags"])[0].decode()
     kept = {name: outputs[name].tolist() for name in KEPT_OUTPUTS if name in outputs}
     return json.dumps([path, kept | {"flags": flags.split()}])
 

@@ -25,7 +25,8 @@ VOLUMES = {"histoline-data": DATA, "histoline-workspace": WORKSPACE, "histoline-
 def compile_pipeline(config: Config, tree: Tree, file: Path) -> list[str]:
     """`tree` is `config` as typed, since its paths are the pods' to resolve. Returns the steps."""
     cluster = config.kubeflow
-    nodes = build_pipeline(DATA, Workspace(Path(WORKSPACE)), config, Path("run")).components
+    place = Workspace(Path(WORKSPACE))
+    nodes = build_pipeline(DATA, place, config, Path("run"), in_turn=False).components
     names = [node.id for node in nodes]
     if unknown := set(cluster.step_memory) - set(names):
         raise InputError(

@@ -21,7 +21,7 @@ from histoline.pipeline.workspace import Workspace
 from histoline.settings.config import Config, config_for_run, stored_config
 from histoline.settings.layers import Layer, givers, layers_for, tree_of
 
-SHOWN = "balanced_accuracy", "accuracy", "auc", "f1", "calibration_error"
+SHOWN = {"balanced_accuracy", "accuracy", "auc", "f1", "calibration_error"}
 EXPECTS_GPU = "HISTOLINE_EXPECTS_GPU"
 
 
@@ -75,7 +75,8 @@ def finish_run(
     run: str, workspace: str, metrics: Metrics, confusion: ClassificationMetrics, report: HTML
 ) -> bool:
     with _in_pod(workspace) as place:
-        from histoline.cli.commands.run import show_verdict
+        from histoline.evaluation.report import console
+        from histoline.evaluation.report import metrics as stored
 
         folder = place.runs / run
         if not (folder / "metrics.json").exists():
@@ -83,15 +84,15 @@ def finish_run(
                 "A step did not run. Compile the pipeline again, with this image's Histoline."
             )
         place.mark_latest(folder)
-    found = json.loads((folder / "metrics.json").read_bytes())
-    show_verdict(found, Display())
+    found = stored.Metrics.read(folder)
+    console.show_verdict(found, Display())
     # KFP's metadata takes numbers, but no null.
-    figures = {name: found["overall"][name] for name in SHOWN if found["overall"][name] is not None}
-    for name, value in (figures | {"blessed": found["blessed"], "pushed": found["pushed"]}).items():
+    figures = found.overall.model_dump(include=SHOWN, exclude_none=True)
+    for name, value in (figures | {"blessed": found.blessed, "pushed": found.pushed}).items():
         metrics.log_metric(name, float(value))
-    confusion.log_confusion_matrix(found["classes"], found["overall"]["confusion_matrix"])
+    confusion.log_confusion_matrix(found.classes, found.overall.confusion_matrix)
     shutil.copyfile(folder / "report.html", report.path)
-    return bool(found["blessed"])
+    return found.blessed
 
 
 def _warn_of_an_idle_gpu(display: Display) -> None:

@@ -1,12 +1,9 @@
-"""What the client returns for an image.
-
-A model that was exported without flags leaves the fields that it lacks empty.
-"""
+"""What the client returns for an image."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from PIL import Image
@@ -14,8 +11,8 @@ from PIL import Image
 from histoline.common.errors import InputError
 from histoline.imaging.overlay import Heatmap, Palette, overlay, peak_of
 from histoline.model.explanations.evidence import WEAK_STRENGTH, ScaledMap
+from histoline.model.explanations.methods import METHODS, Method, method_named
 
-type Method = Literal["gradcam", "structure", "classic", "guided"]
 type Row = Mapping[str, Any]  # One image's part of each output.
 
 FLAGS = {
@@ -29,12 +26,6 @@ FLAGS = {
     "overstained": "Stain stronger than in training",
 }
 DEFECTS = {"background": "background", "blur": "blur", "dark": "a dark spot", "pen": "a pen mark"}
-# Each map's output for its peak, and for the typical peak in the same units.
-SCALES = {
-    "heatmap": ("heatmap_strength", "typical_strength"),
-    "fine_heatmap": ("fine_strength", "typical_strength"),
-    "classic_heatmap": ("classic_strength", "typical_classic_strength"),
-}
 
 
 @dataclass(frozen=True)
@@ -60,9 +51,9 @@ class Prediction:
             class_index=int(row["class_index"]),
             probabilities=dict(zip(names, row["probabilities"].tolist(), strict=True)),
             version=version,
-            flags=_words(row, "flags"),
-            uncertainty=_number(row, "uncertainty"),
-            unfamiliarity=_number(row, "unfamiliarity"),
+            flags=tuple(row["flags"].decode().split()),
+            uncertainty=float(row["uncertainty"]),
+            unfamiliarity=float(row["unfamiliarity"]),
             deferred=bool(row["deferred"]) if "deferred" in row else None,
         )
 
@@ -85,9 +76,9 @@ class Explanation:
     fine_heatmap: Heatmap
     saliency: Heatmap | None
     members: list[MemberMap]
-    evidence: str | None  # focal, even or none.
-    strength: float | None
-    concentration: float | None
+    evidence: str  # focal, even or none.
+    strength: float
+    concentration: float
     peak_on: str | None
     typical_strength: float | None = None
     # By the map's name: its peak over the typical one, where the model gives both.
@@ -103,18 +94,18 @@ class Explanation:
             image=image,
             class_name=asked if isinstance(asked, str) else names[asked],
             classic_heatmap=row["classic_heatmap"],
-            fine_heatmap=row.get("fine_heatmap", row["heatmap"]),
+            fine_heatmap=row["fine_heatmap"],
             saliency=row.get("saliency"),
             members=_members(row),
-            evidence=next(iter(_words(row, "evidence")), None),
-            strength=_number(row, "heatmap_strength"),
-            concentration=_number(row, "heatmap_concentration"),
-            peak_on=next(iter(_words(row, "peak_on")), None),
-            typical_strength=_number(row, "typical_strength"),
+            evidence=row["evidence"].decode(),
+            strength=float(row["heatmap_strength"]),
+            concentration=float(row["heatmap_concentration"]),
+            peak_on=row["peak_on"].decode() or None,
+            typical_strength=float(row["typical_strength"]) if "typical_strength" in row else None,
             relative_peaks={
-                name: float(row[peak] / row[typical])
-                for name, (peak, typical) in SCALES.items()
-                if row.get(typical)
+                each.output: float(row[each.peak] / row[each.typical_peak])
+                for each in METHODS.values()
+                if row.get(each.typical_peak)  # The first release's models have none.
             },
         )
 
@@ -125,7 +116,7 @@ class Explanation:
     def shown(self, method: Method = "gradcam") -> Heatmap:
         """The map to paint, in 0..1, on the scale that all images share."""
         scaled = self._scaled(method)
-        if method == "guided" and self.saliency is not None:
+        if method_named(method).is_guided and self.saliency is not None:
             # A few pixels are far above the rest, which would all look blank.
             edges = self.saliency / (np.quantile(self.saliency, 0.99) or 1)
             return replace(scaled, values=np.minimum(edges, 1) * scaled.values.max()).levels
@@ -156,17 +147,11 @@ class Explanation:
         return [self.caption()]
 
     def _scaled(self, method: Method) -> ScaledMap:
-        """Guided gradients have no scale: they only share out the default map among the edges."""
-        if method == "guided" and self.saliency is None:
+        way = method_named(method)
+        if way.is_guided and self.saliency is None:
             raise InputError("The guided view needs explain(..., guided=True)")
-        match method:
-            case "gradcam" | "guided":
-                return self._on_scale(self.heatmap, "heatmap")
-            case "classic":
-                return self._on_scale(self.classic_heatmap, "classic_heatmap")
-            case "structure":
-                return self._on_scale(self._by_superpixels, "fine_heatmap")
-        raise InputError(f"There is no method {method!r}: gradcam, structure, classic or guided")
+        heatmap = self._by_superpixels if way.by_superpixels else getattr(self, way.output)
+        return self._on_scale(heatmap, way.output)
 
     def _on_scale(self, heatmap: Heatmap, name: str) -> ScaledMap:
         if name in self.relative_peaks:
@@ -189,17 +174,9 @@ class Explanation:
 
 
 def _members(row: Row) -> list[MemberMap]:
-    names, heatmaps, shares = (row.get(f"member_{n}", ()) for n in ("names", "heatmaps", "shares"))
+    names, heatmaps, shares = (row[f"member_{n}"] for n in ("names", "heatmaps", "shares"))
     evidence = row.get("member_evidence", [None] * len(names))
     return [
         MemberMap(name.decode(), heatmap, float(share), own)
         for name, heatmap, share, own in zip(names, heatmaps, shares, evidence, strict=True)
     ]
-
-
-def _words(row: Row, name: str) -> tuple[str, ...]:
-    return tuple(row.get(name, b"").decode().split())
-
-
-def _number(row: Row, name: str) -> float | None:
-    return float(row[name]) if name in row else None

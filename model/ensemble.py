@@ -129,18 +129,18 @@ class Ensemble(BaseModel, frozen=True):
                 stages.append(Stage(maps, mean, is_last, self.views, is_covariance, is_hot))
         return stages
 
-    def pooling_function(self) -> tf.types.experimental.PolymorphicFunction:
+    def pooling_function(self) -> tf.types.experimental.ConcreteFunction:
         """From encoded images to each member's features, by its name."""
 
         def compute(batch: Batch) -> Tensors:
             images, dtype = self.normalised(batch.images), self.feature_dtype
-            return {m.name: pool(self.of(m).stages(images, dtype)) for m in self.members}
+            return {m.name: _pooling(self.of(m), dtype)(images[m.size]) for m in self.members}
 
         @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
         def pooled(image_bytes: tf.Tensor) -> Tensors:
             return map_images(compute, image_bytes, self.sizes)
 
-        return pooled
+        return pooled.get_concrete_function()
 
     def widths(self) -> dict[str, int]:
         return {name: width for member in self.members for name, width in member.widths().items()}
@@ -161,3 +161,14 @@ def frozen_model(member: Member) -> keras.Model:
     """Shared, so never to be trained."""
     with tf.init_scope():
         return member.build()
+
+
+@functools.lru_cache(maxsize=8)
+def _pooling(alone: Ensemble, dtype: tf.DType) -> tf.types.experimental.PolymorphicFunction:
+    """Traced once, for the member's key in the cache and for every ensemble that has it."""
+    (size,) = alone.sizes
+    return tf.function(
+        lambda images: pool(alone.stages({size: images}, dtype)),
+        input_signature=[tf.TensorSpec((None, size.height, size.width, 3))],
+        autograph=False,
+    )

@@ -53,7 +53,7 @@ class Forward:
     def with_borders(self, borders: Borders) -> Self:
         """One whose maps are rid of what padding adds. It shares this one's traces."""
         other = copy.copy(self)
-        other._borders = borders
+        other._borders = borders  # noqa: SLF001
         return other
 
     def measure_borders(self, image_bytes: tf.Tensor) -> dict[int, tf.Tensor]:

@@ -1,36 +1,82 @@
-"""Fingerprints what a Keras model computes, wherever its code came from."""
+"""Fingerprints what a traced function computes, wherever its code came from.
+
+Each op is known by its kind, its options and its inputs' digests. Names do not count: Keras and
+TensorFlow number them as they go, so they differ from one build to the next.
+"""
 
 import functools
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable
+from graphlib import TopologicalSorter
+from typing import Any
 
 import keras
 import tensorflow as tf
 
+# Where a call runs, not what it computes.
+PLACEMENT = "config_proto", "executor_type"
+
+
+def graph_digest(traced: tf.types.experimental.ConcreteFunction) -> str:
+    """Of its ops and constants, frozen weights included. Variables are left out."""
+    graph = traced.graph.as_graph_def()
+    library = {each.signature.name: each for each in graph.library.function}
+
+    @functools.cache
+    def of_function(name: str) -> str:
+        function = library[name]
+        results = [function.ret[each.name] for each in function.signature.output_arg]
+        results += [f"^{each}" for each in function.control_ret.values()]
+        arguments = [each.name for each in function.signature.input_arg]
+        return _of_body(function.node_def, arguments, results, of_function)
+
+    results = [each.name for each in traced.outputs]
+    results += [f"^{each.name}" for each in traced.graph.control_outputs]
+    body = _of_body(graph.node, [each.op.name for each in traced.inputs], results, of_function)
+    captured = (each for each in traced.captured_inputs if each.dtype != tf.resource)
+    constants = [_hash(tf.io.serialize_tensor(each).numpy()) for each in captured]
+    names = [path for path, _ in keras.tree.flatten_with_path(traced.structured_outputs)]
+    return _hash(repr((body, constants, names)).encode())
+
 
 def computation_digest(model: keras.Model) -> str:
-    """Of its ops and constants, in training and out of it. Its variables are left out."""
-    images, digest = tf.TensorSpec((1, *model.inputs[0].shape[1:])), hashlib.sha256()
-    for training in False, True:
-        call = tf.function(functools.partial(model, training=training), autograph=False)
-        traced = call.get_concrete_function(images)
-        graph = traced.graph.as_graph_def()
-        bodies = [graph.node, *(function.node_def for function in graph.library.function)]
-        digest.update(repr(sorted(list(_unnamed(nodes)) for nodes in bodies)).encode())
-        for constant in (each for each in traced.captured_inputs if each.dtype != tf.resource):
-            digest.update(tf.io.serialize_tensor(constant).numpy())
-    return digest.hexdigest()
+    """In training and out of it."""
+    images = tf.TensorSpec((1, *model.inputs[0].shape[1:]))
+    calls = (functools.partial(model, training=training) for training in (False, True))
+    traces = (tf.function(call, autograph=False).get_concrete_function(images) for call in calls)
+    return "".join(map(graph_digest, traces))
 
 
-def _unnamed(nodes: Sequence[tf.compat.v1.NodeDef]) -> Iterator[str]:
-    """Keras and TensorFlow number names as they go, so those differ from one build to the next."""
-    places = {node.name: place for place, node in enumerate(nodes)}
-    for node in nodes:
-        sources = (each.lstrip("^").partition(":") for each in node.input)
-        inputs = [(places.get(name), output) for name, _, output in sources]
-        options = {
-            name: hashlib.sha256(value.SerializeToString(deterministic=True)).hexdigest()
-            for name, value in sorted(node.attr.items())
-            if not (name.startswith("_") or value.HasField("func") or value.list.func)
-        }
-        yield repr((node.op, inputs, options))
+def _of_body(
+    nodes: Iterable[Any],
+    arguments: list[str],
+    results: list[str],
+    of_function: Callable[[str], str],
+) -> str:
+    digests = {name: f"argument {place}" for place, name in enumerate(arguments)}
+    by_name = {node.name: node for node in nodes if node.name not in digests}
+
+    def sources(edges: Iterable[str]) -> object:
+        """Edges are `node:output`, in order, or `^node`, in any order."""
+        data = [(digests[_node(e)], e.partition(":")[2]) for e in edges if e[0] != "^"]
+        return data, sorted(digests[_node(e)] for e in edges if e[0] == "^")
+
+    def option(value: Any) -> object:
+        if functions := [value.func] if value.HasField("func") else value.list.func:
+            return [of_function(each.name) for each in functions]
+        return _hash(value.SerializeToString(deterministic=True))
+
+    order = TopologicalSorter({name: map(_node, node.input) for name, node in by_name.items()})
+    for node in (by_name[name] for name in order.static_order() if name in by_name):
+        names = sorted(name for name in node.attr if name[0] != "_" and name not in PLACEMENT)
+        options = [(name, option(node.attr[name])) for name in names]
+        digests[node.name] = _hash(repr((node.op, sources(node.input), options)).encode())
+    return _hash(repr(sources(results)).encode())
+
+
+def _node(edge: str) -> str:
+    return edge.lstrip("^").partition(":")[0]
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -43,15 +43,21 @@ class History(BaseModel):
         return losses.index(min(losses)) + 1
 
 
-class TrainingRecord(BaseModel):
+class TrainingSummary(BaseModel):
     trials: list[Trial]
     chosen: Trial
     histories: dict[str, History]  # By what was trained: `head`, `ensemble` or a member.
     refitted: bool
     # Of the epochs, whenever they were run, and of the head. Not of the frozen members' features.
     seconds: float
+    validation_balanced_accuracy: float
+
+
+class TrainingRecord(TrainingSummary):
     # By image path, from the head before any refit.
     validation_probabilities: dict[str, list[float]]
-    validation_balanced_accuracy: float
     # By path, for the training and validation images: the likeliest wrong label first.
     out_of_fold: dict[str, list[float]] = {}
+
+    def summary(self) -> TrainingSummary:
+        return TrainingSummary.model_validate(dict(self))

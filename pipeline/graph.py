@@ -10,19 +10,21 @@ from histoline.common.code_digest import code_digest
 from histoline.components.data.drift import DriftCheck
 from histoline.components.data.example_gen import ImageExampleGen, Ingest
 from histoline.components.data.validation import DataGate, DeclaredSchema
-from histoline.components.evaluator import BaselineEvaluator, Evaluator
-from histoline.components.features import Extraction, FeatureGen
+from histoline.components.evaluator import BaselineEvaluator, SlicedEvaluator
+from histoline.components.explainer import Explainer
+from histoline.components.features import FeatureGen
 from histoline.components.model_gate import ModelGate
-from histoline.components.pusher import Pusher
+from histoline.components.private_tfx import union
+from histoline.components.pusher import AtomicPusher
 from histoline.components.reporter import Reporter
 from histoline.components.serving_check import ServingCheck
-from histoline.evaluation.report.gallery import Explainer
 from histoline.evaluation.report.summary import Origin
 from histoline.evaluation.selection import Selection, recipe_key
 from histoline.pipeline.workspace import Workspace
 from histoline.settings.config import Config
 from histoline.settings.data import SourceSettings
-from histoline.settings.recipe import MemberSettings, Recipe
+from histoline.settings.recipe import Recipe
+from histoline.trainer.extraction import Extraction
 from histoline.trainer.run import run_fn
 
 BEAM_ARGUMENTS = [
@@ -36,9 +38,12 @@ BEAM_ARGUMENTS = [
 
 
 def build_pipeline(
-    data: str, workspace: Workspace, config: Config, run_dir: Path
+    data: str, workspace: Workspace, config: Config, run_dir: Path, *, in_turn: bool = True
 ) -> tfx.dsl.Pipeline:
-    """Each step gets only the settings that it uses, so that a change reruns no other."""
+    """Each step gets only the settings that it uses, so that a change reruns no other.
+
+    On one machine the steps go `in_turn`, since they compete for its cores and one SQLite file.
+    """
     serving_dir = str(workspace.serving(config.serving))
 
     ingest = Ingest(
@@ -58,21 +63,14 @@ def build_pipeline(
     validator = tfx.components.ExampleValidator(statistics.outputs["statistics"], schema)
     data_gate = DataGate(inventory=inventory, anomalies=validator.outputs["anomalies"])
 
-    extraction = Extraction(
-        members=config.model.model_dump(include=set(MemberSettings.model_fields)),
-        seed=config.training.seed if "random" in config.model.weights.values() else 0,
-        copies=config.copies_for_head,
-        cache=workspace.cache,
-        microns_per_pixel=config.data.microns_per_pixel,
-    )
     feature_gen = FeatureGen(
         examples=examples,
         inventory=inventory,
         clearance=data_gate.outputs["clearance"],
-        settings=extraction.model_dump_json(),
+        settings=Extraction.of(config, workspace.cache).model_dump_json(),
     )
     trainer = tfx.components.Trainer(
-        examples=feature_gen.outputs["features"],
+        examples=union(examples, feature_gen.outputs["features"]),
         hyperparameters=feature_gen.outputs["plan"],
         run_fn=f"{run_fn.__module__}.{run_fn.__name__}",
         eval_args=tfx.proto.EvalArgs(splits=["validation"]),
@@ -85,17 +83,17 @@ def build_pipeline(
     model = trainer.outputs["model"]
 
     on_test_split = {"model": model, "examples": examples, "inventory": inventory}
-    evaluator = Evaluator(
+    evaluator = SlicedEvaluator(
         **on_test_split,
         positive=config.data.positive_class or "",
         slice_columns=json.dumps(config.slice_columns),
-    )
+    ).with_id("Evaluator")
     evaluation = evaluator.outputs["evaluation"]
     baseline = BaselineEvaluator(**on_test_split, serving_dir=serving_dir)
     gate = ModelGate(
         inventory=inventory,
         evaluation=evaluation,
-        baseline=baseline.outputs["evaluation"],
+        baseline=baseline.outputs["baseline"],
         gate=config.gate.model_dump_json(),
         selection=Selection(
             recipe=recipe_key(config), named=config.evaluation.chosen_on, folder=workspace.swept
@@ -103,23 +101,24 @@ def build_pipeline(
     )
     blessing = gate.outputs["blessing"]
     drift = DriftCheck(
-        statistics=statistics.outputs["statistics"], model=model, serving_dir=serving_dir
+        statistics=statistics.outputs["statistics"], baseline=baseline.outputs["baseline"]
     )
     explainer = Explainer(**on_test_split, evaluation=evaluation)
 
     check = ServingCheck(
         model=model, examples=examples, evaluation=evaluation, model_blessing=blessing
     )
-    pusher = Pusher(
+    pusher = AtomicPusher(
         model=model,
         inventory=inventory,
+        ledger=example_gen.outputs["ledger"],
         evaluation=evaluation,
         run=run_dir.name,
         statistics=statistics.outputs["statistics"],
         model_blessing=blessing,
         infra_blessing=check.outputs["blessing"],
         serving_dir=serving_dir,
-    )
+    ).with_id("Pusher")
     reporter = Reporter(
         inventory=inventory,
         model=model,
@@ -137,8 +136,7 @@ def build_pipeline(
 
     steps = [example_gen, schema_gen, statistics, validator, data_gate, feature_gen, trainer]
     steps += [evaluator, baseline, gate, drift, explainer, check, pusher, reporter]
-    # One at a time: the steps compete for the same cores and the same SQLite file.
-    for earlier, later in itertools.pairwise(steps):
+    for earlier, later in itertools.pairwise(steps if in_turn else []):
         later.add_upstream_node(earlier)
     return tfx.dsl.Pipeline(
         pipeline_name="histoline",

@@ -1,9 +1,11 @@
-"""Begins a run, under any runner: the quick checks, then its folder."""
+"""A run's quick checks and its folder, under any runner; and the whole of a local run."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
+from histoline.common.display import Display
 from histoline.common.locations import absolute
+from histoline.pipeline.cluster import leading
 from histoline.pipeline.preflight import (
     check_against_data,
     check_against_workspace,
@@ -36,3 +38,25 @@ def check_run(data: str, out: Path, config: Config) -> CheckedRun:
     config = check_against_data(config, images)
     check_against_workspace(config, images, workspace)
     return CheckedRun(data, workspace, config, estimated_rows(config, images))
+
+
+def run_here(checked: CheckedRun, display: Display) -> Path:
+    """Under BeamDagRunner. Returns the run's folder."""
+    data, workspace, config = checked.data, checked.workspace, checked.config
+    with workspace.locked():
+        run_dir = checked.make_folder()
+        display.log_to(run_dir / "run.log")
+        with display.step("Weights") as line:
+            from histoline.pipeline.member_checks import check_members
+
+            check_members(config, checked.rows)
+            line.summary = ", ".join(config.model.members)
+        with display.step("Loading TFX"):
+            from histoline.pipeline.graph import build_pipeline
+            from histoline.pipeline.local_runner import run_locally
+
+            pipeline = build_pipeline(data, workspace, config, run_dir)
+        with leading():
+            run_locally(pipeline, run_dir, display)
+        workspace.mark_latest(run_dir)
+    return run_dir

@@ -12,7 +12,7 @@ from histoline.evaluation.classes import class_change
 from histoline.evaluation.floors import slice_floors
 from histoline.evaluation.slices import slicings_for
 from histoline.pipeline.workspace import Workspace
-from histoline.serving.versions import served_classes, served_version
+from histoline.serving.versions import list_versions, served_classes, served_version
 from histoline.settings.config import Config
 
 
@@ -72,7 +72,8 @@ def check_against_workspace(
     config: Config, images: Sequence[Listing], workspace: Workspace
 ) -> Ledger:
     serving_dir = workspace.serving(config.serving)
-    ledger = open_ledger(workspace.ledger(config.serving.name), config.split, images, serving_dir)
+    file, has_pushed = workspace.ledger(config.serving.name), bool(list_versions(serving_dir))
+    ledger = open_ledger(file, config.split, images, has_pushed)
     if (served := served_version(serving_dir)) and not config.gate.accept_new_classes:
         classes = training_classes(images)
         if change := class_change(served.name, served_classes(serving_dir), classes):

@@ -1,11 +1,9 @@
 """Finds what a workspace and its folder of versions no longer need."""
 
-import contextlib
 import itertools
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 from histoline.model.export.info import INFO_FILE, LINEAGE_FILE, SEEN_FILE
 from histoline.pipeline.workspace import Workspace
@@ -34,18 +32,14 @@ def withdrawn_files(base: Path, before: Collection[Path], pinned: Collection[int
     ]
 
 
-@contextlib.contextmanager
-def old_artifacts(workspace: Workspace, keep: int) -> Iterator["OldArtifacts"]:
-    from tfx.orchestration.metadata import Metadata, sqlite_metadata_connection_config
-
-    with Metadata(sqlite_metadata_connection_config(str(workspace.metadata))) as metadata:
-        yield OldArtifacts(workspace, metadata.store, keep)
-
-
 class OldArtifacts:
     """Those that neither the last `keep` runs, finished or not, nor `runs/latest` used."""
 
-    def __init__(self, workspace: Workspace, store: Any, keep: int) -> None:
+    def __init__(self, workspace: Workspace, keep: int) -> None:
+        import ml_metadata as mlmd  # Only the pipeline's install has it.
+
+        sqlite = {"filename_uri": str(workspace.metadata)}
+        store = mlmd.MetadataStore(mlmd.proto.ConnectionConfig(sqlite=sqlite))
         runs = sorted(store.get_contexts_by_type("pipeline_run"), key=lambda run: run.id)
         latest = (workspace.runs / "latest").resolve().name
         kept = [run for run in runs if run in runs[-keep:] or run.name == latest]

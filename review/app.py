@@ -15,8 +15,8 @@ from starlette.requests import ClientDisconnect
 from histoline.common.errors import InputError
 from histoline.common.spreadsheet import Cell, write_rows
 from histoline.imaging.overlay import PALETTES, Palette, css_colours
-from histoline.model.answers import Method
 from histoline.model.explanations.evidence import TYPICAL_LEVEL
+from histoline.model.explanations.methods import METHODS, Method
 from histoline.review.cases import Answer
 from histoline.review.corrections import correct
 from histoline.review.guard import MAX_UPLOAD_BYTES, RESPONSE_HEADERS, Guard
@@ -85,6 +85,7 @@ def _add_cases(app: FastAPI, session: Session) -> None:
             "cases": session.listed(),
             "patients": run.patients,
             "upload_limit": MAX_UPLOAD_BYTES,
+            "methods": {name: each.title for name, each in METHODS.items()},
             "palettes": {name: css_colours(name) for name in PALETTES},
             "typical_level": TYPICAL_LEVEL,
         }

@@ -10,7 +10,6 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from histoline.common.errors import InputError
 from histoline.common.spreadsheet import as_typed
@@ -19,6 +18,7 @@ from histoline.datasets.inventory import INVENTORY_FILE, ImageRecord, Inventory
 from histoline.datasets.names import read_name
 from histoline.datasets.patients import group_in
 from histoline.datasets.storage import read_bytes
+from histoline.evaluation.report.metrics import Metrics
 from histoline.evaluation.report.predictions import OUT_OF_FOLD_FILE, TEST_FILE
 from histoline.model.export.info import INFO_FILE, ModelInfo
 from histoline.model.export.integrity import check_whole
@@ -49,8 +49,8 @@ class FinishedRun:
         return stored_config(self.folder)
 
     @functools.cached_property
-    def metrics(self) -> dict[str, Any]:
-        return json.loads((self.folder / "metrics.json").read_bytes())
+    def metrics(self) -> Metrics:
+        return Metrics.read(self.folder)
 
     def saved_model(self) -> Path:
         """The run's own, though a newer one is served, or it was never pushed."""
@@ -58,7 +58,7 @@ class FinishedRun:
         trained = self.workspace.artifacts.glob(f"Trainer/model/*/*/{INFO_FILE}")
         for folder in (file.parents[1] for file in [*sorted(pushed, reverse=True), *trained]):
             with contextlib.suppress(InputError):  # Another copy may be whole.
-                if ModelInfo.read(folder).model_id == self.metrics["model"]["model_id"]:
+                if ModelInfo.read(folder).model_id == self.metrics.model.model_id:
                     check_whole(folder)
                     return folder
         raise InputError(
@@ -80,10 +80,10 @@ class FinishedRun:
             )
             for image in images
         ]
-        model_id = self.metrics["model"]["model_id"]
+        model_id = self.metrics.model.model_id
         by_name = any(i.group and i.group == read_name(Path(i.path).name).group for i in images)
         patient = functools.partial(patient_of, self.config.data.group_pattern, by_name)
-        version = self.metrics["version"] or model_id
+        version = self.metrics.version or model_id
         # A separate test set's paths may repeat the others'.
         tested = {c.name: c for c, i in zip(cases, images, strict=True) if i.split == "test"}
         learnt = {c.name: c for c, i in zip(cases, images, strict=True) if i.split != "test"}
@@ -104,35 +104,23 @@ class FinishedRun:
         undone = [f"data.{k}={json.dumps(v)}" for k, v in defaults.items() if used[k] != v]
         undone += ["task=null"] if self.config.task == "subtype" else []
         # It may have come from the files' names, which a dropped image does not share.
-        if microns := self.metrics["model"]["microns_per_pixel"]:
+        if microns := self.metrics.model.microns_per_pixel:
             undone += [f"data.microns_per_pixel={microns}"]
         words = ["histoline", "run", manifest, "--out", str(self.workspace.root)]
         words += ["--config", str(self.folder / "config.yaml")]
         return shlex.join(words + [word for each in undone for word in ("--set", each)])
 
-    def keep_inventory(self) -> None:
-        if not (self.folder / INVENTORY_FILE).exists():
-            self.inventory().write(self.folder)
-
     def inventory(self) -> Inventory:
-        if (file := self.folder / INVENTORY_FILE).exists():
-            return Inventory.model_validate_json(gzip.decompress(file.read_bytes()))
-        # An older run has it among the artifacts only.
-        used = [(row[0], row[2], row[3]) for row in self._rows("splits.csv")]
-        files = self.workspace.artifacts.glob("ImageExampleGen/inventory/*/Inventory.json")
-        ended = (self.folder / "metrics.json").stat().st_mtime
-        for file in sorted(files, key=lambda f: (f.stat().st_mtime > ended, -int(f.parent.name))):
-            inventory = Inventory.model_validate_json(file.read_bytes())
-            if [(i.path, i.label, i.split) for i in inventory.images] == used:
-                return inventory
-        raise InputError(f"Run {self.folder.name} has lost its list of images. Run it again.")
+        if not (file := self.folder / INVENTORY_FILE).exists():
+            raise InputError(f"Run {self.folder.name} has lost its list of images. Run it again.")
+        return Inventory.model_validate_json(gzip.decompress(file.read_bytes()))
 
     def _answered(self, table: str, cases: dict[str, Case], version: str) -> Answered:
         if not (self.folder / table).exists():  # An older run has no out-of-fold answers.
             return []
         answered = []
         for path, _, label, predicted, *cells in self._rows(table):
-            odds = dict(zip(self.metrics["classes"], map(float, cells), strict=True))
+            odds = dict(zip(self.metrics.classes, map(float, cells), strict=True))
             answer = Answer(version, predicted, odds[predicted], odds.get(label))
             answered += [(cases[path], answer)] if path in cases else []
         return answered

@@ -9,7 +9,7 @@ from histoline.common.errors import InputError
 from histoline.imaging.decode import decode_picture
 from histoline.imaging.files import read_file
 from histoline.imaging.overlay import Palette, within
-from histoline.model.answers import Method
+from histoline.model.explanations.methods import METHODS, Method
 from histoline.model.predictor import IMAGES_PER_REQUEST
 from histoline.review.cases import Answer, Case, ReviewedRun
 from histoline.review.model import Model
@@ -89,7 +89,7 @@ class Session:
     ) -> dict[str, Any]:
         """All from one answer, so that a new version cannot come between the class and its map."""
         picture = self._case(digest).picture()
-        answer = self.model.explain(picture, class_index, guided=method == "guided")
+        answer = self.model.explain(picture, class_index, guided=METHODS[method].is_guided)
         return view_of(answer, method, palette) | self.model.heard(answer.prediction).model_dump()
 
     def image(self, digest: str) -> bytes:

@@ -26,6 +26,7 @@ type Session = {
   cases: Case[];
   patients: string[];
   upload_limit: number;
+  methods: Record<string, string>;
   palettes: Record<string, string>;
   typical_level: number;
 };

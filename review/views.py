@@ -3,7 +3,8 @@
 from typing import Any
 
 from histoline.imaging.overlay import Palette, base64_jpeg, overlay, within
-from histoline.model.answers import Explanation, Method
+from histoline.model.answers import Explanation
+from histoline.model.explanations.methods import Method
 
 LONGEST_SHOWN, LONGEST_MEMBER = 2560, 400
 

@@ -5,7 +5,7 @@ import uuid
 from pathlib import Path
 
 from histoline.common.errors import InputError
-from histoline.model.export.info import SEEN_FILE, ModelInfo
+from histoline.model.export.info import ModelInfo
 from histoline.model.export.integrity import check_whole
 from histoline.serving.versions import (
     WITHDRAWN,
@@ -39,25 +39,13 @@ def roll_back(base: Path, to: int | None = None) -> tuple[Path, list[Path]]:
 
 def withdrawn_as(candidate: Path, base: Path) -> str | None:
     """The withdrawn version that is this model, or was trained exactly as it was."""
+    new = ModelInfo.read(candidate)
     for path in reversed(list_versions(base / WITHDRAWN)):
         with contextlib.suppress(InputError, OSError):  # It may have been withdrawn as damaged.
-            if _is_trained_alike(candidate, path):
+            old = ModelInfo.read(path)
+            if new.model_id == old.model_id or new.training_id == old.training_id:
                 return path.name
     return None
-
-
-def _is_trained_alike(candidate: Path, withdrawn: Path) -> bool:
-    new, old = ModelInfo.read(candidate), ModelInfo.read(withdrawn)
-    if new.model_id == old.model_id:
-        return True
-    if old.training_id:
-        return new.training_id == old.training_id
-    # An export from before `training_id` is known by its facts, and the images that it has seen.
-    facts = [
-        each.model_dump(exclude={"model_id", "training_id", "early_exit"}) for each in (new, old)
-    ]
-    seen = [(each / SEEN_FILE).read_bytes() for each in (candidate, withdrawn)]
-    return facts[0] == facts[1] and seen[0] == seen[1]
 
 
 def _previous(base: Path) -> Path:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import tensorflow as tf
-from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
 
 from histoline.common.memory import release_memory
 from histoline.model.export.integrity import check_whole
 from histoline.model.export.tensors import Arrays, to_arrays
 from histoline.model.export.warmup import read_warmup
 from histoline.model.hardware import has_gpu
+from histoline.model.private_tensorflow import SignatureDef
 
 # On a CPU, TensorFlow's other passes over the graph gain nothing, and slow each first call.
 OPTIMISERS = "pruning", "function", "common_subgraph_elimination", "constfold", "remap"

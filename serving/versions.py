@@ -14,7 +14,6 @@ from filelock import FileLock
 
 from histoline.common.errors import InputError
 from histoline.model.export.info import (
-    CHECKSUM_FILE,
     DEFAULT_MODEL_NAME,
     GRAPH_FILE,
     INDEX_FILE,
@@ -94,9 +93,8 @@ def publish(saved_model: Path, base: Path, extra_files: Mapping[str, bytes] | No
         shutil.copytree(saved_model, staging)
         for name, content in (extra_files or {}).items():
             (staging / name).write_bytes(content)
-        if (staging / CHECKSUM_FILE).exists():  # TF Serving would not notice a damaged copy.
-            check_whole(staging)
-            record_parts(staging)
+        check_whole(staging)  # TF Serving would not notice a damaged copy.
+        record_parts(staging)
         for path in [*staging.rglob("*"), staging]:
             flush(path)
         staging.rename(target)

@@ -8,19 +8,16 @@ import subprocess
 import numpy as np
 import pytest
 
-from histoline.components.data.drift import Drift
 from histoline.datasets.inventory import Inventory
 from histoline.evaluation.baseline import Baseline
-from histoline.evaluation.class_intervals import slice_intervals
+from histoline.evaluation.drift import Drift
 from histoline.evaluation.report.faithfulness import Faithfulness
 from histoline.evaluation.report.gallery import Case, Gallery, choose_cases
 from histoline.evaluation.report.page import render_page
 from histoline.evaluation.report.run_record import RunRecord
 from histoline.evaluation.report.summary import Origin, summarise
-from histoline.evaluation.results import Evaluation
-from histoline.evaluation.scores import score
-from histoline.evaluation.slices import images_by_slice, slicings_for
-from histoline.evaluation.uncertainty import patient_scores
+from histoline.evaluation.results import evaluate_predictions
+from histoline.evaluation.slices import slicings_for
 from histoline.evaluation.verdict import judge
 from histoline.imaging.overlay import base64_jpeg
 from histoline.model.export.info import ModelInfo, Size
@@ -71,24 +68,7 @@ def answers(images, classes, is_wrong):
 def evaluate(inventory, is_wrong):
     test, classes = inventory.split("test"), inventory.classes
     rows, slicings = answers(test, classes, is_wrong), slicings_for(["site"], test)
-    slices = images_by_slice(test, slicings)
-    return Evaluation(
-        classes=classes,
-        positive_class=None,
-        slicings=slicings,
-        slices={
-            name: score(
-                np.array([classes.index(image.label) for image in own]),
-                np.array([rows[image.path] for image in own]),
-                classes,
-                None,
-            )
-            for name, own in slices.items()
-        },
-        probabilities=rows,
-        intervals=slice_intervals(slices, rows, classes, None),
-        patients=patient_scores(test, rows, classes),
-    )
+    return evaluate_predictions(test, rows, classes, None, slicings).with_uncertainty(test)
 
 
 def served(inventory, is_wrong, **fields):
@@ -110,6 +90,13 @@ def model_info(model_id, classes):
         weights=["pretrained"],
         microns_per_pixel=None,
         synthetic=False,
+        head="linear",
+        stain="none",
+        views=1,
+        multiply_adds=0,
+        fine_tuned=False,
+        training_id=model_id,
+        early_exit=None,
     )
 
 
@@ -159,9 +146,8 @@ def write_run(
         for image in choose_cases(inventory.split("test"), results)
     ]
     folder.mkdir(parents=True)
-    run.write_tables(folder)
+    run.write(folder)
     (folder / "config.yaml").write_text(config.to_yaml(DATA))
-    (folder / "metrics.json").write_text(json.dumps(run.metrics(), allow_nan=False))
     gallery = Gallery(cases=cases, faithfulness=faithful)
     (folder / "report.html").write_text(render_page(run, gallery))
     return json.loads((folder / "metrics.json").read_text())

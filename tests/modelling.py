@@ -8,8 +8,9 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from histoline.datasets.samples import Sample
 from histoline.imaging.synthetic import Lesion, draw_field
-from histoline.model.export.info import ModelInfo, Size
+from histoline.model.export.info import Size
 from histoline.model.export.saving import export
+from histoline.model.export.warmup import sample_inputs
 from histoline.model.flags.defects import DefectLimits
 from histoline.model.flags.profile import Familiarity, TrainingProfile
 from histoline.model.forward import Forward
@@ -18,11 +19,12 @@ from histoline.settings.config import config_for_run
 from histoline.settings.layers import Layer, parse_override
 from histoline.settings.recipe import MemberSettings
 from histoline.trainer.cache import Cache
-from histoline.trainer.data import Split, TrainingData
+from histoline.trainer.data import SplitData, TrainingData
 from histoline.trainer.features import LabelledFeatures, Standard
 from histoline.trainer.heads.search import Problem
 from histoline.trainer.plan import plan_ensemble
 from histoline.trainer.training import train_model
+from made_runs import model_info
 from support import encode
 
 SIZE = Size(height=64, width=96)
@@ -101,8 +103,10 @@ def train(folder, *settings):
     ensemble = plan_ensemble(recipe.model, recipe.training.seed, SIZE)
     store, own, held = cache.features(ensemble), samples(0, 48), samples(100, 16)
     splits = (
-        Split(lambda: own, store.features(cache.images.with_copies(own, recipe.copies_for_head))),
-        Split(lambda: held, store.features(held)),
+        SplitData(
+            lambda: own, store.features(cache.images.with_copies(own, recipe.copies_for_head))
+        ),
+        SplitData(lambda: held, store.features(held)),
     )
     return train_model(recipe, ensemble, TrainingData(2, *splits, cache), folder / "logs")
 
@@ -113,12 +117,20 @@ def export_plainly(ensemble, head, folder, classes=("normal", "lesion"), cascade
     sides = np.zeros(2, "f"), np.full(2, 1e4, "f")
     typical = np.ones((2, count), "f")
     profile = TrainingProfile(Familiarity(ones, ones), DefectLimits(0, 1, 9, 9), *sides, *typical)
-    facts = {"input_size": SIZE, "image_size": SIZE, "microns_per_pixel": None, "synthetic": True}
-    names = [member.name for member in ensemble.members]
-    info = ModelInfo(model_id=folder.name, classes=classes, members=names, stages=[], **facts)
+    facts = {"input_size": SIZE, "image_size": SIZE, "synthetic": True, "stages": []}
+    facts["members"] = [member.name for member in ensemble.members]
+    info = model_info(folder.name, list(classes)).model_copy(update=facts)
     export(Forward(ensemble, head), profile, cascade, info, [], folder)
     return ModelSession(folder)
 
 
 def exported(trained, folder):
     return export_plainly(trained.ensemble, trained.head, folder)
+
+
+def inputs_by_signature(image):
+    """The documented signatures, and a request for each."""
+    explained = "image_bytes", "class_index"
+    names = {"serving_default": ["image_bytes"], "fast": ["image_bytes"], "gradcam": explained}
+    names |= {"guided_gradcam": explained, "examples": ["examples"], "model_info": ["anything"]}
+    return {signature: sample_inputs(image, own) for signature, own in names.items()}

@@ -64,9 +64,9 @@ def run_pipeline(data, workspace, *settings, model=SMALL_MODEL):
 
 
 @contextlib.contextmanager
-def running(announcements, *words, **options):
+def running(announcements, *words, program=HISTOLINE, **options):
     """A command that listens on free loopback ports. Yields it, and the addresses that it names."""
-    command = [*HISTOLINE, *map(str, words), "--port", "0"]
+    command = [*program, *map(str, words), "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as server:
         try:
             found = (
@@ -89,8 +89,8 @@ def serving(folder, *words, **options):
 
 
 @contextlib.contextmanager
-def reviewing(*words):
-    with running(["Review page:"], "review", *words) as (_, url):
+def reviewing(*words, **options):
+    with running(["Review page:"], "review", *words, **options) as (_, url):
         yield url
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Self
 
 from histoline.common import progress
@@ -10,10 +11,11 @@ from histoline.model.ensemble import Ensemble
 from histoline.trainer.cache import Cache
 from histoline.trainer.features import LabelledFeatures, Standard
 from histoline.trainer.heads.search import Problem
+from histoline.trainer.plan import TrainingPlan
 
 
 @dataclass(frozen=True)
-class Split:
+class SplitData:
     samples: Callable[[], Iterable[Sample]]
     features: LabelledFeatures
 
@@ -21,10 +23,15 @@ class Split:
 @dataclass(frozen=True)
 class TrainingData:
     class_count: int
-    train: Split
-    validation: Split
+    train: SplitData
+    validation: SplitData
     cache: Cache
     groups: Mapping[str, str] = field(default_factory=dict)  # As in the plan.
+
+    @classmethod
+    def of(cls, plan: TrainingPlan, splits: Iterable[SplitData], cache: Path) -> Self:
+        train, validation = splits
+        return cls(len(plan.classes), train, validation, Cache(cache), plan.groups)
 
     def problem(self, ensemble: Ensemble, seed: int) -> Problem:
         train, validation = self.train.features, self.validation.features
@@ -46,7 +53,7 @@ class TrainingData:
         train, validation = (self.through(ensemble, each) for each in (self.train, self.validation))
         return replace(self, train=train, validation=validation)
 
-    def through(self, tuned: Ensemble, split: Split) -> Split:
+    def through(self, tuned: Ensemble, split: SplitData) -> SplitData:
         progress.expect(len(split.features.labels), "images through the tuned members")
         return replace(split, features=self.cache.features(tuned).features(split.samples()))
 

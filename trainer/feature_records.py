@@ -10,6 +10,8 @@ from histoline.datasets.samples import read_records
 from histoline.model.heads.dense import Floats
 from histoline.trainer.features import ROWS_PER_BLOCK, LabelledFeatures
 
+FEATURE_SHARDS = "features"  # Their names begin so, to tell them from the images'.
+
 
 def feature_records(features: LabelledFeatures) -> Iterator[bytes]:
     vectors = itertools.chain.from_iterable(features.blocks())
@@ -24,19 +26,19 @@ def feature_records(features: LabelledFeatures) -> Iterator[bytes]:
         yield example.SerializeToString()
 
 
-def read_features(patterns: list[str]) -> LabelledFeatures:
+def read_features(files: list[str]) -> LabelledFeatures:
     """The features stay on disk."""
 
     def blocks() -> Iterator[Floats]:
-        for rows in itertools.batched(_records(patterns), ROWS_PER_BLOCK):
+        for rows in itertools.batched(_records(files), ROWS_PER_BLOCK):
             yield np.stack([pooled for *_, pooled in rows])
 
-    paths, digests, labels = zip(*(record[:3] for record in _records(patterns)), strict=True)
+    paths, digests, labels = zip(*(record[:3] for record in _records(files)), strict=True)
     return LabelledFeatures(blocks, np.array(labels), list(digests), list(paths))
 
 
-def _records(patterns: list[str]) -> Iterator[tuple[str, str, int, Floats]]:
-    for file in sorted(tf.io.gfile.glob(patterns)):
+def _records(files: list[str]) -> Iterator[tuple[str, str, int, Floats]]:
+    for file in files:
         for record in read_records(file):
             feature = tf.train.Example.FromString(record).features.feature
             yield (

@@ -12,10 +12,10 @@ import tensorflow as tf
 
 from histoline.common import progress
 from histoline.common.atomic import write_atomically
-from histoline.common.code_digest import code_digest
 from histoline.common.parallel import map_in_threads
 from histoline.datasets.samples import Sample
 from histoline.model.ensemble import Ensemble, Member
+from histoline.model.graph_digest import graph_digest
 from histoline.model.heads.dense import Floats
 from histoline.model.preprocessing import Tensors
 from histoline.trainer.features import ROWS_PER_BLOCK, LabelledFeatures
@@ -28,11 +28,8 @@ type Pooling = Callable[[tf.Tensor], Tensors]
 class FeatureStore:
     def __init__(self, root: Path, ensemble: Ensemble) -> None:
         self._ensemble = ensemble
-        how = f"{code_digest(Ensemble.__module__)}-{ensemble.feature_dtype.name}"
-        self._folders = {
-            member: root / f"{ensemble.of(member).fingerprint()[:16]}-{how}"
-            for member in ensemble.members
-        }
+        alone = zip(ensemble.members, ensemble.apart(), strict=True)
+        self._folders = {member: root / feature_key(each) for member, each in alone}
         self.computed = 0
 
     def features(self, samples: Iterable[Sample]) -> LabelledFeatures:
@@ -92,10 +89,16 @@ class FeatureStore:
         return f"{self._folders[member]}/{digest[:2]}/{digest}"
 
 
+@functools.cache
+def feature_key(alone: Ensemble) -> str:
+    """The computation itself, from the bytes to the vector: no setting or weight escapes it."""
+    return f"{graph_digest(alone.pooling_function())[:24]}-{tf.__version__}"
+
+
 @functools.lru_cache(maxsize=1)
 def _pooling_function(ensemble: Ensemble) -> Pooling:
     """Traced when first needed, and then kept: a sweep comes back for each split's new images."""
-    return cast(Pooling, ensemble.pooling_function().get_concrete_function())
+    return cast(Pooling, ensemble.pooling_function())
 
 
 def _checksum(content: bytes) -> bytes:

@@ -10,8 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from histoline.common.atomic import write_atomically
-from histoline.common.code_digest import code_digest
 from histoline.datasets.samples import Sample
+from histoline.model.graph_digest import graph_digest
 from histoline.model.preprocessing import decode
 from histoline.settings.recipe import AugmentationSettings
 from histoline.trainer.augmentation import augment
@@ -31,14 +31,12 @@ class ImageStore:
 
         A copy depends on the pixels and the settings alone, so every model and split gets the same.
         """
-        recipe = settings.model_dump_json(exclude={"copies"}) + code_digest(augment.__module__)
         for sample in samples:
             yield sample
             for number in range(settings.count):
-                digest = hashlib.sha256(f"{recipe}{sample.digest}{number}".encode()).hexdigest()[
-                    :32
-                ]
-                make = functools.partial(_copy, sample, settings, number)
+                seed = hashlib.sha256(f"{settings.seed} {sample.digest} {number}".encode()).digest()
+                digest = hashlib.sha256(seed + copy_key(settings).encode()).hexdigest()[:32]
+                make = functools.partial(_copy, sample, settings, seed)
                 read = functools.partial(self._read, digest, make)
                 yield Sample(sample.path, digest, sample.label_index, read)
 
@@ -52,13 +50,18 @@ class ImageStore:
         return self.file(digest, make).read_bytes()
 
 
-def _copy(sample: Sample, settings: AugmentationSettings, number: int) -> bytes:
-    key = hashlib.sha256(f"{settings.seed} {sample.digest} {number}".encode()).digest()
-    return bytes(_copier(settings)(sample.encoded(), np.frombuffer(key[:16], "<i8")).numpy())
+def _copy(sample: Sample, settings: AugmentationSettings, seed: bytes) -> bytes:
+    inputs = tf.constant(sample.encoded()), tf.constant(np.frombuffer(seed[:16], "<i8"))
+    return bytes(_copier(settings)(*inputs).numpy())
 
 
 @functools.cache
-def _copier(settings: AugmentationSettings) -> Callable[[bytes, np.ndarray], tf.Tensor]:
+def copy_key(settings: AugmentationSettings) -> str:
+    return graph_digest(_copier(settings))
+
+
+@functools.cache
+def _copier(settings: AugmentationSettings) -> tf.types.experimental.ConcreteFunction:
     signature = [tf.TensorSpec((), tf.string), tf.TensorSpec([2], tf.int64)]
 
     @tf.function(input_signature=signature, autograph=False)
@@ -66,4 +69,4 @@ def _copier(settings: AugmentationSettings) -> Callable[[bytes, np.ndarray], tf.
         pixels = tf.cast(tf.round(augment(decode(encoded), settings, seed)), tf.uint8)
         return tf.io.encode_jpeg(pixels, quality=JPEG_QUALITY, chroma_downsampling=False)
 
-    return copy
+    return copy.get_concrete_function()

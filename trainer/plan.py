@@ -2,7 +2,6 @@
 
 import hashlib
 from collections import Counter
-from pathlib import Path
 
 from pydantic import BaseModel
 
@@ -29,8 +28,6 @@ class TrainingPlan(BaseModel, frozen=True):
     synthetic: bool
     # The least and the most of the training images' shorter and longer sides.
     sides: tuple[tuple[int, int], tuple[int, int]]
-    # Each split's TFRecords. TFX gives its Trainer one set of examples, which holds the features.
-    image_files: dict[str, list[Path]] = {}
     # By a training or validation image's path: its patient, or else what it shares with its copies.
     groups: dict[str, str] = {}
 

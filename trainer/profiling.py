@@ -17,7 +17,7 @@ from histoline.model.flags.staining import StainLimits, stain_strength
 from histoline.model.forward import CLASS_INDEX, IMAGE_BYTES, Forward
 from histoline.model.heads.dense import Floats
 from histoline.model.preprocessing import Batch, Tensors, batch_size, map_images
-from histoline.trainer.data import Split, TrainingData, standard_for
+from histoline.trainer.data import SplitData, TrainingData, standard_for
 
 FAMILIAR_SHARE = 0.95
 SIZE_TOLERANCE = 1.5
@@ -90,7 +90,7 @@ def _usual_images(ensemble: Ensemble, data: TrainingData) -> Iterator[Sample]:
     return _sample(data.train, math.ceil(count / data.class_count))
 
 
-def _sample(split: Split, of_each_class: int) -> Iterator[Sample]:
+def _sample(split: SplitData, of_each_class: int) -> Iterator[Sample]:
     """Chosen by digest, which is as good as at random, and the same in every run."""
     features = split.features
     by_class: dict[int, list[str]] = {}

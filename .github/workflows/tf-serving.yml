@@ -23,6 +23,6 @@ jobs:
             --monitoring_config_file=/config/monitoring.config --enable_grpc_healthcheck_service=true
           curl --silent --fail --retry 60 --retry-delay 5 --retry-all-errors --output /dev/null \
             http://127.0.0.1:8501/v1/models/histoline/metadata
-      - run: ./run test tests/test_conformance.py --grpc 127.0.0.1:8500 --rest 127.0.0.1:8501
+      - run: ./run test tests/e2e/test_conformance.py --grpc 127.0.0.1:8500 --rest 127.0.0.1:8501
       - if: always()
         run: docker logs serving

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from histoline.cli.commands.run import run_pipeline
 from histoline.cli.files.origins import open_png
-from histoline.cli.files.outputs import Kind, Output, header_of, start_of
 from histoline.common.atomic import write_atomically
 from histoline.common.display import Display
 from histoline.common.errors import InputError
@@ -15,6 +14,7 @@ from histoline.imaging.decode import Picture
 from histoline.imaging.overlay import peak_of
 from histoline.imaging.synthetic import LESION, write_data_set
 from histoline.model.export.info import ModelInfo
+from histoline.pipeline.outputs import Kind, Output, header_of, start_of
 from histoline.pipeline.workspace import Workspace
 from histoline.serving.server.launch import start_server
 from histoline.serving.server.setup import Setup
@@ -83,7 +83,7 @@ def _ask_server(workspace: Workspace, name: str, files: list[Path]) -> list["Exp
     from histoline.serving.client import Client
 
     with (
-        start_server(Setup(workspace.serving(ServingSettings()), name)) as endpoint,
+        start_server(Setup(workspace.serving(ServingSettings(name=name)), name)) as endpoint,
         Client(endpoint.grpc_address, name) as client,
     ):
         return client.explain(files)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from histoline.cli.files.outputs import Kind, claim, start_of
 from histoline.common.display import Display
 from histoline.common.errors import InputError
 from histoline.kubeflow.submitting import Destination, submit
+from histoline.pipeline.outputs import Kind, claim, start_of
 from histoline.settings.config import config_from, effective_config
 from histoline.settings.layers import layers_for, merged, parse_override, tree_of
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from histoline.cli.files.bach import SUBMISSION, case_numbers, class_codes, submission
-from histoline.cli.files.outputs import Kind, Output, check_distinct, claim, header_of
 from histoline.cli.files.overlays import OVERLAY_ENDING, Overlays
 from histoline.cli.model_source import ModelSource
 from histoline.common.display import Display
@@ -17,6 +16,8 @@ from histoline.common.parallel import map_in_threads
 from histoline.common.spreadsheet import Cell, csv_bytes
 from histoline.datasets.inventory import find_class
 from histoline.imaging.files import FORMATS, find_images
+from histoline.model.explanations.methods import METHODS
+from histoline.pipeline.outputs import Kind, Output, check_distinct, claim, header_of
 
 if TYPE_CHECKING:
     from histoline.serving.client import Explanation, Prediction, Predictor
@@ -30,7 +31,7 @@ def _is_results(file: Path) -> bool:
     header = header_of(file)
     fixed = [name for name in header if not name.startswith("p_")]
     usual = [*FIRST_COLUMNS, *LAST_COLUMNS]
-    return fixed != header and fixed in (list(FIRST_COLUMNS), usual, [*usual, "deferred"])
+    return fixed != header and fixed in (usual, [*usual, "deferred"])
 
 
 RESULTS = Kind("an earlier table of predictions", _is_results)
@@ -136,7 +137,7 @@ def classify(
         asked = find_class(
             explain.class_name, predictor.probe().prediction.probabilities, "--class"
         )
-    is_guided = explain.method == "guided"
+    is_guided = METHODS[explain.method].is_guided
     explanations = predictor.iter_explain(files, asked, guided=is_guided, on_error=note)
     return map_in_threads(save, ((pending.popleft(), each) for each in explanations))
 

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from histoline.cli.files.outputs import Kind, claim, header_of, prepare_folder
 from histoline.cli.model_source import ModelSource
 from histoline.common.display import Display
 from histoline.common.errors import InputError
 from histoline.common.spreadsheet import as_typed, csv_bytes
 from histoline.datasets.cells import FORMER_LABEL
 from histoline.pipeline.environment import require_pipeline_extra
+from histoline.pipeline.outputs import Kind, claim, header_of, prepare_folder
 from histoline.pipeline.workspace import Workspace
 from histoline.review.cases import ReviewedRun
 from histoline.review.corrections import correct

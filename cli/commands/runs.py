@@ -6,10 +6,10 @@ from rich.measure import Measurement
 from rich.table import Table
 from rich.text import Text
 
-from histoline.cli.files.outputs import check_distinct, claim, write_together
 from histoline.common.display import Display, printable
 from histoline.common.errors import InputError
 from histoline.common.wording import counted
+from histoline.pipeline.outputs import check_distinct, claim, write_together
 from histoline.pipeline.sweeps.advice import advice
 from histoline.pipeline.sweeps.board import Board, Row
 from histoline.pipeline.sweeps.past_runs import boards_of

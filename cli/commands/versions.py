@@ -15,7 +15,7 @@ from histoline.model.export.integrity import check_whole
 from histoline.pipeline.environment import require_pipeline_extra
 from histoline.pipeline.pruning import (
     CACHES,
-    old_artifacts,
+    OldArtifacts,
     old_versions,
     remove,
     size_of,
@@ -91,10 +91,9 @@ def prune(
             require_pipeline_extra()
             stack.enter_context(workspace.locked())
             display.log_to()
-            with old_artifacts(workspace, keep) as old:
-                if not dry_run:
-                    _keep_inventories(workspace)
-                    old.forget()
+            old = OldArtifacts(workspace, keep)
+            if not dry_run:
+                old.forget()
             drop(f"{len(old.folders):,} artifacts of earlier runs", old.folders)
             for cache in (workspace.cache / each for each in CACHES if caches):
                 drop(f"the cache of {cache.name}", [cache] if cache.exists() else [])
@@ -106,12 +105,3 @@ def prune(
             show_damage(base, display)
             if served := served_version(base):
                 display.say(f"Still served from {base}: version {served.name}")
-
-
-def _keep_inventories(workspace: Workspace) -> None:
-    """An older run has its list of images among the artifacts only, and review needs that."""
-    from histoline.review.finished_run import FinishedRun
-
-    for file in workspace.runs.glob("*/metrics.json"):
-        with contextlib.suppress(InputError):  # It was lost before.
-            FinishedRun(workspace, file.parent).keep_inventory()

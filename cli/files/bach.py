@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from histoline.cli.files.outputs import Kind, start_of
 from histoline.common.errors import InputError
 from histoline.common.spreadsheet import csv_bytes
+from histoline.pipeline.outputs import Kind, start_of
 
 CODES = {"normal": 0, "benign": 1, "insitu": 2, "invasive": 3}
 SUBMISSION = Kind(

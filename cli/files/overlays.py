@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from histoline.cli.files.origins import marked_png, open_png, origin, origin_of
-from histoline.cli.files.outputs import Kind, Output
 from histoline.common.errors import InputError
 from histoline.imaging.decode import read_picture
+from histoline.pipeline.outputs import Kind, Output
 
 if TYPE_CHECKING:
     from histoline.imaging.overlay import Palette
-    from histoline.model.answers import Explanation, Method
+    from histoline.model.answers import Explanation
+    from histoline.model.explanations.methods import Method
 
 OVERLAY_ENDING = ".gradcam.png"
 

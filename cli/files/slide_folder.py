@@ -13,7 +13,8 @@ from filelock import FileLock, Timeout
 from PIL import Image
 
 from histoline.cli.files.origins import marked_png, open_png, origin, origin_of
-from histoline.cli.files.outputs import (
+from histoline.common.errors import InputError
+from histoline.pipeline.outputs import (
     Kind,
     Output,
     header_of,
@@ -21,7 +22,6 @@ from histoline.cli.files.outputs import (
     start_of,
     write_together,
 )
-from histoline.common.errors import InputError
 from histoline.serving.slides.tables import (
     CSV_FILE,
     FIRST_COLUMNS,

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import BaseModel
@@ -11,7 +12,9 @@ from histoline.datasets.inventory import ImageRecord
 from histoline.imaging.decode import Picture
 from histoline.imaging.perturbation import deleted_and_inserted
 from histoline.model.export.info import Size
-from histoline.serving.client import Predictor
+
+if TYPE_CHECKING:
+    from histoline.model.predictor import Predictor
 
 # Symmetric about a half, so that a random map scores zero.
 SHARES = (0.25, 0.5, 0.75)
@@ -35,7 +38,7 @@ def sample_of(test: list[ImageRecord], input_size: Size) -> list[ImageRecord]:
     return sorted(test, key=lambda image: image.digest)[:count]
 
 
-def measure_faithfulness(model: Predictor, images: list[bytes]) -> Faithfulness:
+def measure_faithfulness(model: "Predictor", images: list[bytes]) -> Faithfulness:
     wholes = model.explain(images)
     # `predict` would be no quicker: a signature's first call takes seconds.
     answers = model.iter_explain(

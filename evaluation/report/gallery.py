@@ -1,24 +1,23 @@
-"""Explainer: the report's heatmaps, and how faithful the model's heatmaps are."""
+"""The report's heatmaps, and how faithful the model's heatmaps are."""
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
-from tfx.types.standard_artifacts import Examples, Model, ModelEvaluation
 
 from histoline.common import progress
-from histoline.common.wording import counted
-from histoline.components.annotations import InputArtifact, OutputArtifact
-from histoline.components.artifacts import Findings, load, save, saved_model_in
-from histoline.components.step import step
-from histoline.datasets.inventory import ImageRecord, Inventory
-from histoline.datasets.records import read_split
+from histoline.datasets.inventory import ImageRecord
 from histoline.evaluation.report.faithfulness import Faithfulness, measure_faithfulness, sample_of
 from histoline.evaluation.report.weak_spots import recalls
 from histoline.evaluation.results import Evaluation
 from histoline.imaging.overlay import base64_jpeg, overlay, within
 from histoline.model.answers import Explanation
-from histoline.serving.client import LocalModel
+
+if TYPE_CHECKING:
+    from histoline.datasets.samples import Sample
+    from histoline.model.predictor import Predictor
 
 # The classes share the mistakes that are shown, but each has at least one.
 MISTAKES, RIGHT_ANSWERS = 30, 12
@@ -42,26 +41,19 @@ class Gallery(BaseModel):
     faithfulness: Faithfulness
 
 
-@step()
-def Explainer(
-    model: InputArtifact[Model],
-    examples: InputArtifact[Examples],
-    inventory: InputArtifact[Findings],
-    evaluation: InputArtifact[ModelEvaluation],
-    gallery: OutputArtifact[Findings],
-) -> None:
-    results, test = load(Evaluation, evaluation), load(Inventory, inventory).split("test")
-    explainer = LocalModel(saved_model_in(model))
-    chosen, sampled = choose_cases(test, results), sample_of(test, explainer.info().input_size)
+def draw_gallery(
+    model: "Predictor", test: list[ImageRecord], samples: Iterable["Sample"], results: Evaluation
+) -> Gallery:
+    chosen, sampled = choose_cases(test, results), sample_of(test, model.info().input_size)
     paths = {image.path for image in chosen + sampled}
-    encoded = {i.path: i.encoded() for i in read_split(examples, "test") if i.path in paths}
+    encoded = {sample.path: sample.encoded() for sample in samples if sample.path in paths}
     progress.expect(len(chosen) + len(sampled), "heatmaps")
-    explanations = explainer.iter_explain(encoded[image.path] for image in chosen)
+    explanations = model.iter_explain(encoded[image.path] for image in chosen)
     side = _side_for(len(chosen))
-    cases = [_case(*each, results, side) for each in zip(chosen, explanations, strict=True)]
-    faithfulness = measure_faithfulness(explainer, [encoded[image.path] for image in sampled])
-    save(Gallery(cases=cases, faithfulness=faithfulness), gallery)
-    progress.summarise(f"{counted(len(cases), 'heatmap')}; faithfulness {faithfulness.score:+.2f}")
+    return Gallery(
+        cases=[_case(*each, results, side) for each in zip(chosen, explanations, strict=True)],
+        faithfulness=measure_faithfulness(model, [encoded[image.path] for image in sampled]),
+    )
 
 
 def choose_cases(images: list[ImageRecord], results: Evaluation) -> list[ImageRecord]:

@@ -3,14 +3,20 @@
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
-from pydantic import BaseModel, TypeAdapter
-
+from histoline.common.atomic import write_atomically
 from histoline.common.spreadsheet import write_csv
-from histoline.components.data.drift import Drift
 from histoline.datasets.inventory import Inventory
+from histoline.evaluation.drift import Drift
 from histoline.evaluation.report.faithfulness import Faithfulness
+from histoline.evaluation.report.metrics import (
+    METRICS_FILE,
+    FastMetrics,
+    Flagged,
+    Metrics,
+    SliceMetrics,
+    Timing,
+)
 from histoline.evaluation.report.predictions import (
     OUT_OF_FOLD_FILE,
     TEST_FILE,
@@ -24,25 +30,6 @@ from histoline.evaluation.verdict import Verdict
 from histoline.model.answers import FLAGS
 from histoline.model.export.info import ModelInfo
 from histoline.model.training_record import TrainingRecord
-
-TIMINGS_FILE = "timings.json"
-
-
-class Timing(BaseModel):
-    seconds: float
-    cached: bool
-
-
-def read_timings(run_dir: Path) -> dict[str, Timing]:
-    """Only the runner can time the steps, and one that is not Histoline's leaves no file."""
-    file = run_dir / TIMINGS_FILE
-    return TypeAdapter(dict[str, Timing]).validate_json(file.read_bytes()) if file.exists() else {}
-
-
-class Flagged(BaseModel):
-    count: int
-    share: float
-    accuracy: float | None
 
 
 @dataclass(frozen=True)
@@ -76,42 +63,38 @@ class RunRecord:
             for name, images in sets.items()
         }
 
-    def metrics(self) -> dict[str, Any]:
-        """The content of metrics.json."""
+    def metrics(self) -> Metrics:
         results = self.evaluation
         slices = {
-            name: scores.model_dump() | {"intervals": results.intervals[name].model_dump()}
+            name: SliceMetrics(**dict(scores), intervals=results.intervals[name])
             for name, scores in results.slices.items()
         }
-        return {
-            "format_version": 1,
-            "blessed": self.verdict.blessed,
-            "pushed": self.pushed,
-            "version": self.version,
-            "protocol": self.inventory.protocol,
-            "protocol_note": self.inventory.describe_protocol(),
-            "synthetic": self.inventory.is_synthetic,
-            "classes": self.evaluation.classes,
-            "positive_class": self.evaluation.positive_class,
-            "summary": self.summary.model_dump(),
-            "verdict": self.verdict.model_dump(),
-            "overall": slices.pop(OVERALL),
-            "patient_level": results.patients and results.patients.model_dump(),
-            "slices": slices,
-            "fast": results.fast and _fast_metrics(results, results.fast),
-            "flags": {name: each.model_dump() for name, each in self.flagged().items()},
-            "faithfulness": self.faithfulness.model_dump(),
-            "test_labels_changed_in_review": len(self.inventory.relabelled("test")),
-            "drift": self.drift.model_dump(),
-            "left_out": len(self.inventory.left_out),
-            "model": self.model.model_dump(),
-            "training": self.training.model_dump(
-                exclude={"validation_probabilities", "out_of_fold"}
-            ),
-            "timings": {name: timing.model_dump() for name, timing in self.timings.items()},
-        }
+        return Metrics(
+            blessed=self.verdict.blessed,
+            pushed=self.pushed,
+            version=self.version,
+            protocol=self.inventory.protocol,
+            protocol_note=self.inventory.describe_protocol(),
+            synthetic=self.inventory.is_synthetic,
+            classes=results.classes,
+            positive_class=results.positive_class,
+            summary=self.summary,
+            verdict=self.verdict,
+            overall=slices.pop(OVERALL),
+            patient_level=results.patients,
+            slices=slices,
+            fast=_fast_metrics(results, results.fast) if results.fast else None,
+            flags=self.flagged(),
+            faithfulness=self.faithfulness,
+            test_labels_changed_in_review=len(self.inventory.relabelled("test")),
+            drift=self.drift,
+            left_out=len(self.inventory.left_out),
+            model=self.model,
+            training=self.training.summary(),
+            timings=self.timings,
+        )
 
-    def write_tables(self, folder: Path) -> None:
+    def write(self, folder: Path) -> None:
         results = self.evaluation
         self.inventory.write(folder)
         write_csv(
@@ -131,8 +114,9 @@ class RunRecord:
         by_path = {image.path: image for image in self.inventory.images}
         doubted = ((by_path[path], row) for path, row in self.training.out_of_fold.items())
         write_predictions(folder / OUT_OF_FOLD_FILE, results.classes, doubted)
+        write_atomically(folder / METRICS_FILE, self.metrics().model_dump_json(indent=2).encode())
 
 
-def _fast_metrics(results: Evaluation, fast: Evaluation) -> dict[str, Any]:
-    slices = {name: scores.model_dump() for name, scores in fast.slices.items()}
-    return {**fast.beside(results), "overall": slices.pop(OVERALL), "slices": slices}
+def _fast_metrics(results: Evaluation, fast: Evaluation) -> FastMetrics:
+    slices = dict(fast.slices)
+    return FastMetrics(**fast.beside(results), overall=slices.pop(OVERALL), slices=slices)

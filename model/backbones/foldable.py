@@ -6,6 +6,8 @@ from collections.abc import Iterator
 import keras
 from keras import layers
 
+from histoline.model.private_keras import calls_in
+
 CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D)
 
 type Neighbours = dict[int, keras.Layer]  # By the convolution's id.
@@ -26,7 +28,7 @@ def foldable(model: keras.Model) -> tuple[Neighbours, Neighbours]:
 
 def _pairs(model: keras.Model) -> Iterator[tuple[keras.Operation, keras.Operation]]:
     """Layers that are called once, of which the first feeds the second and nothing else."""
-    nodes = [node for level in model._nodes_by_depth.values() for node in level]
+    nodes = calls_in(model)
     readers = Counter(id(tensor) for node in nodes for tensor in node.input_tensors)
     readers.update(map(id, model.outputs))
     calls = Counter(id(node.operation) for node in nodes)

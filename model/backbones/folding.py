@@ -15,6 +15,7 @@ import tensorflow as tf
 from keras import layers
 
 from histoline.model.backbones.foldable import CONVOLUTIONS, foldable
+from histoline.model.private_keras import run_with
 
 _KERNELS: WeakValueDictionary[object, tf.Tensor] = WeakValueDictionary()
 
@@ -42,7 +43,7 @@ def run_folded(
             return _convolve(tf.cast(arguments[0], dtype), layer, kernel, bias, padding)
         return _apply(layer, is_live, *arguments, **options)
 
-    return model._run_through_graph(inputs, call_fn=call)
+    return run_with(model, inputs, call)
 
 
 def _weights(

@@ -5,15 +5,11 @@ and is zero elsewhere. A squeeze-and-excitation gate counts as a constant: it is
 whole channel, so its gradient would be spread evenly over the image.
 """
 
-import contextlib
-from collections.abc import Iterator
-
 import tensorflow as tf
 
 from histoline.model.explanations.gradcam import resized, stretched, upright
 from histoline.model.preprocessing import Batch, Images
-
-RULE_ATTRIBUTE = "_gradient_op_type"
+from histoline.model.private_tensorflow import gradient_rules
 
 type Gradients = list[tf.Tensor | None]
 
@@ -22,23 +18,13 @@ def saliency(
     batch: Batch, images: Images, pooled: tf.Tensor, weights: tf.Tensor, heatmap: tf.Tensor
 ) -> tf.Tensor:
     """[N, height, width] at the input size: each pixel's guided gradient, times the heatmap."""
-    with _guided(pooled.graph):
+    rules = ((op, _rule_for(op)) for op in pooled.graph.get_operations())
+    with gradient_rules({op: f"Histoline{rule}" for op, rule in rules if rule}):
         sources = list(images.values())
         gradients = tf.gradients(pooled, sources, weights, unconnected_gradients="zero")
     grid = batch.largest.height, batch.largest.width
     sizes = tf.add_n([resized(tf.reduce_sum(tf.abs(each), 3), grid) for each in gradients])
     return stretched(upright(sizes, batch) * resized(heatmap, grid))
-
-
-@contextlib.contextmanager
-def _guided(graph: tf.Graph) -> Iterator[None]:
-    """The rules' names are taken off again, since no other program could look them up."""
-    ruled = {op: rule for op in graph.get_operations() if (rule := _rule_for(op))}
-    for op, rule in ruled.items():
-        op._set_attr(RULE_ATTRIBUTE, tf.compat.v1.AttrValue(s=f"Histoline{rule}".encode()))
-    yield
-    for op in ruled:
-        op._clear_attr(RULE_ATTRIBUTE)
 
 
 def _rule_for(op: tf.Operation) -> str | None:

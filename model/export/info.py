@@ -1,4 +1,4 @@
-"""What an export records about itself in assets.extra, and whether it is still whole."""
+"""What an export records about itself in assets.extra."""
 
 import json
 from pathlib import Path
@@ -19,6 +19,7 @@ WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 GRAPH_FILE = "saved_model.pb"
 INDEX_FILE, DATA_FILE = "variables/variables.index", "variables/variables.data-00000-of-00001"
 FORMAT_VERSION = 1
+DEFAULT_MODEL_NAME = "histoline"
 
 
 class NewerFormat(InputError):
@@ -58,16 +59,16 @@ class ModelInfo(BaseModel, frozen=True):
     image_size: Size
     microns_per_pixel: float | None
     synthetic: bool
-    member_sizes: list[Size] = []
-    weights: list[str] = []  # Where each member's first weights came from.
-    head: str = "linear"
-    stain: str = "none"
-    views: int = 1
-    multiply_adds: int = 0  # In the members' convolutions, for one image.
-    fine_tuned: bool = False
+    member_sizes: list[Size]
+    weights: list[str]  # Where each member's first weights came from.
+    head: str
+    stain: str
+    views: int
+    multiply_adds: int  # In the members' convolutions, for one image.
+    fine_tuned: bool
     # Equal for two trainings on the same images and labels, with the same settings.
-    training_id: str = ""
-    early_exit: EarlyExit | None = None  # Without it, `fast` defers every image.
+    training_id: str
+    early_exit: EarlyExit | None  # Without it, `fast` defers every image.
 
     @classmethod
     def read(cls, saved_model: Path) -> "ModelInfo":
@@ -80,6 +81,3 @@ class ModelInfo(BaseModel, frozen=True):
                 f"{saved_model} is not a whole Histoline model: {INFO_FILE} is missing or damaged"
             ) from error
         raise NewerFormat(f"{saved_model} is from a newer Histoline. Upgrade.")
-
-
-DEFAULT_MODEL_NAME = "histoline"

@@ -53,7 +53,7 @@ def record_parts(saved_model: Path) -> None:
 def check_whole(saved_model: Path) -> ModelInfo:
     info = ModelInfo.read(saved_model)
     try:
-        fault = _graph_fault(saved_model, info) or _part_fault(saved_model)
+        fault = _graph_fault(saved_model) or _part_fault(saved_model)
     except OSError as error:
         raise InputError(
             f"{saved_model} is not whole: {error.filename}: {error.strerror}"
@@ -63,12 +63,9 @@ def check_whole(saved_model: Path) -> ModelInfo:
     return info
 
 
-def _graph_fault(saved_model: Path, info: ModelInfo) -> str | None:
-    found, checksum = graph_checksum(saved_model), saved_model / CHECKSUM_FILE
-    # An export from before `training_id` has no checksum.
-    if (info.training_id or checksum.exists()) and checksum.read_bytes() != found.encode():
-        return "its graph does not match its checksum"
-    return None
+def _graph_fault(saved_model: Path) -> str | None:
+    is_same = graph_checksum(saved_model).encode() == (saved_model / CHECKSUM_FILE).read_bytes()
+    return None if is_same else "its graph does not match its checksum"
 
 
 def _part_fault(saved_model: Path) -> str | None:
@@ -85,7 +82,7 @@ def _part_fault(saved_model: Path) -> str | None:
 
 
 def _shape_fault(saved_model: Path) -> str | None:
-    """For an older export, whose parts have no checksums."""
+    """For an export of the first release, whose parts have no checksums."""
     names = [INDEX_FILE]
     (saved_model / DATA_FILE).stat()
     if (saved_model / LINEAGE_FILE).exists():  # A run pushed it, so its parts are known.

@@ -1,17 +1,20 @@
 """Writes a trained model as a SavedModel for TF Serving."""
 
+import hashlib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 
 from histoline.model.cascade import Cascade
 from histoline.model.export.info import CHECKSUM_FILE, INFO_FILE, SEEN_FILE, ModelInfo
 from histoline.model.export.integrity import graph_checksum, record_parts
-from histoline.model.export.signatures import build_signatures
+from histoline.model.export.signatures import build_signatures, info_signature
 from histoline.model.export.warmup import write_warmup
 from histoline.model.flags.profile import TrainingProfile
 from histoline.model.forward import Forward
+from histoline.model.graph_digest import graph_digest
 
 
 def export(
@@ -22,15 +25,30 @@ def export(
     seen: Iterable[str],
     folder: Path,
 ) -> None:
+    signatures = build_signatures(forward, profile, cascade, info)
+    info = info.model_copy(update={"model_id": _model_id(signatures, info)})
+    signatures["model_info"] = info_signature(info)
     tf.saved_model.save(
         tf.Module(),
         str(folder),
-        signatures=build_signatures(forward, profile, cascade, info),
+        signatures=signatures,
         options=tf.saved_model.SaveOptions(experimental_custom_gradients=False),
     )
     (folder / INFO_FILE).parent.mkdir()
     (folder / INFO_FILE).write_text(info.model_dump_json(indent=2), encoding="utf-8")
     (folder / SEEN_FILE).write_text("\n".join(sorted(set(seen))))
     (folder / CHECKSUM_FILE).write_text(graph_checksum(folder))
-    write_warmup(folder, info.image_size)
+    write_warmup(folder, info.image_size, signatures)
     record_parts(folder)
+
+
+def _model_id(signatures: dict[str, Any], info: ModelInfo) -> str:
+    """Of all that the signatures compute. In one graph, what they share is read once."""
+    inputs = {name: list(each.input_signature) for name, each in signatures.items()}
+    whole = tf.function(
+        lambda given: {name: each(*given[name]) for name, each in signatures.items()},
+        autograph=False,
+    )
+    facts = info.model_dump_json(exclude={"model_id", "training_id"})
+    computation = graph_digest(whole.get_concrete_function(inputs))
+    return hashlib.sha256(f"{facts}{computation}".encode()).hexdigest()[:16]

@@ -68,13 +68,18 @@ def build_signatures(
         raw = forward.classify(tf.io.parse_example(examples, features)["image_bytes"])
         return answer(raw) | (_as_fast(raw, cascade) if cascade else {})
 
-    # A server's clients cannot read assets.extra.
+    signatures = serving_default, fast, gradcam, guided_gradcam, examples
+    return {each.__name__: each for each in signatures}
+
+
+def info_signature(info: ModelInfo) -> tf.types.experimental.PolymorphicFunction:
+    """A server's clients cannot read assets.extra."""
+
     @tf.function(input_signature=[ANYTHING], autograph=False)
     def model_info(anything: tf.Tensor) -> Tensors:
         return {"json": _for_each(anything, [info.model_dump_json()])[:, 0]}
 
-    signatures = serving_default, fast, gradcam, guided_gradcam, examples, model_info
-    return {each.__name__: each for each in signatures}
+    return model_info
 
 
 def _as_fast(raw: Tensors, cascade: Cascade) -> Tensors:

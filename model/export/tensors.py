@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tensorflow.core.framework import types_pb2
-from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow_serving.apis import predict_pb2
+
+from histoline.model.private_tensorflow import TensorProto, types_pb2
 
 type Arrays = dict[str, NDArray[Any]]
 

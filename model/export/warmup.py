@@ -1,6 +1,8 @@
 """The warm-up requests that TF Serving replays before a version takes traffic."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -12,25 +14,25 @@ from histoline.model.export.info import WARMUP_FILE, Size
 from histoline.model.export.tensors import Arrays, predict_request, strings
 
 
-def inputs_by_signature(image: bytes) -> dict[str, Arrays]:
+def sample_inputs(image: bytes, names: Iterable[str]) -> Arrays:
+    """One request's inputs, for a signature that has inputs of these names."""
     example = tf.train.Example()
     example.features.feature["image_bytes"].bytes_list.value.append(image)
-    explained = {"image_bytes": strings([image]), "class_index": np.array([-1])}
-    return {
-        "serving_default": {"image_bytes": strings([image])},
-        "fast": {"image_bytes": strings([image])},
-        "gradcam": explained,
-        "guided_gradcam": explained,
-        "examples": {"examples": strings([example.SerializeToString()])},
-        "model_info": {"anything": strings([b""])},
+    known = {
+        "image_bytes": strings([image]),
+        "class_index": np.array([-1]),
+        "examples": strings([example.SerializeToString()]),
+        "anything": strings([b""]),
     }
+    return {name: known[name] for name in names}
 
 
-def write_warmup(saved_model: Path, size: Size) -> None:
+def write_warmup(saved_model: Path, size: Size, signatures: Mapping[str, Any]) -> None:
     # A plain pink field, so that no patient's tissue travels with the model.
     image = Picture(Image.new("RGB", (size.width, size.height), "pink")).encoded()
     with tf.io.TFRecordWriter(str(saved_model / WARMUP_FILE)) as writer:
-        for signature, inputs in inputs_by_signature(image).items():
+        for signature, function in signatures.items():
+            inputs = sample_inputs(image, (each.name for each in function.input_signature))
             log = prediction_log_pb2.PredictionLog()
             log.predict_log.request.CopyFrom(predict_request("", signature, inputs))
             writer.write(log.SerializeToString())

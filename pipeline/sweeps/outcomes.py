@@ -4,9 +4,10 @@ import contextlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from histoline.common.errors import InputError
+from histoline.evaluation.report.metrics import Metrics
 from histoline.model.export.info import ModelInfo
 from histoline.serving.versions import WITHDRAWN, list_versions, served_version
 
@@ -36,14 +37,14 @@ class Serving:
 
     base: Path
 
-    def outcome(self, folder: Path, metrics: dict[str, Any]) -> Outcome:
-        model, failures = metrics["model"]["model_id"], metrics["verdict"]["failures"]
+    def outcome(self, folder: Path, metrics: Metrics) -> Outcome:
+        model, failures = metrics.model.model_id, metrics.verdict.failures
         version = self._served.get(model) or self._withdrawn.get(model)
-        state: State = "not served" if metrics["blessed"] else "refused"
+        state: State = "not served" if metrics.blessed else "refused"
         if version:
             state = "served" if model in self._served else "rolled back"
-        cause = failures[0]["message"] if failures else ""
-        return Outcome(state, folder, metrics["blessed"], version or metrics["version"], cause)
+        cause = failures[0].message if failures else ""
+        return Outcome(state, folder, metrics.blessed, version or metrics.version, cause)
 
     @cached_property
     def _served(self) -> dict[str, str]:

@@ -4,7 +4,6 @@ import contextlib
 import csv
 import functools
 import hashlib
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ import yaml
 
 from histoline.common.errors import InputError
 from histoline.common.locations import absolute
+from histoline.evaluation.report.metrics import METRICS_FILE, Metrics
 from histoline.evaluation.report.predictions import VALIDATION_FILE
 from histoline.pipeline.sweeps.board import Board, board_of
 from histoline.pipeline.sweeps.noise import read_validation
@@ -126,12 +126,12 @@ def _read_runs(root: Path, problems: list[str]) -> list[_Run]:
                 # It follows the recipe, so a file that is cut short fails here.
                 base = Workspace(root).serving(ServingSettings(**config["serving"]))
                 names = _recipe(config), _trial(config, data)
-            with _reading(file := folder / "metrics.json"):
-                metrics = json.loads(file.read_bytes())
+            with _reading(folder / METRICS_FILE):
+                metrics = Metrics.read(folder)
                 result, outcome = _result(metrics), serving(base).outcome(folder, metrics)
             split = _read_split(folder / "splits.csv", result.test.count)
             _check_validation(folder, problems)
-            model_id = metrics["model"]["model_id"]
+            model_id = metrics.model.model_id
             runs.append(_Run(*names, data, split, base, model_id, result, outcome))
     return runs
 
@@ -171,7 +171,7 @@ def _check_validation(folder: Path, problems: list[str]) -> None:
 
 
 def _has_ended(folder: Path) -> bool:
-    return any((folder / name).exists() for name in ("metrics.json", "report.html"))
+    return any((folder / name).exists() for name in (METRICS_FILE, "report.html"))
 
 
 def _read_split(file: Path, tested: int) -> str:
@@ -213,14 +213,14 @@ def _as_typed(value: object) -> str:
     return "+".join(value) if isinstance(value, list) else str(value)
 
 
-def _result(metrics: dict[str, Any]) -> Result:
+def _result(metrics: Metrics) -> Result:
     return Result(
-        classes=metrics["classes"],
-        protocol=metrics["protocol"],
-        protocol_note=metrics["protocol_note"],
-        validation_balanced_accuracy=metrics["training"]["validation_balanced_accuracy"],
-        test=metrics["overall"],
-        intervals=metrics["overall"]["intervals"],
-        training_seconds=metrics["training"]["seconds"],
-        multiply_adds=metrics["model"]["multiply_adds"],
+        classes=metrics.classes,
+        protocol=metrics.protocol,
+        protocol_note=metrics.protocol_note,
+        validation_balanced_accuracy=metrics.training.validation_balanced_accuracy,
+        test=metrics.overall.model_dump(),
+        intervals=metrics.overall.intervals,
+        training_seconds=metrics.training.seconds,
+        multiply_adds=metrics.model.multiply_adds,
     )

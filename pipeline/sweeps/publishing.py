@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from histoline.cli.files.outputs import Kind, Output, header_of, start_of
 from histoline.common.spreadsheet import Cell, csv_bytes
 from histoline.evaluation.report.templating import render
+from histoline.pipeline.outputs import Kind, Output, header_of, start_of
 from histoline.pipeline.sweeps.advice import advice
 from histoline.pipeline.sweeps.board import TEST_FIGURES, Board, Figure, Row
 

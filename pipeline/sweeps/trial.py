@@ -1,4 +1,4 @@
-"""One run of a sweep: the Trainer's own training, scored on features, with nothing exported."""
+"""One run of a sweep: the pipeline's own steps, without TFX, and with nothing exported."""
 
 import functools
 import hashlib
@@ -11,19 +11,20 @@ from histoline.common import progress
 from histoline.common.atomic import write_atomically
 from histoline.common.code_digest import code_digest
 from histoline.datasets.inventory import ImageRecord, Inventory, positive_class
-from histoline.evaluation.class_intervals import slice_intervals
 from histoline.evaluation.report.predictions import TEST_FILE, VALIDATION_FILE, write_predictions
-from histoline.evaluation.scores import Scores, score
-from histoline.evaluation.slices import OVERALL, images_by_slice, slicings_for
+from histoline.evaluation.results import evaluate_predictions
+from histoline.evaluation.scores import score
+from histoline.evaluation.slices import OVERALL, slicings_for
 from histoline.model.training_record import LOGS_FOLDER, RECORD_FILE
 from histoline.pipeline.member_checks import check_members
-from histoline.pipeline.sweeps.examples import samples_of
+from histoline.pipeline.sweeps.data import samples_of
 from histoline.pipeline.sweeps.records import RESULT_FILE, Result
 from histoline.settings.config import Config
 from histoline.trainer.cache import Cache
-from histoline.trainer.data import Split, TrainingData
+from histoline.trainer.data import SplitData, TrainingData
+from histoline.trainer.extraction import FITTED_ON, Extraction
 from histoline.trainer.heads.search import logits_of
-from histoline.trainer.plan import plan_training, weights_fingerprint
+from histoline.trainer.plan import weights_fingerprint
 from histoline.trainer.training import Trained, train_model
 
 type Predicted = list[tuple[ImageRecord, list[float]]]
@@ -38,11 +39,10 @@ def trial_key(config: Config, inventories: list[Inventory]) -> str:
     return digest.hexdigest()[:16]
 
 
-def run_trial(config: Config, inventories: list[Inventory], cache: Cache, folder: Path) -> Result:
+def run_trial(config: Config, inventories: list[Inventory], cache: Path, folder: Path) -> Result:
     images = inventories[0].images
     classes = sorted({image.label for image in images})
     positive = positive_class(images, config.data.positive_class)
-    slicings = slicings_for(config.slice_columns, images)
     validation: Predicted = []
     test: Predicted = []
     seconds = []
@@ -50,30 +50,30 @@ def run_trial(config: Config, inventories: list[Inventory], cache: Cache, folder
         place = folder / f"fold_{number}" if len(inventories) > 1 else folder
         trained = train_on(config, inventory, cache, place)
         by_path = trained.record.validation_probabilities
-        rows = np.array([by_path[image.path] for image in inventory.split("validation")])
-        validation += zip(
-            inventory.split("validation"), _widen(rows, inventory, classes), strict=True
-        )
+        held_out = inventory.split("validation")
+        rows = np.array([by_path[image.path] for image in held_out])
+        validation += zip(held_out, _widen(rows, inventory, classes), strict=True)
         progress.expect(len(inventory.split("test")), "test images")
-        features = cache.features(trained.ensemble).features(samples_of(inventory, "test"))
+        features = Cache(cache).features(trained.ensemble).features(samples_of(inventory, "test"))
         rows = softmax(logits_of(trained.head, features), axis=1)
         test += zip(inventory.split("test"), _widen(rows, inventory, classes), strict=True)
         seconds.append(trained.record.seconds)
     write_predictions(folder / VALIDATION_FILE, classes, validation)
     write_predictions(folder / TEST_FILE, classes, test)
     tested, by_path = [image for image, _ in test], {image.path: row for image, row in test}
-    slices = {
-        name: _score([(image, by_path[image.path]) for image in own], classes, positive)
-        for name, own in images_by_slice(tested, slicings).items()
-    }
+    slicings = slicings_for(config.slice_columns, images)
+    results = evaluate_predictions(tested, by_path, classes, positive, slicings)
+    # An image validates in several folds, so these rows cannot go by path.
+    labels = np.array([classes.index(image.label) for image, _ in validation])
+    validated = score(labels, np.array([row for _, row in validation]), classes, positive)
     result = Result(
         classes=classes,
         protocol=inventories[0].protocol,
         protocol_note=inventories[0].describe_protocol(),
-        validation_balanced_accuracy=_score(validation, classes, positive).balanced_accuracy,
-        test=slices.pop(OVERALL),
-        intervals=slice_intervals({OVERALL: tested}, by_path, classes, positive)[OVERALL],
-        slices=slices,
+        validation_balanced_accuracy=validated.balanced_accuracy,
+        test=results.overall,
+        intervals=results.with_uncertainty(tested).spread,
+        slices={name: each for name, each in results.slices.items() if name != OVERALL},
         training_seconds=np.mean(seconds),
         multiply_adds=trained.ensemble.multiply_adds(),
     )
@@ -81,24 +81,17 @@ def run_trial(config: Config, inventories: list[Inventory], cache: Cache, folder
     return result
 
 
-def train_on(config: Config, inventory: Inventory, cache: Cache, place: Path) -> Trained:
-    copies, train = config.copies_for_head, functools.partial(samples_of, inventory, "train")
-    validation = functools.partial(samples_of, inventory, "validation")
-    rows = len(inventory.split("train")) * (1 + copies.count)
-    check_members(config, rows)
-    plan = plan_training(inventory, config.model, config.training.seed, None)
-    ensemble = plan.ensemble
-    store = cache.features(ensemble)
-    progress.expect(rows + len(inventory.split("validation")), "images")
-    splits = (
-        Split(train, store.features(cache.images.with_copies(train(), copies))),
-        Split(validation, store.features(validation())),
-    )
-    data = TrainingData(len(inventory.classes), *splits, cache, plan.groups)
-    trained = train_model(config, ensemble, data, place / LOGS_FOLDER)
-    record = trained.record.model_dump_json(
-        exclude={"validation_probabilities", "out_of_fold"}, indent=1
-    )
+def train_on(config: Config, inventory: Inventory, cache: Path, place: Path) -> Trained:
+    extraction = Extraction.of(config, cache)
+    check_members(config, extraction.rows(inventory, "train"))
+    plan = extraction.plan(inventory)
+    store = Cache(cache).features(plan.ensemble)
+    progress.expect(extraction.rows(inventory, *FITTED_ON), "images")
+    readers = {split: functools.partial(samples_of, inventory, split) for split in FITTED_ON}
+    splits = (SplitData(read, extraction.features(store, s, read())) for s, read in readers.items())
+    data = TrainingData.of(plan, splits, cache)
+    trained = train_model(config, plan.ensemble, data, place / LOGS_FOLDER)
+    record = trained.record.summary().model_dump_json(indent=1)
     write_atomically(place / RECORD_FILE, record.encode(), durable=False)
     return trained
 
@@ -108,8 +101,3 @@ def _widen(rows: np.ndarray, inventory: Inventory, classes: list[str]) -> list[l
     wide = np.zeros((len(rows), len(classes)))
     wide[:, [classes.index(name) for name in inventory.classes]] = rows
     return wide.tolist()
-
-
-def _score(predicted: Predicted, classes: list[str], positive: str | None) -> Scores:
-    labels = np.array([classes.index(image.label) for image, _ in predicted])
-    return score(labels, np.array([row for _, row in predicted]), classes, positive)

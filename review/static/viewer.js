@@ -27,6 +27,7 @@ export class Viewer {
     this.onChange = onChange;
     byId("palette").value = localStorage.palette ?? "rainbow";
     byId("map-class").onchange = () => this.showClass(byId("map-class").value);
+    byId("method").append(...Object.entries(session.methods).map(([name, title]) => new Option(title, name)));
     byId("method").onchange = () => this.refresh();
     byId("palette").onchange = () => {
       localStorage.palette = byId("palette").value;

@@ -2,13 +2,13 @@
 
 import tensorflow as tf
 from grpc import StatusCode as Code
-from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
 from tensorflow_serving.apis.get_model_metadata_pb2 import GetModelMetadataResponse, SignatureDefMap
 from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusResponse
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 from tensorflow_serving.apis.predict_pb2 import PredictRequest
 
 from histoline.model.export.tensors import Arrays, to_arrays
+from histoline.model.private_tensorflow import SignatureDef
 from histoline.serving.server.version_manager import VersionManager
 from histoline.serving.session import ModelSession, cause_of
 

@@ -6,15 +6,15 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from histoline.components.serving_check import check_serving
 from histoline.imaging.overlay import peak_of
 from histoline.imaging.synthetic import Lesion
 from histoline.model.ensemble import frozen_model
 from histoline.model.export.info import ModelInfo, Size
 from histoline.model.export.tensors import strings
-from histoline.model.export.warmup import inputs_by_signature, read_warmup
+from histoline.model.export.warmup import read_warmup
 from histoline.model.heads.dense import DenseHead
-from modelling import ensemble_of, export_plainly, unusual_ops
+from histoline.serving.checking import check_serving
+from modelling import ensemble_of, export_plainly, inputs_by_signature, unusual_ops
 from support import encode, field, noise
 
 

@@ -35,7 +35,7 @@ def upgraded(tmp_path, results, **sides):
     stored = {"format_version": 1, "settings": {}, "epoch": "0f", **sides}
     (tmp_path / "ledger.json").write_text(json.dumps(stored))
     images = [each.image for each in results]
-    ledger = open_ledger(tmp_path / "ledger.json", SplitSettings(), images, tmp_path / "serving")
+    ledger = open_ledger(tmp_path / "ledger.json", SplitSettings(), images, has_pushed=False)
     return take_inventory(results, ledger), ledger
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from histoline.cli.commands.run import show_verdict
 from histoline.common.display import Display
-from histoline.components.data.drift import Drift, Shift
 from histoline.datasets.inventory import Inventory, LeftOut
+from histoline.evaluation.drift import Drift, Shift
+from histoline.evaluation.report.console import show_verdict
 from histoline.imaging.overlay import PALETTES
 from histoline.model.training_record import Epoch, History
 from made_runs import DATA, cohort, cut_off, printed, served, write_run, wrong_in

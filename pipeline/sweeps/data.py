@@ -21,7 +21,7 @@ from histoline.settings.config import Config
 from histoline.settings.data import DataSettings, SplitSettings, Task
 
 
-class Examples:
+class SweepData:
     def __init__(self, workspace: Workspace) -> None:
         self._by_location: dict[str, Inspected | LeftOut] = {}
         self.ledgers = functools.cache(functools.partial(ledgers_of, workspace))

@@ -9,14 +9,21 @@ from scipy.special import softmax
 
 from histoline.model.cascade import Cascade
 from histoline.model.export.tensors import strings
-from histoline.model.export.warmup import inputs_by_signature
 from histoline.model.flags.profile import Familiarity
 from histoline.model.heads.dense import DenseHead
 from histoline.settings.recipe import Recipe
 from histoline.trainer.cascade import allowed_disagreements, least_threshold
-from histoline.trainer.data import Split, TrainingData
+from histoline.trainer.data import SplitData, TrainingData
 from histoline.trainer.run import training_id
-from modelling import TINY, ensemble_of, export_plainly, feature_sample, samples, unusual_ops
+from modelling import (
+    TINY,
+    ensemble_of,
+    export_plainly,
+    feature_sample,
+    inputs_by_signature,
+    samples,
+    unusual_ops,
+)
 from support import histoline, open_page, read_csv, run_pipeline
 
 IMAGES = strings([each.encoded() for each in samples(0, 48)[:40]])
@@ -51,7 +58,9 @@ def cascaded(tmp_path_factory):
     """The second of two members answers early, for half of the images."""
     ensemble = ensemble_of("small_cnn,lenet5", weights="random")
     random, part = np.random.default_rng(0), ensemble.apart()[1]
-    pooled = np.hstack([ensemble.pooling_function()(IMAGES)[n] for n in ("small_cnn", "lenet5")])
+    pooled = np.hstack(
+        [ensemble.pooling_function()(tf.constant(IMAGES))[n] for n in ("small_cnn", "lenet5")]
+    )
 
     def head_for(features):
         weights = random.standard_normal((features.shape[1], 3), "f")
@@ -133,7 +142,7 @@ def test_without_enough_validation_images_everything_is_deferred(demo, demo_mode
 
 
 def test_the_settings_for_speed_do_not_make_a_rolled_back_model_new():
-    split = Split(list, feature_sample(0, [2, 2]))
+    split = SplitData(list, feature_sample(0, [2, 2]))
     plan = SimpleNamespace(classes=["a", "b"], ensemble=ensemble_of("lenet5", weights="random"))
 
     def known_as(**model):

@@ -239,14 +239,13 @@ def test_with_an_external_test_set_the_data_only_trains_and_validates():
     ],
 )
 def test_the_basis_of_the_split_is_fixed_once_a_model_is_pushed(tmp_path, seed, image, before):
-    file, serving = tmp_path / "ledger.json", tmp_path / "serving"
+    file = tmp_path / "ledger.json"
     Ledger(settings=SplitSettings(), groups={"p": "test"}).write(file)
     changed = SplitSettings(seed=seed), [image]
-    assert open_ledger(file, *changed, serving).groups == {}
-    (serving / "1").mkdir(parents=True)
-    assert open_ledger(file, SplitSettings(), [record("1", "a", group="p")], serving).groups
+    assert open_ledger(file, *changed, has_pushed=False).groups == {}
+    assert open_ledger(file, SplitSettings(), [record("1", "a", group="p")], has_pushed=True).groups
     with pytest.raises(InputError, match=f"pushed a model with .*{before}.*serving.name=NEW"):
-        open_ledger(file, *changed, serving)
+        open_ledger(file, *changed, has_pushed=True)
 
 
 @pytest.mark.parametrize("respelt", ["7", "7.0"])

@@ -153,7 +153,7 @@ def test_a_rollback_never_goes_to_a_damaged_version(base):
 def test_a_push_stops_if_the_versions_have_changed_since_the_gate(
     base, two_versions, baseline, withdrawn
 ):
-    from histoline.components.pusher import push
+    from histoline.serving.pushing import push
 
     roll_back(base)
     with pytest.raises(InputError, match="Nothing was pushed"):
@@ -229,7 +229,7 @@ DAMAGES = {
 
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_a_damaged_version_is_not_the_served_one_and_is_pushed_over(base, two_versions, damage):
-    from histoline.components.pusher import push
+    from histoline.serving.pushing import push
 
     assert served_version(base) == base / "2"
     DAMAGES[damage](base / "2")
@@ -239,7 +239,7 @@ def test_a_damaged_version_is_not_the_served_one_and_is_pushed_over(base, two_ve
 
 
 def test_the_served_model_is_pushed_again_above_a_damaged_version(base, two_versions):
-    from histoline.components.pusher import push
+    from histoline.serving.pushing import push
 
     flip_a_bit(base / "2")
     pushed, is_new = push(two_versions / "1", base, {}, None, None)

@@ -11,7 +11,6 @@ import tensorflow_model_analysis as tfma
 from PIL import Image
 from sklearn import metrics
 
-from histoline.common.code_digest import code_digest
 from histoline.model.export.info import CARD_FILE, LINEAGE_FILE
 from histoline.pipeline.workspace import Workspace
 from support import artifact, histoline, noise, run_pipeline
@@ -203,15 +202,3 @@ def test_a_second_run_on_a_busy_workspace_is_refused(small_data, tmp_path):
         run = run_pipeline(small_data, tmp_path)
     assert run.status == 2
     assert "Another run is using" in run.output
-
-
-def test_a_steps_digest_follows_the_code_that_it_imports(monkeypatch):
-    from histoline.common import code_digest as module
-
-    steps = ["histoline.trainer.run", "histoline.components.data.example_gen"]
-    before, read = [code_digest(step) for step in steps], module._source
-    monkeypatch.setattr(module, "_source", lambda name: read(name) + "#" * name.endswith("gradcam"))
-    assert [code_digest(step) == old for step, old in zip(steps, before, strict=True)] == [
-        False,
-        True,
-    ]

@@ -24,8 +24,8 @@ from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServic
 
 from conformance_model import CLASSES
 from histoline.model.export.tensors import predict_request, to_arrays
-from histoline.model.export.warmup import inputs_by_signature
 from histoline.serving.server.tf_serving import BINARY
+from modelling import inputs_by_signature
 from support import encode, noise, serving_both
 
 PNG = encode(noise())

@@ -56,7 +56,7 @@ class Output:
         write_together({self: content})
 
     @contextlib.contextmanager
-    def _staging(self, content: bytes) -> Iterator[None]:
+    def staging(self, content: bytes) -> Iterator[None]:
         self.check()  # Again, since the work may have taken hours.
         with _worded(self.path):
             if self.is_stream:
@@ -108,7 +108,7 @@ def write_together(contents: Mapping[Output, bytes]) -> None:
     """None is replaced until all are on the disk."""
     with contextlib.ExitStack() as stack:
         for output, content in reversed(list(contents.items())):
-            stack.enter_context(output._staging(content))
+            stack.enter_context(output.staging(content))
 
 
 def prepare_folder(folder: Path) -> None:

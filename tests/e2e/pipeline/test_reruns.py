@@ -1,12 +1,13 @@
 """A lab's weeks: one manifest that grows and changes, run again and again on one workspace."""
 
+import os
 import shutil
 
 import pytest
 from PIL import Image, ImageFilter
 
 from histoline.model.export.info import STATISTICS_FILE
-from support import run_pipeline
+from support import ROOT, SMALL_MODEL, Run, histoline, run_pipeline
 
 AFTER_EVALUATION = {"ModelGate", "ServingCheck", "Pusher"}
 
@@ -151,3 +152,27 @@ def test_a_run_that_is_refused_leaves_the_sides_as_they_were(lab):
     assert "The splits leak" in refused.output
     again = lab.run()
     assert (sides(again), again.steps_run) == (sides(first), {"Pusher"})
+
+
+@pytest.mark.slow
+def test_comments_rerun_no_step_and_new_code_recomputes_no_feature(small_data, tmp_path):
+    source = tmp_path / "source" / "histoline"
+    for marker in ROOT.glob("*/py.typed"):
+        shutil.copytree(marker.parent, source / marker.parent.name)
+    (source / "__init__.py").touch()  # So that it is found before the installed one.
+
+    def run_after(addition):
+        for file in source.rglob("*.py"):
+            file.write_text(f"{file.read_text()}\n{addition}\n")
+        words = "run", small_data, "--out", tmp_path / "out", *SMALL_MODEL
+        environment = os.environ | {"PYTHONPATH": str(source.parent)}
+        run = Run(tmp_path / "out", histoline(*words, env=environment))
+        assert run.status == 0, run.output
+        return run, run.metrics["model"]["model_id"], run.steps_run
+
+    _, first, _ = run_after("")
+    assert run_after("# A comment.")[1:] == (first, {"Pusher"})
+    upgraded, model_id, steps = run_after("UPGRADED = True")
+    assert {"ImageExampleGen", "FeatureGen", "Trainer"} <= steps
+    assert "s  0 of " in upgraded.output
+    assert (model_id, upgraded.metrics["pushed"]) == (first, False)

@@ -174,7 +174,7 @@ def test_a_plug_in_with_shared_and_nested_layers(tmp_path, monkeypatch):
     assert list(ensemble.widths().values()) == [4, 6]
     plain = [np.mean(maps, (1, 2)) for maps in ensemble.members[0].build()(pixels(SIZE))]
     np.testing.assert_allclose(features(ensemble), np.hstack(plain), atol=1e-5)
-    graph = ensemble.pooling_function().get_concrete_function()
+    graph = ensemble.pooling_function()
     # A variable would not be exported.
     assert tf.resource not in {each.dtype for each in graph.captured_inputs}
 

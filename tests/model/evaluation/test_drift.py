@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import tensorflow_data_validation as tfdv
 
-from histoline.components.data.drift import measure_shifts
+from histoline.evaluation.drift import measure_shifts
 
 
 def statistics(seed, tumour_share=0.5, width=150, red=180):

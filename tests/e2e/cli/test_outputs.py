@@ -18,12 +18,12 @@ from histoline.cli.commands.review import open_review
 from histoline.cli.commands.runs import show_runs
 from histoline.cli.commands.slide import Scale, classify_slide
 from histoline.cli.files.bach import SUBMISSION
-from histoline.cli.files.outputs import claim, write_together
 from histoline.cli.files.overlays import Overlays
 from histoline.cli.files.slide_folder import slide_folder
 from histoline.cli.model_source import ModelSource
 from histoline.common.display import Display
 from histoline.common.errors import InputError
+from histoline.pipeline.outputs import claim, write_together
 from histoline.review.store import DATABASE, Store
 from histoline.serving.client import Client, ServingError
 from histoline.serving.slides.survey import Survey

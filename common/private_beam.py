@@ -1,0 +1,22 @@
+"""Every use of Beam outside its public API, each with its reason."""
+
+import contextlib
+from collections.abc import Iterator
+
+from apache_beam.options.pipeline_options import StandardOptions
+from apache_beam.utils.shared import Shared
+
+
+@contextlib.contextmanager
+def default_runner(name: str) -> Iterator[None]:
+    """BeamDagRunner takes no options, and Beam's own default downloads a binary."""
+    usual, StandardOptions.DEFAULT_RUNNER = StandardOptions.DEFAULT_RUNNER, name
+    try:
+        yield
+    finally:
+        StandardOptions.DEFAULT_RUNNER = usual
+
+
+def release_shared() -> None:
+    """Beam keeps the last shared object alive, such as TFMA's model, until another replaces it."""
+    Shared().acquire(set)

@@ -1,0 +1,77 @@
+"""From listed images to sharded TFRecords, in two passes of Beam.
+
+The first pass decodes every image, because the split depends on which ones are copies. The second
+writes the shards, each straight from its files, so that no image is shuffled.
+"""
+
+import itertools
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import apache_beam as beam
+from pydantic import TypeAdapter
+
+from histoline.common import progress
+from histoline.common.parallel import map_in_threads
+from histoline.datasets.inspection import Inspected, encoded_for_model, inspect_image
+from histoline.datasets.inventory import SPLITS, ImageRecord, Inventory, LeftOut, Listing
+from histoline.datasets.records import image_example, shard_file, write_records
+
+IMAGES_PER_SHARD = 256
+
+
+INSPECTION: TypeAdapter[Inspected | LeftOut] = TypeAdapter(Inspected | LeftOut)
+
+
+# Work goes through Beam as JSON, so that it need not pickle a model for every image.
+LISTINGS = TypeAdapter(Sequence[Listing])
+
+
+RECORDS = TypeAdapter(Sequence[ImageRecord])
+
+
+def inspect_images(
+    pipeline: beam.Pipeline, listings: list[Listing], scratch: str
+) -> list[Inspected | LeftOut]:
+    progress.expect(len(listings), "images checked")
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        with pipeline:
+            _ = (
+                pipeline
+                | beam.Create(
+                    map(LISTINGS.dump_json, itertools.batched(listings, IMAGES_PER_SHARD))
+                )
+                | beam.FlatMap(_inspect_batch)
+                | beam.io.WriteToText(f"{folder}/inspected")
+            )
+        lines = (line for file in Path(folder).iterdir() for line in file.read_bytes().splitlines())
+        return list(map(INSPECTION.validate_json, lines))
+
+
+def _inspect_batch(listings: bytes) -> Iterator[bytes]:
+    for result in map_in_threads(inspect_image, LISTINGS.validate_json(listings)):
+        progress.advance()
+        yield INSPECTION.dump_json(result)
+
+
+def write_examples(pipeline: beam.Pipeline, inventory: Inventory, examples: str) -> None:
+    progress.expect(len(inventory.images), "images written")
+    shards = []
+    for split in SPLITS:
+        batches = list(itertools.batched(inventory.split(split), IMAGES_PER_SHARD))
+        shards += [
+            (shard_file(examples, split, index, len(batches)), RECORDS.dump_json(batch))
+            for index, batch in enumerate(batches)
+        ]
+    with pipeline:
+        _ = pipeline | beam.Create(shards) | beam.Map(_write_shard, inventory.classes)
+
+
+def _write_shard(shard: tuple[str, bytes], classes: list[str]) -> None:
+    def example(image: ImageRecord) -> bytes:
+        return image_example(image, encoded_for_model(image), classes)
+
+    file, images = shard[0], RECORDS.validate_json(shard[1])
+    write_records(file, map_in_threads(example, images))
+    progress.advance(len(images))

@@ -1,0 +1,83 @@
+"""A run's metrics.json and timings.json. docs/reference/metrics.schema.json is made from this."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from histoline.common.errors import InputError
+from histoline.evaluation.drift import Drift
+from histoline.evaluation.report.faithfulness import Faithfulness
+from histoline.evaluation.report.summary import Summary
+from histoline.evaluation.scores import Scores
+from histoline.evaluation.uncertainty import Intervals, PatientScores
+from histoline.evaluation.verdict import Verdict
+from histoline.model.export.info import ModelInfo
+from histoline.model.training_record import TrainingSummary
+
+METRICS_FILE, TIMINGS_FILE = "metrics.json", "timings.json"
+
+
+class Timing(BaseModel):
+    seconds: float
+    cached: bool
+
+
+def read_timings(run_dir: Path) -> dict[str, Timing]:
+    """Only the runner can time the steps, and one that is not Histoline's leaves no file."""
+    file = run_dir / TIMINGS_FILE
+    return TypeAdapter(dict[str, Timing]).validate_json(file.read_bytes()) if file.exists() else {}
+
+
+class Flagged(BaseModel):
+    count: int
+    share: float
+    accuracy: float | None
+
+
+class SliceMetrics(Scores):
+    intervals: Intervals
+
+
+class FastMetrics(BaseModel):
+    """Of the `fast` signature, where it has an early exit."""
+
+    deferred: float
+    agreement: float
+    overall: Scores
+    slices: dict[str, Scores]
+
+
+class Metrics(BaseModel):
+    """All figures are of the test split, but those under `training`."""
+
+    format_version: Literal[1] = 1
+    blessed: bool
+    pushed: bool
+    version: str | None
+    protocol: Literal["group", "external", "image", "no_groups"]
+    protocol_note: str
+    synthetic: bool
+    classes: list[str]
+    positive_class: str | None
+    summary: Summary | None = None  # The first release wrote none.
+    verdict: Verdict
+    overall: SliceMetrics
+    patient_level: PatientScores | None
+    slices: dict[str, SliceMetrics]
+    fast: FastMetrics | None
+    flags: dict[str, Flagged]
+    faithfulness: Faithfulness
+    test_labels_changed_in_review: int
+    drift: Drift
+    left_out: int
+    model: ModelInfo
+    training: TrainingSummary
+    timings: dict[str, Timing]
+
+    @classmethod
+    def read(cls, run_dir: Path) -> Self:
+        try:
+            return cls.model_validate_json((run_dir / METRICS_FILE).read_bytes())
+        except ValidationError as error:
+            raise InputError(f"{run_dir / METRICS_FILE} is damaged") from error
