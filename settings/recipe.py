@@ -120,7 +120,7 @@ class TrainingSettings(Settings):
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     """For shuffling, dropout, random weights, a random forest and LightGBM."""
     unfreeze: Annotated[int | Literal["all"], BeforeValidator(_layer_count)] = 0
-    """How many top layers of each backbone train, of those with weights, bar batch norms."""
+    """How many top layers of each backbone train. Weightless ones and batch norms do not count."""
     mode: Literal["joint", "separate"] = "joint"
     """`separate` trains each backbone alone, and then fits `model.head` on them all."""
     head: Annotated[NeuralHead, BeforeValidator(_snake_case)] = "softmax"
