@@ -101,7 +101,7 @@ def _acts(key: str, layers: Sequence[Layer]) -> bool:
 
 def config_of(layers: Sequence[Layer]) -> Config:
     config = config_from(tree_of(layers))
-    config._origin = _Origin(frozenset(givers(layers)))
+    config._origin = _Origin(frozenset(givers(layers)))  # noqa: SLF001
     return config
 
 

@@ -15,8 +15,13 @@ from playwright.sync_api import sync_playwright
 from histoline.imaging.synthetic import write_data_set
 from support import SHARED, Run, histoline, run_pipeline, serving
 
-hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
-hypothesis.settings.load_profile("seeded")
+
+def pytest_configure(config):
+    examples = 100 if config.getoption("--slow") else 15
+    hypothesis.settings.register_profile(
+        "seeded", derandomize=True, deadline=None, database=None, max_examples=examples
+    )
+    hypothesis.settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):

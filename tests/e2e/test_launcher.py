@@ -2,6 +2,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -59,3 +60,10 @@ def test_cuda_is_installed_where_there_is_a_gpu(tmp_path, listing, locks):
         [tmp_path / "run", "setup"], env=environment, capture_output=True, text=True
     )
     assert (done.returncode, done.stderr.strip()) == (0, locks)
+
+
+def test_the_unit_tests_import_no_tensorflow():
+    program = "import sys, pytest; sys.modules['tensorflow'] = None; sys.exit(pytest.main())"
+    words = [sys.executable, "-c", program, "tests/unit", "--collect-only", "-n0"]
+    done = subprocess.run(words, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-3000:]

@@ -16,7 +16,7 @@ from support import HISTOLINE, SMALL_MODEL, histoline, noise, running, serving_b
 IN_A_STEP = """
 import os, resource, signal, sqlite3, sys, typer
 from histoline.imaging.errors import InputError
-from histoline.pipeline.cli.common import command
+from histoline.cli.common import command
 
 def interrupted():
     try:
@@ -137,10 +137,10 @@ for module, names in [
 sys.modules["resource"] = None
 load = ctypes.CDLL
 ctypes.CDLL = lambda name, *more, **options: load(name, *more, **options) if name else object()
-import histoline.pipeline.commands.slide
+import histoline.cli.commands.slide
 from histoline.serving.memory import release_memory
 release_memory()
-from histoline.pipeline.cli import main
+from histoline.cli import main
 main()
 """
 

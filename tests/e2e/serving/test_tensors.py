@@ -12,7 +12,7 @@ from support import encode, field, serving
 
 LISTING_IMPORTS = """
 import atexit, pathlib, sys
-from histoline.pipeline.cli import main
+from histoline.cli import main
 atexit.register(lambda: pathlib.Path("imported").write_text(" ".join(sys.modules)))
 main()
 """

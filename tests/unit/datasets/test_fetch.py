@@ -392,6 +392,6 @@ def test_the_records_are_well_formed(archive):
 
 
 def test_fetch_loads_no_framework():
-    code = "import sys, histoline.pipeline.commands.fetch; print(*sys.modules)"
+    code = "import sys, histoline.cli.commands.fetch; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"tensorflow", "tfx", "apache_beam"} & set(loaded)

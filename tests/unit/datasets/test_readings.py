@@ -182,6 +182,7 @@ def test_tissue_is_no_mask_for_its_folders_name(tmp_path, name):
     assert {image.label for image in listed(tmp_path)} == {name, "b"}
 
 
+@pytest.mark.slow
 def test_no_real_tile_is_a_mask(shared):
     files = [*sorted(shared.glob("kather2016/0[678]*/*.jpg")), *shared.glob("crc-val/*/*.png")]
     files += shared.glob("pcam-train/normal/*.jpg")

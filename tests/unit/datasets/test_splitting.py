@@ -16,7 +16,7 @@ from histoline.datasets.ledger import Ledger, open_ledger
 from histoline.datasets.sifting import sift
 from histoline.datasets.splitting import assign_splits
 from histoline.settings.data import SplitSettings
-from support import listed, record, touch_all
+from support import listed, record, slow_but, touch_all
 
 
 def split_images(images, settings=None, ledger=None):
@@ -84,7 +84,7 @@ def test_the_seed_decides_the_split():
     assert first == again != other
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", slow_but({0}, range(5)))
 def test_all_of_breakhis_is_split_close_to_the_fractions(tmp_path, shared, seed):
     paths = (shared / "breakhis-all-paths.txt").read_text().split()
     images = [record(**dict(image)) for image in listed(touch_all(tmp_path, paths))]

@@ -193,6 +193,7 @@ def test_a_certain_drop_must_also_exceed_two_points():
     assert not verdict(wrong=range(100, 350), served_wrong=[], count=10_000).blessed
 
 
+@pytest.mark.slow
 def test_equally_good_models_nearly_always_pass():
     random = np.random.default_rng(0)
     draws = [[np.flatnonzero(random.random(400) < 0.15) for _ in range(2)] for _ in range(200)]
