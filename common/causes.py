@@ -13,7 +13,7 @@ from histoline.common.errors import InputError
 BEAM_NOTE = re.compile(r" \[while running '.*'\]\s*\Z")
 # From a worker's process or TensorFlow's threads, an error comes back as part of a traceback.
 QUOTED = re.compile(
-    r"^(?:.*[ :])?(?:histoline\.imaging\.errors\.)?InputError: (.*(?:\n  (?!File \").+)*)", re.M
+    r"^(?:.*[ :])?(?:histoline\.common\.errors\.)?InputError: (.*(?:\n  (?!File \").+)*)", re.M
 )
 LEAST_FREE_BYTES = 2**20
 
