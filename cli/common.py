@@ -76,13 +76,9 @@ def command(*, needs_pipeline: bool = False) -> Iterator["Display"]:
         raise typer.Exit(INTERRUPTED) from error
     except Exception as error:
         traceback.print_exc()
-        cause = _last_line(error)
+        # Errors from Beam's workers and TensorFlow's graphs start with a traceback.
+        cause = str(error).strip().rpartition("\n")[2][:300]
         log = f"\nThe details are in {display.log}" if display.log else ""
         display.complain(f"Histoline failed: {type(error).__name__}: {cause}{log}")
         raise typer.Exit(OUR_FAULT) from error
     display.discard_temporary_log()
-
-
-def _last_line(error: Exception) -> str:
-    """Errors from Beam's workers and TensorFlow's graphs start with a traceback."""
-    return str(error).strip().rpartition("\n")[2][:300]

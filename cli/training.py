@@ -10,6 +10,8 @@ from histoline.cli.common import NOT_BLESSED, ConfigSource, Data, Overrides, com
 
 app = typer.Typer()
 
+SWEEPS_FOLDER = Path("histoline-sweeps")
+
 
 @app.command()
 def demo(
@@ -37,14 +39,16 @@ def run(
         from histoline.settings.config import load_config
 
         settings = load_config(config, overrides or ())
-        is_done = takes_orders(display) or run_pipeline(data, out, settings, display).blessed
-    raise typer.Exit(0 if is_done else NOT_BLESSED)
+        if takes_orders(display):
+            return
+        blessed, _ = run_pipeline(data, out, settings, display)
+    raise typer.Exit(0 if blessed else NOT_BLESSED)
 
 
 @app.command()
 def sweep(
     file: Annotated[str, Argument(help="A sweep file, or paper_a, paper_b or presets.")],
-    out: Annotated[Path, Option(metavar="DIR", help="The workspace.")] = Path("histoline-sweeps"),
+    out: Annotated[Path, Option(metavar="DIR", help="The workspace.")] = SWEEPS_FOLDER,
     data: Annotated[
         Path | None, Option(metavar="DIR", help="Where the file's relative data paths start.")
     ] = None,
@@ -59,9 +63,7 @@ def sweep(
 
 @app.command()
 def runs(
-    folder: Annotated[Path, Argument(metavar="DIR", help="The workspace.")] = Path(
-        "histoline-sweeps"
-    ),
+    folder: Annotated[Path, Argument(metavar="DIR", help="The workspace.")] = SWEEPS_FOLDER,
     sweep: Annotated[str | None, Option(metavar="NAME", help="Show this sweep alone.")] = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write every figure.")] = None,
     html: Annotated[Path | None, Option(metavar="FILE", help="Write a page.")] = None,

@@ -6,6 +6,8 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -31,3 +33,13 @@ def write_through(path: Path, content: bytes, *, durable: bool) -> None:
         file.flush()
         if durable:
             os.fsync(file.fileno())
+
+
+def take_lock(
+    file: Path, if_held: Exception | None = None
+) -> contextlib.AbstractContextManager[object]:
+    """Where another process holds it, raises `if_held`. Without that, it waits."""
+    try:
+        return FileLock(file).acquire(timeout=0 if if_held else -1)
+    except Timeout as error:
+        raise if_held or error from None

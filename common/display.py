@@ -125,7 +125,7 @@ class Display:
 
 
 class _StepListener(logging.Handler):
-    """Follows what `histoline.imaging.progress` logs."""
+    """Follows what `histoline.common.progress` logs."""
 
     def __init__(self, display: Display, line: StepLine) -> None:
         super().__init__()

@@ -1,6 +1,8 @@
 """The error that every layer raises for a fault that the user can mend."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 LISTED_AT_MOST = 1000
 
@@ -16,3 +18,20 @@ class InputError(Exception):
         if len(problems) > LISTED_AT_MOST:
             lines.append(f"and {len(problems) - LISTED_AT_MOST:,} more")
         return cls("\n  ".join([heading, *lines]))
+
+
+@contextlib.contextmanager
+def noting(problems: list[str]) -> Iterator[None]:
+    """An InputError ends the block alone, and its message joins `problems`."""
+    try:
+        yield
+    except InputError as error:
+        problems.append(str(error))
+
+
+@contextlib.contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write to {path}: {error.strerror}") from error

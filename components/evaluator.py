@@ -4,20 +4,13 @@ import json
 import shutil
 from pathlib import Path
 
-import apache_beam as beam
 from tfx.v1.types.standard_artifacts import Examples, Model, ModelEvaluation
 
 from histoline.common import progress
 from histoline.common.wording import counted
-from histoline.components.annotations import (
-    BeamComponentParameter,
-    InputArtifact,
-    OutputArtifact,
-    Parameter,
-)
 from histoline.components.artifacts import BaselineArtifact, InventoryArtifact, load, save
 from histoline.components.private_tfx import Execution, saved_model_in
-from histoline.components.step import step
+from histoline.components.step import BeamPipeline, InputArtifact, OutputArtifact, Parameter, step
 from histoline.datasets.inventory import Inventory, positive_class
 from histoline.evaluation.analysis import analyse, score_baseline
 from histoline.evaluation.baseline import SERVED_STATISTICS, Baseline
@@ -34,7 +27,7 @@ def SlicedEvaluator(
     evaluation: OutputArtifact[ModelEvaluation],
     positive: Parameter[str] = "",
     slice_columns: Parameter[str] = "[]",
-    beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
+    beam_pipeline: BeamPipeline = None,
 ) -> None:
     table = load(Inventory, inventory)
     settled = positive_class(table.images, positive or None)
@@ -62,7 +55,7 @@ def BaselineEvaluator(
     evaluation: OutputArtifact[ModelEvaluation],
     baseline: OutputArtifact[BaselineArtifact],
     serving_dir: Parameter[str],
-    beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
+    beam_pipeline: BeamPipeline = None,
 ) -> None:
     """The baseline is what is being served, which need not be the latest model blessed."""
     candidate, base, found = saved_model_in(model), Path(serving_dir), Baseline()

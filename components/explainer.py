@@ -4,10 +4,9 @@ from tfx.v1.types.standard_artifacts import Examples, Model, ModelEvaluation
 
 from histoline.common import progress
 from histoline.common.wording import counted
-from histoline.components.annotations import InputArtifact, OutputArtifact
 from histoline.components.artifacts import GalleryArtifact, InventoryArtifact, load, save
 from histoline.components.private_tfx import saved_model_in
-from histoline.components.step import step
+from histoline.components.step import InputArtifact, OutputArtifact, step
 from histoline.datasets.inventory import Inventory
 from histoline.datasets.records import read_split
 from histoline.evaluation.report.gallery import draw_gallery

@@ -1,18 +1,11 @@
 """FeatureGen: runs the frozen members once over the training and validation images, in Beam."""
 
-import apache_beam as beam
 from tfx.v1.types.standard_artifacts import Examples, HyperParameters
 
 from histoline.common import progress
-from histoline.components.annotations import (
-    BeamComponentParameter,
-    InputArtifact,
-    OutputArtifact,
-    Parameter,
-)
 from histoline.components.artifacts import DataClearance, InventoryArtifact, load, save
 from histoline.components.private_tfx import Execution
-from histoline.components.step import step
+from histoline.components.step import BeamPipeline, InputArtifact, OutputArtifact, Parameter, step
 from histoline.datasets.inventory import Inventory
 from histoline.trainer.extraction import FITTED_ON, Extraction
 from histoline.trainer.plan import weights_fingerprint
@@ -31,7 +24,7 @@ def FeatureGen(
     features: OutputArtifact[Examples],
     plan: OutputArtifact[HyperParameters],
     settings: Parameter[str],
-    beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
+    beam_pipeline: BeamPipeline = None,
 ) -> None:
     table, asked = load(Inventory, inventory), Extraction.model_validate_json(settings)
     save(decided := asked.plan(table), plan)

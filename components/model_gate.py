@@ -5,10 +5,9 @@ from pathlib import Path
 from tfx.v1.types.standard_artifacts import ModelBlessing, ModelEvaluation
 
 from histoline.common import progress
-from histoline.components.annotations import InputArtifact, OutputArtifact, Parameter
 from histoline.components.artifacts import BaselineArtifact, InventoryArtifact, load, save
 from histoline.components.private_tfx import Execution
-from histoline.components.step import step
+from histoline.components.step import InputArtifact, OutputArtifact, Parameter, step
 from histoline.datasets.inventory import Inventory
 from histoline.evaluation.baseline import Baseline
 from histoline.evaluation.results import Evaluation

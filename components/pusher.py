@@ -12,10 +12,9 @@ from tfx.v1.types.standard_artifacts import (
 )
 
 from histoline.common import progress
-from histoline.components.annotations import InputArtifact, OutputArtifact, Parameter
 from histoline.components.artifacts import InventoryArtifact, LedgerArtifact, is_blessed, load
 from histoline.components.private_tfx import Execution, saved_model_in
-from histoline.components.step import step
+from histoline.components.step import InputArtifact, OutputArtifact, Parameter, step
 from histoline.datasets.inventory import Inventory
 from histoline.datasets.ledger import Proposal
 from histoline.evaluation.drift import watched_statistics

@@ -11,10 +11,9 @@ from tfx.v1.types.standard_artifacts import (
     PushedModel,
 )
 
-from histoline.components.annotations import InputArtifact, Parameter
 from histoline.components.artifacts import DriftArtifact, GalleryArtifact, InventoryArtifact, load
 from histoline.components.private_tfx import saved_model_in
-from histoline.components.step import step
+from histoline.components.step import InputArtifact, Parameter, step
 from histoline.datasets.inventory import Inventory
 from histoline.evaluation.drift import Drift
 from histoline.evaluation.report.gallery import Gallery

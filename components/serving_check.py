@@ -9,10 +9,9 @@ from tfx.v1.types.standard_artifacts import (
 )
 
 from histoline.common import progress
-from histoline.components.annotations import InputArtifact, OutputArtifact
 from histoline.components.artifacts import is_blessed, load
 from histoline.components.private_tfx import saved_model_in
-from histoline.components.step import step
+from histoline.components.step import InputArtifact, OutputArtifact, step
 from histoline.datasets.records import read_split
 from histoline.evaluation.results import Evaluation
 from histoline.serving.checking import check_serving

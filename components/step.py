@@ -1,12 +1,25 @@
 """Declares a TFX component whose cached result cannot go stale."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tfx.v1.dsl.components import component
+from tfx.v1.dsl import components
 
 from histoline.common.code_digest import code_digest
 from histoline.components.private_tfx import Execution, KeyingDriver
+
+__all__ = ["BeamPipeline", "InputArtifact", "OutputArtifact", "Parameter", "step"]
+
+if TYPE_CHECKING:  # TFX's annotations for a component's arguments, in a form that mypy can follow.
+    type InputArtifact[Kind] = Kind
+    type OutputArtifact[Kind] = Kind
+    type Parameter[Kind] = Kind
+    type BeamPipeline = Any
+else:
+    from apache_beam import Pipeline
+    from tfx.v1.dsl.components import InputArtifact, OutputArtifact, Parameter
+
+    BeamPipeline = components.BeamComponentParameter[Pipeline]
 
 # Describes the state outside the pipeline that a step reads, such as the image files.
 type Watcher = Callable[[Execution], str]
@@ -22,7 +35,7 @@ def step(
             watched = {"watched": watches(execution)} if watches else {}
             return {"code": code_digest(function.__module__), **watched}
 
-        declaration = component(use_beam=use_beam)(function)
+        declaration = components.component(use_beam=use_beam)(function)
         declaration.DRIVER_CLASS, declaration.cache_key = KeyingDriver, cache_key
         return declaration
 

@@ -13,8 +13,9 @@ from histoline.kubeflow.steps import EXPECTS_GPU
 from histoline.kubeflow.submitting import ACCOUNT_NOTE
 from histoline.pipeline.graph import build_pipeline
 from histoline.pipeline.workspace import Workspace
-from histoline.settings.config import Config, Tree
+from histoline.settings.config import Config
 from histoline.settings.deployment import KubeflowSettings
+from histoline.settings.layers import Tree
 
 GPU_STEPS = "FeatureGen", "Trainer"
 DATA, WORKSPACE, MODELS = "/data", "/workspace", "/models"

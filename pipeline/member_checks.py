@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from histoline.common.errors import InputError
+from histoline.common.errors import InputError, noting
 from histoline.model.backbones.registry import BACKBONES
 from histoline.model.backbones.weights import find_weights
 from histoline.model.export.info import Size
@@ -32,12 +32,10 @@ def check_weight_files(*configs: Config) -> None:
         for name in config.model.members
         if name in BACKBONES
     )
-    problems = []
+    problems: list[str] = []
     for name, choice, folder in choices:
-        try:
+        with noting(problems):
             _check_file(name, choice, folder)
-        except InputError as error:
-            problems.append(str(error))
     if problems:
         raise InputError("\n".join(problems))
 

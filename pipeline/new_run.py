@@ -6,6 +6,7 @@ from pathlib import Path
 from histoline.common.display import Display
 from histoline.common.locations import absolute
 from histoline.pipeline.cluster import leading
+from histoline.pipeline.member_checks import check_members
 from histoline.pipeline.preflight import (
     check_against_data,
     check_against_workspace,
@@ -47,8 +48,6 @@ def run_here(checked: CheckedRun, display: Display) -> Path:
         run_dir = checked.make_folder()
         display.log_to(run_dir / "run.log")
         with display.step("Weights") as line:
-            from histoline.pipeline.member_checks import check_members
-
             check_members(config, checked.rows)
             line.summary = ", ".join(config.model.members)
         with display.step("Loading TFX"):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from histoline.common.atomic import staged, write_through
 from histoline.common.display import Display
-from histoline.common.errors import InputError
+from histoline.common.errors import InputError, writing_to
 from histoline.imaging.files import IMAGE_SUFFIXES
 
 WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers"}
@@ -38,7 +38,7 @@ class Output:
         return self.descriptor is not None or (self.path.exists() and not self.path.is_file())
 
     def check(self) -> None:
-        with _worded(self.path):
+        with writing_to(self.path):
             if self.path.is_dir():
                 raise InputError(f"{self.option} takes a file, and {self.path} is a folder")
             if self.descriptor is None and self.path.exists():
@@ -58,7 +58,7 @@ class Output:
     @contextlib.contextmanager
     def staging(self, content: bytes) -> Iterator[None]:
         self.check()  # Again, since the work may have taken hours.
-        with _worded(self.path):
+        with writing_to(self.path):
             if self.is_stream:
                 yield
                 is_named = self.descriptor is None
@@ -87,7 +87,7 @@ def claim(option: str, path: Path, kind: Kind, display: Display) -> Output:
         raise InputError(
             f"{option} writes text, and {path} is a workbook's name. Excel opens a .csv file."
         )
-    with _worded(path):
+    with writing_to(path):
         named = _descriptor_named(path)
         output = Output(option, path, kind, None if named is None else os.dup(named))
     output.check()
@@ -112,7 +112,7 @@ def write_together(contents: Mapping[Output, bytes]) -> None:
 
 
 def prepare_folder(folder: Path) -> None:
-    with _worded(folder):
+    with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
     _require_writable(folder)
 
@@ -156,11 +156,3 @@ def _take_permissions(new: Path, old: Path) -> None:
 def _require_writable(path: Path) -> None:
     if not os.access(path, os.W_OK):
         raise InputError(f"Cannot write to {path}: Permission denied")
-
-
-@contextlib.contextmanager
-def _worded(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot write to {path}: {error.strerror}") from error

@@ -6,29 +6,28 @@ import json
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from histoline.common.atomic import write_atomically
-from histoline.common.errors import InputError
+from histoline.common.atomic import take_lock, write_atomically
+from histoline.common.errors import InputError, writing_to
 from histoline.settings.deployment import ServingSettings
 
 FORMAT_VERSION, FORMAT_FILE = 1, "histoline-workspace.json"
 
 
-@dataclass(frozen=True)
 class Workspace:
-    root: Path
-
-    def __post_init__(self) -> None:
-        if re.search(r"[*?\[\]\\]", str(self.root)):
-            raise InputError(
-                f"{self.root} cannot be a workspace: TFX reads * ? [ ] and \\ as a pattern"
-            )
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.runs = root / "runs"
+        self.cache = root / "pipeline"
+        self.artifacts = self.cache / "artifacts"
+        self.metadata = self.cache / "metadata.sqlite"
+        self.sweeps = root / "sweeps"
+        self.swept = self.sweeps / "used"  # What each sweep has trained and validated on.
+        if re.search(r"[*?\[\]\\]", str(root)):
+            raise InputError(f"{root} cannot be a workspace: TFX reads * ? [ ] and \\ as a pattern")
         if self._format_version() > FORMAT_VERSION:
-            raise InputError(f"{self.root} is a newer Histoline's workspace. Upgrade.")
+            raise InputError(f"{root} is a newer Histoline's workspace. Upgrade.")
 
     def _format_version(self) -> int:
         """A workspace without the file has the first format."""
@@ -37,31 +36,6 @@ class Workspace:
             return int(json.loads(file.read_bytes())["format_version"]) if file.is_file() else 1
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{file} is damaged, or is not Histoline's") from error
-
-    @property
-    def artifacts(self) -> Path:
-        return self.root / "pipeline" / "artifacts"
-
-    @property
-    def metadata(self) -> Path:
-        return self.root / "pipeline" / "metadata.sqlite"
-
-    @property
-    def cache(self) -> Path:
-        return self.root / "pipeline"
-
-    @property
-    def sweeps(self) -> Path:
-        return self.root / "sweeps"
-
-    @property
-    def swept(self) -> Path:
-        """What each sweep has trained and validated on."""
-        return self.sweeps / "used"
-
-    @property
-    def runs(self) -> Path:
-        return self.root / "runs"
 
     def ledger(self, model_name: str) -> Path:
         return self.root / "splits" / f"{model_name}.json"
@@ -72,13 +46,10 @@ class Workspace:
 
     @contextlib.contextmanager
     def locked(self, *, wait: bool = False) -> Iterator[None]:
-        try:
+        busy = InputError(f"Another run is using {self.root}. Wait for it to end.")
+        with writing_to(self.root):
             self.artifacts.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.root / "pipeline" / "lock").acquire(timeout=-1 if wait else 0)
-        except Timeout as error:
-            raise InputError(f"Another run is using {self.root}. Wait for it to end.") from error
-        except OSError as error:
-            raise InputError(f"Cannot write to {self.root}: {error.strerror}") from error
+            lock = take_lock(self.cache / "lock", None if wait else busy)
         with lock:
             if not (file := self.root / FORMAT_FILE).exists():
                 write_atomically(file, json.dumps({"format_version": FORMAT_VERSION}).encode())
@@ -93,9 +64,8 @@ class Workspace:
 
     def mark_latest(self, run: Path) -> None:
         latest, link = run.with_name("latest"), run.with_name(".latest")
-        if (
-            latest.is_dir() and not latest.is_symlink()
-        ):  # A copy of the workspace followed the link.
+        # A copy of the workspace may have followed the link.
+        if latest.is_dir() and not latest.is_symlink():
             latest.rename(run.with_name(f"latest-before-{run.name}"))
         link.unlink(missing_ok=True)
         link.symlink_to(run.name)

@@ -1,6 +1,6 @@
 """The page's HTTP interface."""
 
-import io
+import codecs
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +13,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.requests import ClientDisconnect
 
 from histoline.common.errors import InputError
-from histoline.common.spreadsheet import Cell, write_rows
+from histoline.common.spreadsheet import Cell, csv_bytes
 from histoline.imaging.overlay import PALETTES, Palette, css_colours
 from histoline.model.explanations.evidence import TYPICAL_LEVEL
 from histoline.model.explanations.methods import METHODS, Method
@@ -160,10 +160,9 @@ def _add_results(app: FastAPI, session: Session) -> None:
 
 
 def _download(name: str, rows: Iterable[Sequence[Cell]]) -> Response:
-    write_rows(text := io.StringIO(newline=""), rows)
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
     # Without the byte-order mark, Excel garbles accents in names and comments.
-    return Response(text.getvalue().encode("utf-8-sig"), headers=headers, media_type="text/csv")
+    return Response(codecs.BOM_UTF8 + csv_bytes(rows), headers=headers, media_type="text/csv")
 
 
 def _error(status: int, message: str) -> Response:

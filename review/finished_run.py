@@ -7,7 +7,6 @@ import gzip
 import itertools
 import json
 import shlex
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -119,16 +118,13 @@ class FinishedRun:
         if not (self.folder / table).exists():  # An older run has no out-of-fold answers.
             return []
         answered = []
-        for path, _, label, predicted, *cells in self._rows(table):
-            odds = dict(zip(self.metrics.classes, map(float, cells), strict=True))
-            answer = Answer(version, predicted, odds[predicted], odds.get(label))
-            answered += [(cases[path], answer)] if path in cases else []
-        return answered
-
-    def _rows(self, name: str) -> Iterator[list[str]]:
-        with (self.folder / name).open(newline="", encoding="utf-8") as file:
+        with (self.folder / table).open(newline="", encoding="utf-8") as file:
             for row in itertools.islice(csv.reader(file), 1, None):
-                yield list(map(as_typed, row))
+                path, _, label, predicted, *cells = map(as_typed, row)
+                odds = dict(zip(self.metrics.classes, map(float, cells), strict=True))
+                answer = Answer(version, predicted, odds[predicted], odds.get(label))
+                answered += [(cases[path], answer)] if path in cases else []
+        return answered
 
 
 def patient_of(pattern: str | None, by_name: bool, name: str, typed: str) -> str | None:

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import yaml
-from filelock import FileLock
 
-from histoline.common.errors import InputError
+from histoline.common.atomic import take_lock
+from histoline.common.errors import InputError, writing_to
 from histoline.model.export.info import (
     DEFAULT_MODEL_NAME,
     GRAPH_FILE,
@@ -69,17 +69,12 @@ def served_classes(base: Path) -> list[str]:
     return ModelInfo.read(served).classes if served else []
 
 
-@contextlib.contextmanager
-def changing(base: Path) -> Iterator[None]:
+def changing(base: Path) -> contextlib.AbstractContextManager[object]:
     """Pushes, rollbacks and pruning take turns."""
-    try:
+    with writing_to(base):
         base.mkdir(parents=True, exist_ok=True)
         # Beside the folder, which scripts expect to hold nothing but numbers.
-        lock = FileLock(base.resolve().with_name(f".{base.resolve().name}.lock")).acquire()
-    except OSError as error:
-        raise InputError(f"Cannot write to {base}: {error.strerror}") from error
-    with lock:
-        yield
+        return take_lock(base.resolve().with_name(f".{base.resolve().name}.lock"))
 
 
 def publish(saved_model: Path, base: Path, extra_files: Mapping[str, bytes] | None = None) -> Path:

@@ -2,7 +2,6 @@
 
 import csv
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from histoline.cli.commands.run import run_pipeline
 from histoline.cli.files.origins import open_png
@@ -21,9 +20,6 @@ from histoline.serving.server.setup import Setup
 from histoline.serving.versions import served_version
 from histoline.settings.config import load_config
 from histoline.settings.deployment import ServingSettings
-
-if TYPE_CHECKING:
-    from histoline.serving.client import Explanation
 
 MARKER = "synthetic.txt"
 MARKER_TEXT = "The demo's workspace. Its images and scores are synthetic.\n"
@@ -45,15 +41,19 @@ def run_demo(out: Path, display: Display) -> bool:
         table.write(csv_bytes([LESION_COLUMNS, *rows]))
         line.summary = f"in {data}"
     config = load_config(overrides=[f"data.positive_class={LESION}"])
-    outcome = run_pipeline(str(data), out, config, display)
-    if not outcome.blessed:
+    blessed, run_dir = run_pipeline(str(data), out, config, display)
+    if not blessed:
         return False
 
-    with (outcome.run_dir / "predictions.csv").open() as file:
+    with (run_dir / "predictions.csv").open() as file:
         unseen = [row["path"] for row in csv.DictReader(file) if row["path"] in lesions]
     display.say()
     with display.step("Grad-CAM over gRPC") as line:
-        explanations = _ask_server(workspace, config.serving.name, [data / path for path in unseen])
+        from histoline.serving.client import Client
+
+        setup = Setup(workspace.serving(config.serving), config.serving.name)
+        with start_server(setup) as endpoint, Client(endpoint.grpc_address, setup.name) as client:
+            explanations = client.explain([data / path for path in unseen])
         for path, explanation in zip(unseen, explanations, strict=True):
             overlay = Output("--out", out / "overlays" / Path(path).name, OVERLAY)
             overlay.write(Picture(explanation.overlay()).encoded())
@@ -77,13 +77,3 @@ def _check_own(out: Path, workspace: Workspace) -> None:
     served = served_version(workspace.serving(ServingSettings()))
     if served and not ModelInfo.read(served).synthetic:
         raise InputError(f"{out} serves a real model. Give the demo a new folder with --out.")
-
-
-def _ask_server(workspace: Workspace, name: str, files: list[Path]) -> list["Explanation"]:
-    from histoline.serving.client import Client
-
-    with (
-        start_server(Setup(workspace.serving(ServingSettings(name=name)), name)) as endpoint,
-        Client(endpoint.grpc_address, name) as client,
-    ):
-        return client.explain(files)

@@ -1,13 +1,11 @@
 """`histoline data fetch`: a public set, verified and unpacked, with its terms beside it."""
 
-import contextlib
 import shlex
-from collections.abc import Iterator
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from rich.filesize import decimal
 
+from histoline.common.atomic import take_lock
 from histoline.common.display import Display
 from histoline.common.errors import InputError
 from histoline.datasets.download import download
@@ -32,7 +30,10 @@ def fetch_set(name: str | None, out: Path, display: Display) -> None:
         if (target / TERMS_FILE).is_file() and (target / chosen.folder).is_dir():
             display.say(f"It is already in {target}.")
         else:
-            with _locked(target):
+            out.mkdir(parents=True, exist_ok=True)
+            # Two downloads would append to the same partial file.
+            busy = InputError(f"Another command is fetching {target}. Wait for it to end.")
+            with take_lock(out / f".{chosen.name}.lock", busy):
                 _fetch(chosen, target, display)
     except OSError as error:
         raise InputError(f"Cannot fetch into {out}: {error.strerror or error}") from error
@@ -60,18 +61,6 @@ def _terms(chosen: PublicSet) -> str:
         f"Cite:    {chosen.citation}\n"
         f"Source:  {chosen.archive.url} ({_extent(chosen)})\n"
     )
-
-
-@contextlib.contextmanager
-def _locked(target: Path) -> Iterator[None]:
-    """Two downloads would append to the same partial file."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(target.with_name(f".{target.name}.lock")).acquire(timeout=0)
-    except Timeout as error:
-        raise InputError(f"Another command is fetching {target}. Wait for it to end.") from error
-    with lock:
-        yield
 
 
 def _fetch(chosen: PublicSet, target: Path, display: Display) -> None:

@@ -1,8 +1,7 @@
 """`histoline data inspect`: what a run would see, and every problem, without TensorFlow."""
 
-import contextlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rich.table import Table
@@ -10,7 +9,7 @@ from rich.text import Text
 
 from histoline.common import progress
 from histoline.common.display import Display, printable
-from histoline.common.errors import LISTED_AT_MOST, InputError
+from histoline.common.errors import LISTED_AT_MOST, InputError, noting
 from histoline.common.parallel import map_in_threads
 from histoline.datasets.ingestion import require_readable, take_inventory
 from histoline.datasets.inspection import Inspected, inspect_image
@@ -35,12 +34,12 @@ def inspect_data(data: str, out: Path | None, config: Config, display: Display) 
     _show_listings(listings, display)
     problems: list[str] = []
     ledger = Ledger(settings=config.split)
-    with _noting(problems):
+    with noting(problems):
         check_against_data(config, listings)
-    with _noting(problems):
+    with noting(problems):
         check_weight_files(config)
     if workspace:
-        with _noting(problems):
+        with noting(problems):
             ledger = check_against_workspace(config, listings, workspace)
     with display.step("Decoding"):
         progress.expect(len(listings), "images")
@@ -51,25 +50,17 @@ def inspect_data(data: str, out: Path | None, config: Config, display: Display) 
     images = [each.image for each in results if isinstance(each, Inspected)]
     display.say(f"Sizes: {_tally(f'{image.width}x{image.height}' for image in images)}")
     if not config.data.skip_unreadable:
-        with _noting(problems):
+        with noting(problems):
             require_readable(results)
-    with _noting(problems):
+    with noting(problems):
         inventory = take_inventory(results, ledger, survey)
         _show_inventory(inventory, display)
-        with _noting(problems):
+        with noting(problems):
             require_schema(inventory)
         require_no_leaks(inventory)
     if problems:
         raise InputError("\n\n".join(["a run would stop.", *problems]))
     display.say("\nNothing would stop a run.", "bold green")
-
-
-@contextlib.contextmanager
-def _noting(problems: list[str]) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        problems.append(str(error))
 
 
 def _show_listings(listings: Sequence[Listing], display: Display) -> None:
@@ -117,8 +108,5 @@ def _show_inventory(inventory: Inventory, display: Display) -> None:
     if copies := inventory.copy_count:
         display.say(f"{copies:,} images are copies, or near copies, of others.", "yellow")
     if inventory.left_out:
-        lines = [
-            f"Left out ({len(inventory.left_out):,}):",
-            *inventory.describe_left_out(LISTED_AT_MOST),
-        ]
-        display.say("\n  ".join(lines), "yellow")
+        lines = inventory.describe_left_out(LISTED_AT_MOST)
+        display.say("\n  ".join([f"Left out ({len(inventory.left_out):,}):", *lines]), "yellow")

@@ -1,10 +1,8 @@
 """`histoline review`."""
 
-import ast
 import contextlib
 import csv
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,6 +19,7 @@ from histoline.review.cases import ReviewedRun
 from histoline.review.corrections import correct
 from histoline.review.store import DATABASE, Store
 from histoline.serving.endpoint import address_of, is_loopback, listen
+from histoline.settings.stored import data_in
 
 if TYPE_CHECKING:
     from histoline.review.finished_run import FinishedRun
@@ -98,19 +97,18 @@ class Review:
         return self.run.for_review() if self.run else ReviewedRun()
 
     def _model(self, server: str | None, name: str | None) -> ModelSource:
-        if self.run is None and server is None:
+        if server is not None:
+            name = name or (self.run.config.serving.name if self.run else None)
+            return ModelSource(server, None, name)
+        if self.run is None:
             raise InputError("Give a workspace, or --server HOST:PORT")
-        if self.run and server is None:
-            return ModelSource(None, self.run.saved_model(), None)
-        return ModelSource(
-            server, None, name or (self.run.config.serving.name if self.run else None)
-        )
+        return ModelSource(None, self.run.saved_model(), None)
 
 
 def _repeats_run(file: Path, run: "FinishedRun") -> bool:
     """An older export with no correction has no mark, but says just what its run knows."""
-    source = re.search(r"^# DATA was (.*)", (run.folder / "config.yaml").read_text("utf-8"), re.M)
-    if source is None or os.path.realpath(ast.literal_eval(source[1])) == os.path.realpath(file):
+    source = data_in((run.folder / "config.yaml").read_text("utf-8"))
+    if source is None or os.path.realpath(source) == os.path.realpath(file):
         return False
     known = [case.row for case in run.for_review().cases]
     with file.open(newline="", encoding="utf-8-sig", errors="surrogateescape") as table:

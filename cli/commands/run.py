@@ -1,6 +1,5 @@
 """`histoline run`: checks what it can at once, runs the pipeline, and gives the verdict."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from histoline.cli.model_source import show_damage
@@ -9,13 +8,8 @@ from histoline.pipeline.new_run import check_run, run_here
 from histoline.settings.config import Config
 
 
-@dataclass(frozen=True)
-class Outcome:
-    blessed: bool
-    run_dir: Path
-
-
-def run_pipeline(data: str, out: Path, config: Config, display: Display) -> Outcome:
+def run_pipeline(data: str, out: Path, config: Config, display: Display) -> tuple[bool, Path]:
+    """Whether the model is blessed, and the run's folder."""
     checked = check_run(data, out, config)
     show_damage(checked.workspace.serving(config.serving), display)
     run_dir = run_here(checked, display)
@@ -24,4 +18,4 @@ def run_pipeline(data: str, out: Path, config: Config, display: Display) -> Outc
 
     show_verdict(metrics := Metrics.read(run_dir), display)
     display.say(f"Report: {out / 'runs' / run_dir.name / 'report.html'}")
-    return Outcome(metrics.blessed, run_dir)
+    return metrics.blessed, run_dir

@@ -11,7 +11,7 @@ from histoline.common.errors import InputError
 from histoline.common.wording import counted
 from histoline.pipeline.outputs import check_distinct, claim, write_together
 from histoline.pipeline.sweeps.advice import advice
-from histoline.pipeline.sweeps.board import Board, Row
+from histoline.pipeline.sweeps.board import Board
 from histoline.pipeline.sweeps.past_runs import boards_of
 from histoline.pipeline.sweeps.publishing import PAGE, TABLE, as_page, as_table, points
 from histoline.pipeline.workspace import Workspace
@@ -81,17 +81,13 @@ def _table(board: Board) -> Table:
     for row in board.rows:
         cells = [row.cells.get(column) for column in board.weights]
         texts = [f"{cell.validation} ({cell.test()})" if cell else "" for cell in cells]
-        texts += [
-            f"{points(row.validation)} ({points(row.test)})" if row.rank else ""
-        ] * has_average
+        if has_average:
+            texts.append(f"{points(row.validation)} ({points(row.test)})" if row.rank else "")
         costs = f"{row.seconds:.1f}", f"{row.billions:.1f}"
         names = map(Text, [printable(row.name), *[row.state] * has_states])
-        table.add_row(str(row.rank or ""), *names, *texts, _behind(row), *costs)
+        behind = row.standing if row.behind is None else f"{row.gap[0]}, {row.standing}"
+        table.add_row(str(row.rank or ""), *names, *texts, behind, *costs)
     return table
-
-
-def _behind(row: Row) -> str:
-    return row.standing if row.behind is None else f"{row.gap[0]}, {row.standing}"
 
 
 def _print_whole(table: Table, display: Display) -> None:

@@ -37,11 +37,9 @@ class Scale:
             raise InputError("--tile-size takes pixels, such as 150 or 700x460")
 
     def of_slide(self, slide: Slide) -> Pair:
-        if (
-            microns := (self.slide_mpp, self.slide_mpp)
-            if self.slide_mpp
-            else slide.microns_per_pixel
-        ):
+        if self.slide_mpp:
+            return self.slide_mpp, self.slide_mpp
+        if microns := slide.microns_per_pixel:
             return microns
         raise InputError(
             f"{slide.file} does not say its resolution. Give it with --slide-mpp: about 0.25 "

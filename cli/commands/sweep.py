@@ -10,7 +10,7 @@ from histoline.common.wording import counted
 from histoline.pipeline.sweeps.past_runs import board_of_sweep
 from histoline.pipeline.sweeps.plan import plan_sweep
 from histoline.pipeline.sweeps.running import run_all
-from histoline.settings.config import parse_override
+from histoline.settings.layers import parse_override
 
 
 def run_sweep(

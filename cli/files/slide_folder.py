@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from PIL import Image
 
 from histoline.cli.files.origins import marked_png, open_png, origin, origin_of
+from histoline.common.atomic import take_lock
 from histoline.common.errors import InputError
 from histoline.pipeline.outputs import (
     Kind,
@@ -121,11 +121,8 @@ def slide_folder(slide: Path, out: Path | None) -> Iterator[SlideFolder]:
 def _claimed(path: Path, slide: Path) -> Iterator[SlideFolder]:
     is_new = not os.path.lexists(path)
     prepare_folder(path)
-    try:
-        lock = FileLock(path / LOCK_FILE).acquire(timeout=0)
-    except Timeout as error:
-        raise _Taken(f"Another command is writing to {path}. Give --out another folder.") from error
-    with lock:
+    busy = _Taken(f"Another command is writing to {path}. Give --out another folder.")
+    with take_lock(path / LOCK_FILE, busy):
         try:
             folder = SlideFolder(path, origin(slide, path, _sample(slide)))
             folder.check()

@@ -2,15 +2,12 @@
 
 from pathlib import Path
 
-from tensorflow_metadata.proto.v0.statistics_pb2 import (
-    DatasetFeatureStatisticsList,
-)
+from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatisticsList
 from tfx.v1.types.standard_artifacts import ExampleStatistics
 
 from histoline.common import progress
-from histoline.components.annotations import InputArtifact, OutputArtifact
 from histoline.components.artifacts import BaselineArtifact, DriftArtifact, load, save
-from histoline.components.step import step
+from histoline.components.step import InputArtifact, OutputArtifact, step
 from histoline.evaluation.baseline import SERVED_STATISTICS, Baseline
 from histoline.evaluation.drift import Drift, measure_shifts, watched_statistics
 

@@ -7,10 +7,9 @@ from pydantic import BaseModel
 from tfx.v1.types.standard_artifacts import Examples
 
 from histoline.common import progress
-from histoline.components.annotations import BeamComponentParameter, OutputArtifact, Parameter
 from histoline.components.artifacts import InventoryArtifact, LedgerArtifact, save
 from histoline.components.private_tfx import Execution
-from histoline.components.step import step
+from histoline.components.step import BeamPipeline, OutputArtifact, Parameter, step
 from histoline.datasets.ingestion import content_digest, require_readable, take_inventory
 from histoline.datasets.inventory import SPLITS, Survey
 from histoline.datasets.leaks import find_leaks
@@ -61,7 +60,7 @@ def ImageExampleGen(
     ledger: OutputArtifact[LedgerArtifact],
     settings: Parameter[str],
     watched: Parameter[str] = "",
-    beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
+    beam_pipeline: BeamPipeline = None,
 ) -> None:
     ingest = Ingest.model_validate_json(settings)
     before, (survey, known) = revision(read_ledger(ingest.ledger_file)), ingest.survey()

@@ -7,9 +7,8 @@ from tfx.v1.types.standard_artifacts import ExampleAnomalies, Schema
 
 from histoline.common import progress
 from histoline.common.errors import InputError
-from histoline.components.annotations import InputArtifact, OutputArtifact
 from histoline.components.artifacts import DataClearance, InventoryArtifact, load
-from histoline.components.step import step
+from histoline.components.step import InputArtifact, OutputArtifact, step
 from histoline.datasets.inventory import SPLITS, Inventory
 from histoline.datasets.leaks import require_no_leaks
 from histoline.datasets.schema import declare_schema, describe_anomalies

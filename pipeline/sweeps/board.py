@@ -23,9 +23,8 @@ class Figure:
         return cls(statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else None)
 
     def __str__(self) -> str:
-        return f"{100 * self.mean:.1f}" + (
-            "" if self.spread is None else f" ±{100 * self.spread:.1f}"
-        )
+        spread = "" if self.spread is None else f" ±{100 * self.spread:.1f}"
+        return f"{100 * self.mean:.1f}{spread}"
 
 
 @dataclass
@@ -168,7 +167,7 @@ def board_of(index: Index, root: Path, known: dict[str, Result] | None = None) -
             folder = root / entry.folder
             cells = rows.setdefault(entry.row, Row(entry.row)).cells
             cell = cells.setdefault(entry.column, Cell(entry.data))
-            cell.results.append(known[entry.folder] if known else _read(folder))
+            cell.results.append(known[entry.folder] if known else Result.read(folder))
             cell.folders[entry.seed], weights[entry.column] = folder, entry.weight
     ranked = _ranked(list(rows.values()), weights)
     others = [row for row in rows.values() if not row.rank]
@@ -196,15 +195,10 @@ def _ranked(rows: list[Row], weights: dict[str, float]) -> list[Row]:
         row.rank, leader = rank, complete[0]
         if row is not leader:
             row.behind = (leader.validation or 0) - (row.validation or 0)
-            row.noise = margin(
-                [(w, _pairs(leader.cells[c], row.cells[c])) for c, w in counted.items()]
-            )
+            columns = [(w, _pairs(leader.cells[c], row.cells[c])) for c, w in counted.items()]
+            row.noise = margin(columns)
     return complete
 
 
 def _pairs(one: Cell, other: Cell) -> list[tuple[Path, Path]]:
     return [(folder, other.folders[seed]) for seed, folder in one.folders.items()]
-
-
-def _read(folder: Path) -> Result:
-    return Result.model_validate_json((folder / RESULT_FILE).read_bytes())

@@ -2,7 +2,6 @@
 
 import contextlib
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -31,11 +30,12 @@ class Outcome:
         return not (earlier and earlier.state == "served" and earlier.blessed and not self.blessed)
 
 
-@dataclass(frozen=True)
 class Serving:
     """A folder of versions as it is now. A run's own files know only how it was then."""
 
-    base: Path
+    def __init__(self, base: Path) -> None:
+        self._served = _by_model(list(filter(None, [served_version(base)])))
+        self._withdrawn = _by_model(list_versions(base / WITHDRAWN))
 
     def outcome(self, folder: Path, metrics: Metrics) -> Outcome:
         model, failures = metrics.model.model_id, metrics.verdict.failures
@@ -45,14 +45,6 @@ class Serving:
             state = "served" if model in self._served else "rolled back"
         cause = failures[0].message if failures else ""
         return Outcome(state, folder, metrics.blessed, version or metrics.version, cause)
-
-    @cached_property
-    def _served(self) -> dict[str, str]:
-        return _by_model(list(filter(None, [served_version(self.base)])))
-
-    @cached_property
-    def _withdrawn(self) -> dict[str, str]:
-        return _by_model(list_versions(self.base / WITHDRAWN))
 
 
 def _by_model(versions: list[Path]) -> dict[str, str]:

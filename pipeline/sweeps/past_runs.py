@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from histoline.common.errors import InputError
+from histoline.common.errors import InputError, noting
 from histoline.common.locations import absolute
 from histoline.evaluation.report.metrics import METRICS_FILE, Metrics
 from histoline.evaluation.report.predictions import VALIDATION_FILE
@@ -52,7 +52,7 @@ def boards_of(
     """A board for each sweep's index, and for each split that the pipeline's runs had."""
     runs, boards = _read_runs(root, problems if with_runs else []), []
     for file in files:
-        with _noted(problems), _reading(file):
+        with noting(problems), _reading(file):
             index = Index.read(file)
             for entry in index.entries:
                 _check_result(entry, root)
@@ -77,17 +77,16 @@ def _marked(board: Board, runs: list[_Run]) -> Board:
     """With what became of the recipes that the pipeline has run on the same data."""
     outcomes: dict[str, Outcome] = {}
     for run in runs:
-        earlier = outcomes.get(run.trial)
-        if run.outcome.replaces(earlier):
+        if run.outcome.replaces(outcomes.get(run.trial)):
             outcomes[run.trial] = run.outcome
     for cell in (cell for row in board.rows if runs for cell in row.cells.values()):
-        with _noted([]), _reading(file := cell.first_folder / CONFIG_FILE):
+        with noting([]), _reading(file := cell.first_folder / CONFIG_FILE):
             cell.outcome = outcomes.get(_trial(yaml.safe_load(file.read_bytes()), cell.data))
     return board
 
 
 def _board_of_runs(runs: list[_Run], root: Path) -> Board:
-    shown, column = _last_words(runs), _short_name(runs[-1].data)
+    shown, column = _last_words(runs), Path(runs[-1].data).name or runs[-1].data
     repeats = Counter(run.recipe for run in shown)
     rows = {
         run.recipe + f" (run {run.outcome.folder.name})" * (repeats[run.recipe] > 1): run
@@ -119,7 +118,7 @@ def _last_words(runs: list[_Run]) -> list[_Run]:
 def _read_runs(root: Path, problems: list[str]) -> list[_Run]:
     runs, serving = [], functools.cache(Serving)
     for folder in filter(_has_ended, sorted(root.glob("runs/[0-9]*"))):
-        with _noted(problems):
+        with noting(problems):
             with _reading(file := folder / CONFIG_FILE):
                 text = file.read_text(encoding="utf-8")
                 config, data = yaml.safe_load(text), data_in(text) or "DATA"
@@ -131,8 +130,7 @@ def _read_runs(root: Path, problems: list[str]) -> list[_Run]:
                 result, outcome = _result(metrics), serving(base).outcome(folder, metrics)
             split = _read_split(folder / "splits.csv", result.test.count)
             _check_validation(folder, problems)
-            model_id = metrics.model.model_id
-            runs.append(_Run(*names, data, split, base, model_id, result, outcome))
+            runs.append(_Run(*names, data, split, base, metrics.model.model_id, result, outcome))
     return runs
 
 
@@ -146,27 +144,19 @@ def _reading(file: Path) -> Iterator[None]:
         raise InputError(f"{file} is damaged") from error
 
 
-@contextlib.contextmanager
-def _noted(problems: list[str]) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        problems.append(str(error))
-
-
 def _check_result(entry: Entry, root: Path) -> None:
     """A run whose result cannot be read is shown as one that failed."""
     if entry.folder:
         try:
-            with _reading(file := root / entry.folder / RESULT_FILE):
-                Result.model_validate_json(file.read_bytes())
+            with _reading(root / entry.folder / RESULT_FILE):
+                Result.read(root / entry.folder)
         except InputError as error:
             entry.folder, entry.error = None, str(error)
 
 
 def _check_validation(folder: Path, problems: list[str]) -> None:
     """Without the table, a run keeps its rank, and only its noise is unknown."""
-    with _noted(problems), _reading(folder / VALIDATION_FILE):
+    with noting(problems), _reading(folder / VALIDATION_FILE):
         read_validation(folder)
 
 
@@ -201,10 +191,6 @@ def _trial(config: dict[str, Any], data: str) -> str:
     changes = _changes(config, RECIPE | {"data": SourceSettings().model_dump(mode="json")})
     kept = {key: value for key, value in changes.items() if key not in UNTRIED}
     return repr((absolute(data), config.get("task"), config["split"]["by"], sorted(kept.items())))
-
-
-def _short_name(data: str) -> str:
-    return Path(data).name or data
 
 
 def _as_typed(value: object) -> str:

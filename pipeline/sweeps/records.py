@@ -27,6 +27,10 @@ class Result(BaseModel):
     training_seconds: float
     multiply_adds: int
 
+    @classmethod
+    def read(cls, folder: Path) -> "Result":
+        return cls.model_validate_json((folder / RESULT_FILE).read_bytes())
+
 
 class Entry(BaseModel):
     row: str

@@ -16,7 +16,7 @@ from histoline.pipeline.cluster import leading, takes_orders
 from histoline.pipeline.member_checks import check_weight_files
 from histoline.pipeline.preflight import check_apart
 from histoline.pipeline.sweeps.plan import Planned
-from histoline.pipeline.sweeps.records import RESULT_FILE, Entry, Index, Result
+from histoline.pipeline.sweeps.records import Entry, Index, Result
 from histoline.pipeline.sweeps.reserve import has_reserve, note_on
 from histoline.pipeline.workspace import Workspace
 from histoline.settings.config import Config
@@ -50,7 +50,7 @@ def run_all(
 def _run_each(
     planned: list[Planned], index: Index, workspace: Workspace, display: Display
 ) -> list[Exception]:
-    from histoline.pipeline.sweeps.data import SweepData
+    from histoline.pipeline.sweeps.data import SweepData  # It loads TensorFlow.
 
     file, data, faults = workspace.sweeps / f"{index.name}.json", SweepData(workspace), []
     record, seed_count = workspace.swept / file.name, len({run.seed for run in planned})
@@ -71,10 +71,8 @@ def _run_each(
         except Exception as error:
             traceback.print_exc()
             faults.append(error.with_traceback(None))
-            is_worded = isinstance(error, InputError)
-            entry.error = (
-                str(error) if is_worded else f"{type(error).__name__}: {str(error)[-300:]}"
-            )
+            named = f"{type(error).__name__}: {str(error)[-300:]}"
+            entry.error = str(error) if isinstance(error, InputError) else named
             display.complain(f"  {entry.error}")
     index.write(file)
     return faults
@@ -95,7 +93,7 @@ def _result(
     to_push = _to_push(config, record, ledgers).to_yaml(run.data)
     write_atomically(folder / "config.yaml", to_push.encode(), durable=False)
     try:
-        result = Result.model_validate_json((folder / RESULT_FILE).read_bytes())
+        result = Result.read(folder)
     except (FileNotFoundError, ValidationError):
         result = None
     if result is None:

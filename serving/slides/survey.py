@@ -47,24 +47,20 @@ class Survey:
         for (column, row), prediction in zip(map(_place, places), predictions, strict=True):
             if list(prediction.probabilities) != self._classes:
                 raise ServingError("The server's model changed its classes. Run the slide again.")
-            tile = Tile(
-                column, row, self._tiling.box(column, row), float(shares[row, column]), prediction
-            )
+            box = self._tiling.box(column, row)
+            tile = Tile(column, row, box, float(shares[row, column]), prediction)
             self._note(tile)
             progress.advance()
             yield tile
 
     def write_heatmaps(self, folder: Path) -> int:
         """For each class, its most confident tiles, each beside its map. Flagged ones come last."""
-        for earlier in folder.glob(f"*{HEATMAP_ENDING}"):
-            earlier.unlink()
         for name, best in zip(self._classes, self._best, strict=True):
             places = [place for *_, place in sorted(best, reverse=True)]
             explanations = self._model.iter_explain(map(self._read, places), name)
             for rank, (place, each) in enumerate(zip(places, explanations, strict=True), start=1):
                 left, top, *_ = self._tiling.box(*place)
                 stem = f"{re.sub(r'[^\w+-]+', '_', name)[:60]}_{rank}_x{left}_y{top}"
-                folder.mkdir(exist_ok=True)
                 pair = _side_by_side(each.image, each.overlay())
                 sheet = captioned(pair, [each.caption(), *each.flag_notes])
                 sheet.save(folder / f"{stem}{HEATMAP_ENDING}")

@@ -6,14 +6,12 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from histoline.common.spreadsheet import Cell, write_rows
 from histoline.imaging.class_map import Colour, class_colours
 from histoline.imaging.slides import Box
-
-if TYPE_CHECKING:
-    from histoline.model.answers import Prediction
+from histoline.model.answers import Prediction
 
 CSV_FILE, GEOJSON_FILE = "tiles.csv", "tiles.geojson"
 PARTIAL = "partial-"
@@ -28,7 +26,7 @@ class Tile:
     row: int
     box: Box
     tissue: float
-    prediction: "Prediction"
+    prediction: Prediction
 
 
 @contextlib.contextmanager
