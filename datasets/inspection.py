@@ -8,6 +8,7 @@ from histoline.common.errors import InputError
 from histoline.datasets.inventory import ImageRecord, LeftOut, Listing
 from histoline.datasets.storage import read_bytes
 from histoline.imaging.appearance import appearance, thumbnail
+from histoline.imaging.blank import is_blank
 from histoline.imaging.decode import decode_picture
 from histoline.imaging.masks import is_mask
 
@@ -37,7 +38,7 @@ def inspect_image(listing: Listing) -> Inspected | LeftOut:
         width=picture.rgb.width,
         height=picture.rgb.height,
         digest=digest,
-        identity=None if picture.is_blank() else digest,
+        identity=None if is_blank(picture.rgb) else digest,
         file_digest=_file_digest(data),
         is_plain=picture.original is not None,
         appearance=appearance(picture.rgb),

@@ -1,6 +1,6 @@
 """The tf.Example that holds one image, and the sharded files that hold a split."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import tensorflow as tf
@@ -16,8 +16,12 @@ def image_example(image: ImageRecord, encoded: bytes, classes: list[str]) -> byt
     known |= {COLUMN_PREFIX + name: value for name, value in image.columns.items()}
     # A class that training lacks has no index. The schema reports it by name.
     index = classes.index(image.label) if image.label in classes else -1
+    return as_example(known | {"label_index": index, "image_bytes": encoded})
+
+
+def as_example(values: Mapping[str, float | str | bytes]) -> bytes:
     example = tf.train.Example()
-    for name, value in (known | {"label_index": index, "image_bytes": encoded}).items():
+    for name, value in values.items():
         feature = example.features.feature[name]
         if isinstance(value, int):
             feature.int64_list.value.append(value)

@@ -1,4 +1,4 @@
-"""An image as training sees it, wherever it is kept, and the tf.Example that holds one."""
+"""An image as training sees it, wherever it is kept, and how records are read as such."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -21,15 +21,16 @@ def read_records(file: str | Path) -> Iterator[bytes]:
         yield from batch
 
 
-def read_samples(files: Iterable[str | Path]) -> Iterator[Sample]:
-    return (_sample(record) for file in files for record in read_records(file))
+def read_samples(files: Iterable[str | Path], content: str = "image_bytes") -> Iterator[Sample]:
+    """`content` names the feature that `encoded` gives."""
+    return (_sample(record, content) for file in files for record in read_records(file))
 
 
-def _sample(record: bytes) -> Sample:
+def _sample(record: bytes, content: str) -> Sample:
     feature = tf.train.Example.FromString(record).features.feature
     return Sample(
         path=feature["path"].bytes_list.value[0].decode(),
         digest=feature["digest"].bytes_list.value[0].decode(),
         label_index=feature["label_index"].int64_list.value[0],
-        encoded=lambda: feature["image_bytes"].bytes_list.value[0],
+        encoded=lambda: feature[content].bytes_list.value[0],
     )

@@ -6,6 +6,7 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from histoline.common.errors import InputError
@@ -53,9 +54,7 @@ def only_manifest(root: str, read: Callable[[str], Survey]) -> Survey | None:
     if len(found) > 1:
         raise InputError(f"{root} has no folders of classes. Give one of {', '.join(found)}.")
     for name, survey in found.items():
-        return Survey(
-            survey.images, survey.left_out, [f"The labels are from {name}.", *survey.remarks]
-        )
+        return replace(survey, remarks=[f"The labels are from {name}.", *survey.remarks])
     return None
 
 

@@ -1,13 +1,16 @@
 """Sets aside the images that can be read, but must not be learnt from or tested on."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
 from histoline.common.errors import InputError
-from histoline.datasets.copies import conflicting_labels, identify_copies
 from histoline.datasets.inspection import Inspected
 from histoline.datasets.inventory import MASK, ImageRecord, LeftOut, Survey
+from histoline.imaging.near_copies import THUMBNAIL_SIDE, find_near_copies
 
 SMALLEST_IMAGE_SIDE = 32
 # Where more of the images than this lack a patient, the data has no groups to speak of.
@@ -31,8 +34,8 @@ def sift(
         left_out += (found := find(readable))
         paths = {each.path for each in found}
         readable = [each for each in readable if each.image.path not in paths]
-    images = identify_copies(readable)
-    conflicts = conflicting_labels(images)
+    images = _identify_copies(readable)
+    conflicts = _conflicting_labels(images)
     doubtful = {each.path for each in conflicts}
     return Sifted(
         [image for image in images if image.path not in doubtful],
@@ -77,3 +80,33 @@ def _strays(inspected: list[Inspected]) -> list[LeftOut]:
     if is_a_whole_class or len(strays) > FEW_STRAYS * len(own):
         return []
     return [LeftOut(path=image.path, reason="its patient is not known") for image in strays]
+
+
+def _identify_copies(inspected: Sequence[Inspected]) -> list[ImageRecord]:
+    """The images, with one `identity` for each set of near-identical ones."""
+    thumbnails = {each.image.digest: each.thumbnail for each in inspected}
+    digests = sorted(thumbnails)
+    stacked = np.frombuffer(b"".join(thumbnails[digest] for digest in digests), np.uint8)
+    copies = DisjointSet()
+    for pair in find_near_copies(stacked.reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)):
+        first, second = (digests[index] for index in pair)
+        copies.add(first)
+        copies.add(second)
+        copies.merge(first, second)
+    images = (each.image for each in inspected)
+    return [i.changed(identity=copies[i.digest]) if i.digest in copies else i for i in images]
+
+
+def _conflicting_labels(images: Sequence[ImageRecord]) -> list[LeftOut]:
+    """At least one label is wrong, and there is no telling which."""
+    images = [image for image in images if image.identity]  # Any class may have bare glass.
+    examples: dict[str | None, dict[str, str]] = defaultdict(dict)
+    for image in images:
+        examples[image.identity].setdefault(image.label, image.path)
+    conflicts = []
+    for image in images:
+        paths = examples[image.identity]
+        if other := next((label for label in paths if label != image.label), None):
+            reason = f"labelled {image.label}, but its copy {paths[other]} is {other}"
+            conflicts.append(LeftOut(path=image.path, reason=reason))
+    return conflicts

@@ -16,12 +16,6 @@ from histoline.datasets.side_tables import advice_on_labels, only_manifest, requ
 from histoline.settings.data import SourceSettings, Task
 
 
-def list_images(
-    data: str, settings: SourceSettings, task: Task | None = None, known_classes: Sequence[str] = ()
-) -> list[Listing]:
-    return survey_images(data, settings, task, known_classes).images
-
-
 def survey_images(
     data: str, settings: SourceSettings, task: Task | None = None, known_classes: Sequence[str] = ()
 ) -> Survey:

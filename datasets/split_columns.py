@@ -82,10 +82,8 @@ def _headings(table: Table, chosen: Chosen) -> list[str]:
 
 
 def _is_mostly_splits(table: Table, heading: str) -> bool:
-    cells = table.column(heading)
-    return len(_names(table, heading)) > 1 and 2 * sum(map(bool, map(read_split, cells))) > len(
-        cells
-    )
+    is_split = [bool(read_split(cell)) for cell in table.column(heading)]
+    return len(_names(table, heading)) > 1 and 2 * sum(is_split) > len(is_split)
 
 
 def _names(table: Table, heading: str) -> set[str]:

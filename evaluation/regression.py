@@ -10,6 +10,7 @@ from scipy.stats import norm, t
 
 from histoline.datasets.inventory import ImageRecord
 from histoline.evaluation.slices import OVERALL
+from histoline.evaluation.uncertainty import patient_numbers
 from histoline.settings.evaluation import GateSettings
 
 # How often an equally good model may be refused: for its overall figure, and over all slices.
@@ -48,12 +49,11 @@ class _Paired:
     @classmethod
     def of(cls, images: Sequence[ImageRecord], served: Predicted, new: Predicted) -> "_Paired":
         sizes = Counter(image.label for image in images)
-        patients = [image.group_key or f"/{image.path}" for image in images]
         return cls(
             np.array([served[image.path] == image.label for image in images], float),
             np.array([new[image.path] == image.label for image in images], float),
             np.array([1 / (sizes[image.label] * len(sizes)) for image in images]),
-            np.unique(patients, return_inverse=True)[1],
+            patient_numbers(images),
             len(sizes),
         )
 

@@ -1,7 +1,5 @@
 """The figures for one slice, from its labels and probabilities. An undefined figure is None."""
 
-from collections.abc import Iterable
-
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
@@ -92,16 +90,9 @@ def _ratio(part: float, whole: float) -> float | None:
 
 
 def _macro_average(per_class: list[ClassScores]) -> ClassScores:
-    return ClassScores(
-        **{
-            name: _mean(getattr(each, name) for each in per_class)
-            for name in ClassScores.model_fields
-        }
-    )
-
-
-def _mean(figures: Iterable[float | None]) -> float | None:
     """Leaving an undefined figure out would hide the class that the model never predicts."""
-    listed = list(figures)
-    defined = [figure for figure in listed if figure is not None]
-    return sum(defined) / len(defined) if len(defined) == len(listed) else None
+    means = {}
+    for name in ClassScores.model_fields:
+        figures = [getattr(each, name) for each in per_class]
+        means[name] = None if None in figures else sum(figures) / len(figures)
+    return ClassScores(**means)

@@ -8,7 +8,6 @@ from pathlib import Path
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from histoline.common.errors import InputError
-from histoline.imaging.blank import is_blank
 from histoline.imaging.deep import at_stated_depth
 from histoline.imaging.files import FORMATS, read_file
 from histoline.imaging.limits import TOO_MANY_PIXELS, check_bytes, check_size
@@ -36,9 +35,6 @@ class Picture:
     def digest(self) -> str:
         """Equal for two files exactly when their pixels are."""
         return hashlib.sha256(str(self.rgb.size).encode() + self.rgb.tobytes()).hexdigest()[:32]
-
-    def is_blank(self) -> bool:
-        return is_blank(self.rgb)
 
 
 def read_picture(path: Path) -> Picture:

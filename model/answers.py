@@ -142,10 +142,6 @@ class Explanation:
     def flag_notes(self) -> list[str]:
         return [FLAGS.get(flag, flag) for flag in self.prediction.flags]
 
-    @property
-    def map_notes(self) -> list[str]:
-        return [self.caption()]
-
     def _scaled(self, method: Method) -> ScaledMap:
         way = method_named(method)
         if way.is_guided and self.saliency is None:

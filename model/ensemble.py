@@ -97,18 +97,13 @@ class Ensemble(BaseModel, frozen=True):
         is_coarse = self.allows_bfloat16 and not self.is_tuned and has_quick_bfloat16()
         return tf.bfloat16 if is_coarse else tf.float32
 
-    def fingerprint(self, *, lasting: bool = False) -> str:
-        """Covers all that the exported features depend on but the pixels and Histoline's code.
-
-        A `lasting` one leaves out the plug-ins' graphs, which an upgrade may change.
-        """
+    def fingerprint(self) -> str:
+        """Of the settings and weights. It leaves out the graphs, which an upgrade may change."""
         paths = {"__all__": {"weights": {"file", "computation"}, "tuned": True}}
         left_out: Any = {"members": paths, "allows_bfloat16": True}
         tuned = [member.tuned and member.tuned.name for member in self.members]
-        graphs = "" if lasting else "".join(each.weights.computation for each in self.members)
-        return hashlib.sha256(
-            f"{self.model_dump_json(exclude=left_out)}{tuned}{graphs}".encode()
-        ).hexdigest()
+        described = f"{self.model_dump_json(exclude=left_out)}{tuned}"
+        return hashlib.sha256(described.encode()).hexdigest()
 
     def normalised(self, images: Images) -> Images:
         return {size: normalise_stain(images[size], self.stain) for size in self.sizes}
@@ -118,10 +113,8 @@ class Ensemble(BaseModel, frozen=True):
         stages = []
         for member in self.members:
             outputs = run_folded(frozen_model(member), views[member.size], dtype=dtype)
-            chosen, is_hot = (
-                member.chosen_maps(outputs),
-                backbone_named(member.name).has_hot_corners,
-            )
+            chosen = member.chosen_maps(outputs)
+            is_hot = backbone_named(member.name).has_hot_corners
             for number, (maps, is_covariance) in enumerate(chosen, start=1):
                 each_view = pool_maps(maps, is_covariance)
                 pooled = tf.reshape(each_view, (self.views, -1, each_view.shape[1]))

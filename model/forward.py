@@ -6,20 +6,21 @@ from typing import Self
 
 import tensorflow as tf
 
+from histoline.model.ensemble import Ensemble
 from histoline.model.explanations.borders import border_excess
 from histoline.model.explanations.gradcam import Borders, contenders, explain
 from histoline.model.explanations.guided import saliency
 from histoline.model.flags.defects import measure_cells
 from histoline.model.flags.staining import stain_strength
 from histoline.model.preprocessing import Batch, Images, Tensors, batch_size, in_batches, read_batch
-from histoline.model.stages import Head, Members, Stage, pool
+from histoline.model.stages import Head, Stage, pool
 
 IMAGE_BYTES = tf.TensorSpec([None], tf.string, name="image_bytes")
 CLASS_INDEX = tf.TensorSpec([None], tf.int64, name="class_index")
 
 
 class _TracedMember:
-    def __init__(self, member: Members) -> None:
+    def __init__(self, member: Ensemble) -> None:
         (self._size,), self._member = member.sizes, member
         self._layout: list[Stage] = []
         self._tensors = tf.function(self._trace, autograph=False)
@@ -40,7 +41,7 @@ class Forward:
     to prune a long chain of unused ops, in a server's first call.
     """
 
-    def __init__(self, members: Members, head: Head) -> None:
+    def __init__(self, members: Ensemble, head: Head) -> None:
         self._members, self._traced = members, [_TracedMember(each) for each in members.apart()]
         # One member is one chain of ops, so it takes two smaller batches to keep two cores busy.
         self._half_batch = max(1, batch_size(members.sizes) // 2)
@@ -145,8 +146,7 @@ def _at_peak(cells: tf.Tensor, heatmap: tf.Tensor, transposed: tf.Tensor) -> tf.
     _, height, width = heatmap.shape
     peak = tf.argmax(tf.reshape(heatmap, (-1, height * width)), axis=1)
     row, column = peak // width, peak % width
-    turned = (2 * column + 1) * height // (2 * width) * width + (2 * row + 1) * width // (
-        2 * height
-    )
+    turned_row = (2 * column + 1) * height // (2 * width)
+    turned = turned_row * width + (2 * row + 1) * width // (2 * height)
     flat = tf.reshape(cells, (-1, height * width, cells.shape[3]))
     return tf.gather(flat, tf.where(transposed, turned, peak), batch_dims=1)

@@ -1,7 +1,6 @@
-"""The seam between training and serving: feature maps, pooled into one vector, then a head."""
+"""The seam between the members and the head: feature maps, pooled into one vector."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -9,9 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from histoline.model.explanations.borders import frame
-from histoline.model.export.info import Size
 from histoline.model.heads.dense import Floats
-from histoline.model.preprocessing import Images
 
 # The axes that each view flips: none, a half turn, then the two mirror images.
 VIEWS = ((), (1, 2), (2,), (1,))
@@ -47,21 +44,8 @@ class Stage:
         """The part of those maps that padding gives every image. `excess` is as in `borders`."""
         _, height, width, _ = self.maps.shape
         seen = tf.reshape(frame(excess, weights, height, width), (-1, height, width))
-        return tf.reshape(
-            _unflipped_mean([seen] * self.views), (-1, weights.shape[1], height, width)
-        )
-
-
-class Members(Protocol):
-    @property
-    def sizes(self) -> list[Size]: ...
-
-    def apart(self) -> Sequence["Members"]:
-        """Each member alone."""
-
-    def normalised(self, images: Images) -> Images: ...
-
-    def stages(self, normalised: Images) -> list[Stage]: ...
+        mean = _unflipped_mean([seen] * self.views)
+        return tf.reshape(mean, (-1, weights.shape[1], height, width))
 
 
 class Head(Protocol):

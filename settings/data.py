@@ -1,4 +1,4 @@
-"""The settings that the components take. Light enough to check before TensorFlow loads."""
+"""The settings that choose and split a run's images. Light enough to check before TensorFlow."""
 
 import math
 import re

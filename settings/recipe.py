@@ -4,13 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from histoline.model.backbones.registry import BACKBONES, backbone_named, canonical_name
 from histoline.model.backbones.weights import check_choice

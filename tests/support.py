@@ -17,7 +17,7 @@ import pytest
 from PIL import Image
 
 from histoline.datasets.inventory import ImageRecord
-from histoline.datasets.sources import list_images
+from histoline.datasets.sources import survey_images
 from histoline.imaging.synthetic import SIZE, draw_field
 from histoline.settings.data import SourceSettings
 
@@ -137,7 +137,7 @@ def record(path, label, digest=None, **fields):
 
 
 def listed(data, task=None, **settings):
-    return list_images(str(data), SourceSettings(**settings), task)
+    return survey_images(str(data), SourceSettings(**settings), task).images
 
 
 def facts(images, *fields):

@@ -25,10 +25,8 @@ def augment(image: tf.Tensor, settings: AugmentationSettings, seed: tf.Tensor) -
 
 def _move(image: tf.Tensor, settings: AugmentationSettings, draws: tf.Tensor) -> tf.Tensor:
     """Flips, rotation, shear, zoom and shift in one resampling, since each one blurs."""
-    angle, slant = (
-        math.radians(settings.rotation) * draws[0],
-        math.radians(settings.shear) * draws[1],
-    )
+    angle = math.radians(settings.rotation) * draws[0]
+    slant = math.radians(settings.shear) * draws[1]
     rotation = tf.stack([[tf.cos(angle), -tf.sin(angle)], [tf.sin(angle), tf.cos(angle)]])
     shear = tf.stack([[1.0, tf.tan(slant)], [0.0, 1.0]])
     flips = tf.where((draws[2:4] < 0) & settings.flips, -1.0, 1.0)

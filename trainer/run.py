@@ -88,5 +88,5 @@ def training_id(plan: TrainingPlan, recipe: Recipe, data: TrainingData) -> str:
     usual = ModelSettings().model_dump(include={"fast_agreement", "feature_precision"})
     recipe = recipe.model_copy(update={"model": recipe.model.model_copy(update=usual)})
     settings = recipe.model_dump_json(exclude_defaults=True)
-    everything = repr((splits, plan.classes, settings, plan.ensemble.fingerprint(lasting=True)))
+    everything = repr((splits, plan.classes, settings, plan.ensemble.fingerprint()))
     return hashlib.sha256(everything.encode()).hexdigest()[:16]

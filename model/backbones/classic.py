@@ -10,9 +10,8 @@ def alexnet(images: keras.KerasTensor) -> keras.KerasTensor:
     for number, (filters, side) in enumerate([(256, 5), (384, 3), (384, 3), (256, 3)], start=2):
         if number <= 3:
             maps = layers.MaxPooling2D(3, 2)(maps)
-        maps = layers.Conv2D(filters, side, 1, "same", activation="relu", name=f"conv{number}")(
-            maps
-        )
+        layer = layers.Conv2D(filters, side, 1, "same", activation="relu", name=f"conv{number}")
+        maps = layer(maps)
     return maps
 
 

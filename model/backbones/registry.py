@@ -59,7 +59,7 @@ class Backbone:
     holds_in_bfloat16: bool = False  # Its accuracy has been measured so.
 
 
-def _efficientnet(number: int, side: int, timm: TimmWeights | None = None) -> Backbone:
+def _efficientnet(number: int, side: int) -> Backbone:
     stages = (*(f"block{block}a_expand_activation" for block in range(3, 8)), "")
     name, application = f"efficientnet_b{number}", f"EfficientNetB{number}"
     bottlenecks = tuple(f"block{block}a_expand_conv" for block in range(3, 7))
@@ -69,7 +69,7 @@ def _efficientnet(number: int, side: int, timm: TimmWeights | None = None) -> Ba
         side,
         stages,
         UNCHANGED,
-        timm,
+        _EFFICIENTNET_WEIGHTS.get(number),
         bottlenecks=bottlenecks,
         has_hot_corners=True,
         stores_deviation_as_variance=True,
@@ -89,48 +89,31 @@ def _noisy_student(number: int, revision: str, sha256: str) -> TimmWeights:
     )
 
 
-_RECORDS = (
-    _efficientnet(
+_EFFICIENTNET_WEIGHTS = {
+    0: _noisy_student(
         0,
-        224,
-        _noisy_student(
-            0,
-            "625afb926af7ee851c12bdfef4520d7b2ba679d5",
-            "ca6fd4de70b4777557e7deca534935b5db289946d55c98c0b589c9c399771510",
-        ),
+        "625afb926af7ee851c12bdfef4520d7b2ba679d5",
+        "ca6fd4de70b4777557e7deca534935b5db289946d55c98c0b589c9c399771510",
     ),
-    _efficientnet(
+    1: _noisy_student(
         1,
-        240,
-        _noisy_student(
-            1,
-            "b709e4866ccb8a3ce817bbdfef5326d3fb8b6981",
-            "08bcdfc3ff66cd4d73617d993ef2cf99c5b5c496586f3c84198d2446d2d613ff",
-        ),
+        "b709e4866ccb8a3ce817bbdfef5326d3fb8b6981",
+        "08bcdfc3ff66cd4d73617d993ef2cf99c5b5c496586f3c84198d2446d2d613ff",
     ),
-    _efficientnet(
-        2,
-        260,
-        TimmWeights(
-            "timm/efficientnet_b2.ra_in1k",
-            "3577c4a7d84723645311bb5a9e5086f1b62ec8e2",
-            "e9adbcce7e5d5055c571c4cafdcc7f920b6a6ec42e643c49dff1aabe1d5f53c5",
-            timm_names.efficientnet,
-        ),
+    2: TimmWeights(
+        "timm/efficientnet_b2.ra_in1k",
+        "3577c4a7d84723645311bb5a9e5086f1b62ec8e2",
+        "e9adbcce7e5d5055c571c4cafdcc7f920b6a6ec42e643c49dff1aabe1d5f53c5",
+        timm_names.efficientnet,
     ),
-    _efficientnet(
+    3: _noisy_student(
         3,
-        300,
-        _noisy_student(
-            3,
-            "c535b7f55accd867106cecfa1c96ac984b8348fe",
-            "ee493f7a7d0e2611730f776deff1f63bd7f46870fbaecb63730cf09f7c9f8040",
-        ),
+        "c535b7f55accd867106cecfa1c96ac984b8348fe",
+        "ee493f7a7d0e2611730f776deff1f63bd7f46870fbaecb63730cf09f7c9f8040",
     ),
-    _efficientnet(4, 380),
-    _efficientnet(5, 456),
-    _efficientnet(6, 528),
-    _efficientnet(7, 600),
+}
+_RECORDS = (
+    *(_efficientnet(n, side) for n, side in enumerate((224, 240, 260, 300, 380, 456, 528, 600))),
     Backbone(
         "efficientnet_v2_b1",
         "EfficientNetV2B1",

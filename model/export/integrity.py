@@ -1,19 +1,16 @@
-"""Tells whether an export is still whole."""
+"""Tells whether an export is still whole. No TensorFlow, which is slow to load."""
 
 import functools
 import hashlib
 import json
+import re
 import time
 from pathlib import Path
 
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError
+
 from histoline.common.errors import InputError
-from histoline.model.export.framing import (
-    is_digests,
-    is_message,
-    is_one_string,
-    is_records,
-    is_table,
-)
 from histoline.model.export.info import (
     CHECKSUM_FILE,
     DATA_FILE,
@@ -26,19 +23,54 @@ from histoline.model.export.info import (
     ModelInfo,
 )
 
-# The other files that a server or the gate reads, with their shapes, and the file of checksums.
-PARTS = {
-    INDEX_FILE: is_table,
-    DATA_FILE: is_one_string,
-    SEEN_FILE: is_digests,
-    WARMUP_FILE: is_records,
-    STATISTICS_FILE: is_message,
-}
-
 PARTS_FILE = "assets.extra/checksums.json"
 
 # File times are coarse, so a file this new could change again and keep its time.
 SETTLING_SECONDS = 2
+TABLE_ENDING = bytes.fromhex("57fb808b247547db")
+LENGTH_BYTES, CRC_BYTES = 8, 4
+
+
+def _is_table(content: bytes) -> bool:
+    return content.endswith(TABLE_ENDING)
+
+
+def _is_one_string(content: bytes) -> bool:
+    """All that a checkpoint with no variables holds: a varint length, a CRC, and the string."""
+    if not (varint := re.match(rb"[\x80-\xff]{0,4}[\x00-\x7f]", content)):
+        return False
+    length = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(varint[0]))
+    return len(content) == varint.end() + CRC_BYTES + length
+
+
+def _is_records(content: bytes) -> bool:
+    end = 0
+    while end < len(content):
+        length = int.from_bytes(content[end : end + LENGTH_BYTES], "little")
+        end += LENGTH_BYTES + length + 2 * CRC_BYTES
+    return end == len(content)
+
+
+def _is_message(content: bytes) -> bool:
+    try:
+        Empty.FromString(content)
+    except DecodeError:
+        return False
+    return bool(content)
+
+
+def _is_digests(content: bytes) -> bool:
+    return bool(re.fullmatch(rb"[0-9a-f\s]+", content)) and len(set(map(len, content.split()))) == 1
+
+
+# The other files that a server or the gate reads, with their shapes.
+PARTS = {
+    INDEX_FILE: _is_table,
+    DATA_FILE: _is_one_string,
+    SEEN_FILE: _is_digests,
+    WARMUP_FILE: _is_records,
+    STATISTICS_FILE: _is_message,
+}
 
 
 def graph_checksum(saved_model: Path) -> str:

@@ -9,7 +9,7 @@ from histoline.model.training_record import History
 from histoline.settings.recipe import TrainingSettings
 from histoline.trainer.features import LabelledFeatures
 from histoline.trainer.heads.search import Fitted, Problem, calibrate, logits_of
-from histoline.trainer.tuning.descent import Descent, Places, Rows
+from histoline.trainer.tuning.descent import Descent, Rows
 from histoline.trainer.tuning.networks import NeuralHead, Start
 
 
@@ -25,7 +25,7 @@ def fit_neural(
         "float32",
     )
     train, validation = _rows(problem.train), _rows(problem.validation)
-    history = descent.run("the head", train, validation, Places(logs=logs))
+    history = descent.run("the head", train, validation, logs, checkpoint=None)
     return calibrated(descent.model.compiled_head(), history, problem.validation), history
 
 

@@ -9,7 +9,7 @@ from scipy.linalg.blas import ssyrk
 from histoline.model.heads.dense import DenseHead, Floats
 from histoline.model.training_record import Trial
 from histoline.trainer.features import LabelledFeatures, Standard, balancing_weights
-from histoline.trainer.heads.search import Fitted, Problem, best, calibrate
+from histoline.trainer.heads.search import Fitted, Problem, calibrate
 
 # Relative to the features' total variance, so that one grid suits any ensemble and data size.
 # Larger ones can win on a few patients' loss, but scored worse in validation on every set tried.
@@ -24,7 +24,8 @@ def fit_ridge(problem: Problem) -> Fitted:
         calibrate({"penalty": penalty}, each, validation.labels)
         for penalty, each in zip(PENALTIES, scores, strict=True)
     ]
-    chosen = best(trials)
+    # Loss tells settings apart where accuracy, on a small split, only shows ties and noise.
+    chosen = min(trials, key=lambda trial: trial.loss)
     return Fitted(_head(standard, found[trials.index(chosen)], chosen), trials, chosen)
 
 

@@ -32,11 +32,6 @@ class Fitted:
     chosen: Trial
 
 
-def best(trials: list[Trial]) -> Trial:
-    # Loss tells settings apart where accuracy, on a small split, only shows ties and noise.
-    return min(trials, key=lambda trial: trial.loss)
-
-
 def score(settings: Choices, logits: Floats, labels: Labels, temperature: float = 1) -> Trial:
     weights, class_count = balancing_weights(labels), logits.shape[1]
     # Platt's smoothing: a flawless but small validation split must not yield certainty.

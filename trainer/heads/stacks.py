@@ -19,12 +19,7 @@ from histoline.model.heads.tempered import LEAST_PROBABILITY, TemperedHead
 from histoline.model.training_record import Choices, Trial
 from histoline.trainer.features import LabelledFeatures, Labels, balancing_weights
 from histoline.trainer.folds import deal_folds, numbered_groups
-from histoline.trainer.heads.compiling import (
-    compile_booster,
-    compile_forest,
-    compile_logistic,
-    compile_svc,
-)
+from histoline.trainer.heads import compiling
 from histoline.trainer.heads.search import Fitted, Problem, calibrate, logits_of, score
 
 # These two act on features whose variances add up to one.
@@ -80,7 +75,9 @@ def fit_logistic(problem: Problem) -> Stacked:
             yield {"C": strength}, copy.deepcopy(model), model.predict_proba(validation)
 
     trials, chosen, fitted, expected = _search(candidates(), problem.validation, score)
-    return Stacked(compile_logistic(fitted, basis, problem.standard), trials, chosen, expected)
+    return Stacked(
+        compiling.compile_logistic(fitted, basis, problem.standard), trials, chosen, expected
+    )
 
 
 def fit_svc(problem: Problem, kind: str | None = None) -> Stacked:
@@ -110,7 +107,7 @@ def fit_svc(problem: Problem, kind: str | None = None) -> Stacked:
     # SVC's own probabilities ignore the weights, and would hand the rare classes to the common.
     winner, folds = SVC(kernel="precomputed", C=chosen.settings["C"]), _folds(problem)
     model = CalibratedClassifierCV(winner, cv=folds, ensemble=False).fit(gram, labels, weights)
-    head = compile_svc(model, kernel, train, problem.standard)
+    head = compiling.compile_svc(model, kernel, train, problem.standard)
     return Stacked(head, [trial for trial, _ in tried], chosen, model.predict_proba(across))
 
 
@@ -131,7 +128,7 @@ def fit_forest(problem: Problem) -> Stacked:
             yield {"min_samples_leaf": leaf_size}, model, model.predict_proba(validation)
 
     trials, chosen, model, expected = _search(candidates(), problem.validation)
-    return Stacked(compile_forest(model, problem.standard), trials, chosen, expected)
+    return Stacked(compiling.compile_forest(model, problem.standard), trials, chosen, expected)
 
 
 def fit_booster(problem: Problem) -> Stacked:
@@ -169,7 +166,7 @@ def fit_booster(problem: Problem) -> Stacked:
             yield {"num_leaves": leaves, "rounds": model.best_iteration}, model, found
 
     trials, chosen, model, expected = _search(candidates(), problem.validation)
-    return Stacked(compile_booster(model, problem.standard), trials, chosen, expected)
+    return Stacked(compiling.compile_booster(model, problem.standard), trials, chosen, expected)
 
 
 def _search[Model](
@@ -178,14 +175,10 @@ def _search[Model](
     judge: Callable[[Choices, Floats, Labels], Trial] = calibrate,
 ) -> tuple[list[Trial], Trial, Model, Floats]:
     """Without a temperature, a small split would prefer trees that never commit themselves."""
-    tried = [
-        (
-            judge(settings, np.log(probabilities + LEAST_PROBABILITY), validation.labels),
-            model,
-            probabilities,
-        )
-        for settings, model, probabilities in candidates
-    ]
+    tried = []
+    for settings, model, probabilities in candidates:
+        logits = np.log(probabilities + LEAST_PROBABILITY)
+        tried.append((judge(settings, logits, validation.labels), model, probabilities))
     return [trial for trial, *_ in tried], *min(tried, key=lambda each: each[0].loss)
 
 
@@ -196,13 +189,11 @@ def _folds(problem: Problem) -> list[tuple[Labels, Labels]]:
     if np.bincount(np.unique([labels, groups], axis=1)[0]).min() < FEWEST_PATIENTS_TO_FOLD:
         groups = numbered_groups(paths, {})
     folds = deal_folds(groups, labels, CALIBRATION_FOLDS)
+    held_out = (folds == fold for fold in np.unique(folds))
     # A class that would vanish from a fold's training stays in it.
     return [
-        (
-            np.flatnonzero((folds != fold) | ~np.isin(labels, labels[folds != fold])),
-            np.flatnonzero(folds == fold),
-        )
-        for fold in np.unique(folds)
+        (np.flatnonzero(~held | ~np.isin(labels, labels[~held])), np.flatnonzero(held))
+        for held in held_out
     ]
 
 

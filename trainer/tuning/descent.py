@@ -33,14 +33,6 @@ class Rows:
     load: Callable[[tf.Tensor, int], Any]
 
 
-@dataclass(frozen=True)
-class Places:
-    """Only the chief writes to these."""
-
-    checkpoint: Path | None = None
-    logs: Path | None = None
-
-
 class Descent:
     def __init__(
         self,
@@ -63,13 +55,15 @@ class Descent:
         self._train = tf.function(self._distributed_step, autograph=False)
         self._predict = tf.function(self._distributed_logits, autograph=False)
 
-    def run(self, name: str, train: Rows, validation: Rows, places: Places) -> History:
-        """Leaves `model` with the weights of its best epoch."""
-        state = Checkpoint.read(places.checkpoint)
+    def run(
+        self, name: str, train: Rows, validation: Rows, logs: Path | None, checkpoint: Path | None
+    ) -> History:
+        """Leaves `model` with the weights of its best epoch. Only the chief writes any file."""
+        state = Checkpoint.read(checkpoint)
         history, variables = state.history, [*self.model.variables, *self._optimiser.variables]
         for variable, value in zip(variables, state.latest, strict=False):
             variable.assign(value)
-        log = _tensorboard(places.logs if is_chief() else None, history)
+        log = _tensorboard(logs if is_chief() else None, history)
         while not is_finished(self._settings, history):
             started = time.monotonic()
             history.epochs.append(self._epoch(name, train, validation, history))
@@ -77,11 +71,11 @@ class Descent:
             history.seconds += time.monotonic() - started
             if history.best == len(history.epochs):
                 state.best = self.model.get_weights()
-            if places.checkpoint:
+            if checkpoint:
                 goes_on = not is_finished(self._settings, history)
                 state.latest = [each.numpy() for each in variables if goes_on]
                 if is_chief():
-                    state.write(places.checkpoint)
+                    state.write(checkpoint)
             log(len(history.epochs))
         self.model.set_weights(state.best)
         return history
@@ -116,10 +110,8 @@ class Descent:
 
         def own_share(context: tf.distribute.InputContext) -> tf.data.Dataset:
             filled = np.resize(order, steps * self._batch_size)
-            own = filled.reshape(steps, context.num_input_pipelines, -1)[
-                :, context.input_pipeline_id
-            ]
-            own = own.ravel()
+            shares = filled.reshape(steps, context.num_input_pipelines, -1)
+            own = shares[:, context.input_pipeline_id].ravel()
             return (
                 tf.data.Dataset.from_tensor_slices((own, rows.labels[own], weights[own]))
                 .map(lambda row, *rest: (rows.load(row, epoch), *rest), tf.data.AUTOTUNE)
@@ -141,9 +133,8 @@ class Descent:
         weights, variables = weights / self._batch_size, self.model.trainable_variables
         with tf.GradientTape() as tape:
             logits = self.model(inputs, training=True)
-            loss = tf.tensordot(
-                weights, tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits), 1
-            )
+            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+            loss = tf.tensordot(weights, losses, 1)
             squares = tf.add_n([tf.reduce_sum(tf.square(each)) for each in self.model.penalised()])
             penalty = self._settings.l2 * squares / self._strategy.num_replicas_in_sync
             scaled = self._optimiser.scale_loss(loss + penalty)

@@ -20,7 +20,7 @@ from histoline.model.stain_normalisation import normalise_stain
 from histoline.model.training_record import History
 from histoline.settings.recipe import AugmentationSettings, TrainingSettings
 from histoline.trainer.augmentation import augment
-from histoline.trainer.tuning.descent import Descent, Places, Rows
+from histoline.trainer.tuning.descent import Descent, Rows
 from histoline.trainer.tuning.devices import announce, settled_precision, strategy
 from histoline.trainer.tuning.networks import Start, WholeNetwork
 
@@ -85,7 +85,7 @@ def _train(folder: Path, logs: Path | None) -> tuple[WholeNetwork, History]:
     is_live = job.augmentation.mode == "on_the_fly"
     train = image_rows(job.train, job.ensemble, job.augmentation if is_live else None)
     validation = image_rows(job.validation, job.ensemble, None)
-    history = descent.run(job.name, train, validation, Places(folder / "checkpoint.npz", logs))
+    history = descent.run(job.name, train, validation, logs, folder / "checkpoint.npz")
     return descent.model, history
 
 
@@ -105,7 +105,7 @@ def image_rows(
 
 
 def _saved(member: Member, weights: list[np.ndarray], folder: Path) -> Member:
-    """The file is named by its content, since the features' cache goes by that name."""
+    """The file is named by its content, since a process keeps each member that it has built."""
     digest = hashlib.sha256(b"".join(each.tobytes() for each in weights)).hexdigest()[:16]
     file = folder / f"{member.name}-{digest}.npz"
     write_arrays(file, weights)

@@ -44,10 +44,8 @@ class NeuralHead(keras.Model):
         )
         hidden = [layers.Dense(units, "relu", dtype="float32") for units in HIDDEN_UNITS[kind]]
         self.dropouts = [layers.Dropout(DROPOUT, dtype="float32") for _ in hidden]
-        self.dense = [
-            *hidden,
-            layers.Dense(class_count, kernel_initializer="zeros", dtype="float32"),
-        ]
+        last = layers.Dense(class_count, kernel_initializer="zeros", dtype="float32")
+        self.dense = [*hidden, last]
         self(keras.Input(start.mean.shape, dtype="float32"))
         self.standardise.set_weights([start.mean, start.deviation**2])
         self.standardise.trainable = adapts

@@ -289,7 +289,7 @@ def test_a_plug_ins_features_are_renewed_when_a_module_that_it_imports_changes(
         (folder / "lab_parts.py").write_text(parts)
         (folder / "importing.py").write_text(IMPORTING)
         monkeypatch.syspath_prepend(folder)
-        found = ensemble_of("importing.build").fingerprint()
+        found = ensemble_of("importing.build").members[0].weights
         del sys.modules["lab_parts"], sys.modules["importing"]
         return found
 

@@ -9,7 +9,7 @@ from histoline.datasets.inspection import inspect_image
 from histoline.datasets.ledger import Ledger
 from histoline.imaging import near_copies
 from histoline.imaging.appearance import thumbnail
-from histoline.imaging.decode import Picture
+from histoline.imaging.blank import is_blank
 from histoline.imaging.near_copies import find_near_copies
 from histoline.imaging.synthetic import Lesion, draw_field
 from histoline.settings.data import SplitSettings
@@ -72,7 +72,7 @@ def glass(kind, side=96, seed=0):
 def test_glass_with_a_scanners_pattern_is_no_copy(kind, side):
     tiles = [glass(kind, side, seed) for seed in range(4)]
     tiles += [re_encoded(tile) for tile in tiles]
-    assert all(Picture(tile).is_blank() for tile in tiles)
+    assert all(map(is_blank, tiles))
     assert copies_among(tiles) == []
 
 

@@ -2,7 +2,7 @@ import openpyxl
 import pytest
 
 from histoline.common.errors import InputError
-from histoline.datasets.sources import list_images
+from histoline.datasets.sources import survey_images
 from histoline.settings.data import SourceSettings
 from support import facts, listed, touch_all
 
@@ -141,8 +141,8 @@ def test_a_typo_does_not_become_a_class_unless_it_is_confirmed(tmp_path, typo):
 
 def test_the_served_models_spelling_wins(tmp_path):
     read(tmp_path, CLEAN)
-    images = list_images(str(tmp_path / "list.csv"), SourceSettings(), None, ["Benign", "x"])
-    assert {image.label for image in images} == {"Benign", "malignant"}
+    survey = survey_images(str(tmp_path / "list.csv"), SourceSettings(), None, ["Benign", "x"])
+    assert {image.label for image in survey.images} == {"Benign", "malignant"}
 
 
 def test_another_labs_patient_ids_can_be_kept_apart(tmp_path):
