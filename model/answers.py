@@ -118,8 +118,8 @@ class Explanation:
         scaled = self._scaled(method)
         if method_named(method).is_guided and self.saliency is not None:
             # A few pixels are far above the rest, which would all look blank.
-            edges = self.saliency / (np.quantile(self.saliency, 0.99) or 1)
-            return replace(scaled, values=np.minimum(edges, 1) * scaled.values.max()).levels
+            edges = np.tanh(self.saliency / (np.quantile(self.saliency, 0.99) or 1))
+            return replace(scaled, values=edges / (edges.max() or 1) * scaled.values.max()).levels
         return scaled.levels
 
     def shown_member(self, member: MemberMap) -> Heatmap:
@@ -133,7 +133,10 @@ class Explanation:
         return self._scaled(method).strength
 
     def caption(self, method: Method = "gradcam") -> str:
-        words = self._scaled(method).describe(self.class_name)
+        scaled = self._scaled(method)
+        if method_named(method).keeps_corners and scaled.peaks_in_a_corner:
+            return f"Strongest in a corner, where the padding can pass for {self.class_name}"
+        words = scaled.describe(self.class_name)
         if self.peak_on and self._shares_the_peak(method):
             return f"{words}. The peak lies on {DEFECTS[self.peak_on]}"
         return words

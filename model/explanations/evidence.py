@@ -38,6 +38,12 @@ class ScaledMap:
     def is_even(self) -> bool:
         return bool(self.values.mean() ** 2 > (1 - EVEN_CONCENTRATION) * np.mean(self.values**2))
 
+    @property
+    def peaks_in_a_corner(self) -> bool:
+        is_peak = self.values == self.values.max()
+        corners = is_peak[[0, 0, -1, -1], [0, -1, 0, -1]]
+        return bool(min(is_peak.shape) > 2 and corners.sum() == is_peak.sum())
+
     def describe(self, class_name: str) -> str:
         if not self.values.any():
             return f"No evidence for {class_name}"

@@ -17,6 +17,7 @@ class MapMethod:
     by_superpixels: bool = False
     # Guided gradients have no scale: they only share out the map among the edges.
     is_guided: bool = False
+    keeps_corners: bool = False  # As the network gives them, with any false hot spot.
 
 
 _RECORDS = (
@@ -31,6 +32,7 @@ _RECORDS = (
         "classic_heatmap",
         "classic_strength",
         "typical_classic_strength",
+        keeps_corners=True,
     ),
 )
 METHODS = {record.name: record for record in _RECORDS}

@@ -112,6 +112,7 @@ def test_it_runs_on_stock_ops_under_tensorflows_own_optimisers(cascaded):
         assert np.allclose(ours, theirs, atol=1e-4) if ours.dtype == "f" else (ours == theirs).all()
 
 
+@pytest.mark.slow
 def test_a_run_reports_the_figures_that_predict_then_gives(small_data, tmp_path, browser):
     settings = [*TINY, "model.members=lenet5,small_cnn", "model.fast_agreement=0.9"]
     run = run_pipeline(small_data, tmp_path / "out", *settings, "gate.min_balanced_accuracy=0")

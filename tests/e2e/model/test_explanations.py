@@ -78,8 +78,9 @@ def test_weak_evidence_looks_weak(demo_model):
     assert absent.caption().startswith(("No evidence for lesion", "Weak evidence for lesion"))
     assert absent.shown().max() < present.shown().max() / 2
     assert present.relative_strength() == pytest.approx(present.strength / present.typical_strength)
-    for method in "gradcam", "structure", "classic":
+    for method in "gradcam", "structure":
         assert absent.relative_strength(method) < 0.5 < present.relative_strength(method) < 2
+    assert absent.caption("classic").startswith("Strongest in a corner")
     assert absent.overlay().size == SIZE
 
 

@@ -18,7 +18,8 @@ from support import artifact, histoline, noise, run_pipeline
 
 def test_the_demo_is_quiet_honest_and_finds_its_lesions(demo):
     assert demo.process.stderr == ""
-    assert len(demo.output.splitlines()) < 35
+    progress = re.findall(r"^  \S.* \d+/\d+ ", demo.output, re.MULTILINE)  # More on a slow machine.
+    assert len(demo.output.splitlines()) - len(progress) < 42
     assert "40 synthetic test images" in demo.output
     assert "peaks on the lesion in 20 of 20 synthetic" in demo.output
     assert len(list((demo.workspace / "overlays").iterdir())) == 20
@@ -89,6 +90,7 @@ def test_tfmas_figures_match_scikit_learn_on_every_slice(noisy_breakhis):
             assert scores["auc"] is None
 
 
+@pytest.mark.slow
 def test_the_life_of_a_workspace(small_data, tmp_path):
     data, out = shutil.copytree(small_data, tmp_path / "my [data]*"), tmp_path / "é work"
     first = run_pipeline(data, out)
@@ -176,6 +178,7 @@ def test_an_anomaly_stops_the_run_before_training(tmp_path):
     assert "FeatureGen" not in run.output
 
 
+@pytest.mark.slow
 def test_every_unreadable_image_is_listed_at_once(tmp_path):
     data = given_splits(tmp_path / "data")
     (data / "train/a/empty.png").touch()

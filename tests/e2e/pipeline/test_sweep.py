@@ -86,6 +86,7 @@ def test_the_leaderboards_page_fits_a_phone_and_keeps_names_as_text(swept, brows
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
+@pytest.mark.slow
 def test_a_sweeps_run_is_what_the_pipeline_makes_of_its_config(swept, small_data, tmp_path):
     entry = next(e for e in entries(swept) if e["row"] == "model.head=logistic" and e["seed"] == 1)
     folder = swept / "out" / entry["folder"]

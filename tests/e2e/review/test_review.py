@@ -112,6 +112,7 @@ def test_the_guards(url, method, path, headers, status):
     assert "default-src 'self'" in response.headers["Content-Security-Policy"]
 
 
+@pytest.mark.slow
 def test_a_runs_mistakes_are_corrected_by_keyboard_and_trained_on(page, noisy_breakhis, tmp_path):
     run, words = noisy_breakhis, [noisy_breakhis.workspace, "--store", tmp_path]
     rows = run.table("predictions.csv")

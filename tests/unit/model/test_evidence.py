@@ -121,3 +121,11 @@ def test_a_caption_hides_no_pixel(size):
     sheet = captioned(image, [answer().caption(), "Out of focus"])
     assert sheet.height > image.height
     np.testing.assert_array_equal(sheet.crop((0, 0, *size)), image)
+
+
+def test_only_the_classic_map_blames_the_padding_and_only_for_a_corner():
+    corner = np.zeros((8, 10), "f")
+    corner[-1, -1] = 1
+    assert answer(corner).caption("classic").startswith("Strongest in a corner")
+    assert answer(corner).caption().startswith("Focal evidence")
+    assert answer(np.ones((8, 10), "f")).caption("classic").startswith("Even evidence")
