@@ -27,7 +27,7 @@ class ModelAway(InputError):
     pass
 
 
-class Model:
+class ModelConnection:
     def __init__(self, predictor: Predictor, run: ReviewedRun, store: Store) -> None:
         self._predictor, self._store, self._model_id = predictor, store, run.model_id
         own = [ModelFacts(version=a.version, classes=run.classes) for _, a in run.tested[:1]]

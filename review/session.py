@@ -12,7 +12,7 @@ from histoline.imaging.overlay import Palette, within
 from histoline.model.explanations.methods import METHODS, Method
 from histoline.model.predictor import IMAGES_PER_REQUEST
 from histoline.review.cases import Answer, Case, ReviewedRun
-from histoline.review.model import Model
+from histoline.review.model import ModelConnection
 from histoline.review.store import Store
 from histoline.review.verdicts import Opinion, person
 from histoline.review.views import LONGEST_SHOWN, view_of
@@ -29,7 +29,7 @@ class Session:
     """Only `view` and `classify` ask the model, so that nothing else waits or fails with it."""
 
     def __init__(self, model: Predictor, run: ReviewedRun, store: Store) -> None:
-        self.run, self.store, self.model = run, store, Model(model, run, store)
+        self.run, self.store, self.model = run, store, ModelConnection(model, run, store)
         self._dropped = {d: self._upload(d, *each) for d, each in store.uploads().items()}
         self._answers: dict[str, Answer | None] = {}  # For dropped images.
         self._dropped_bytes = 0

@@ -79,8 +79,11 @@ def prune(
     if not (bases or workspace.metadata.exists()):
         raise InputError(f"{folder} is neither a workspace nor a folder of versions")
 
+    dropped = []
+
     def drop(what: str, paths: list[Path]) -> None:
         if paths:
+            dropped.append(what)
             size = decimal(sum(map(size_of, paths)))
             for path in [] if dry_run else paths:
                 remove(path)
@@ -105,3 +108,5 @@ def prune(
             show_damage(base, display)
             if served := served_version(base):
                 display.say(f"Still served from {base}: version {served.name}")
+    if not dropped:
+        display.say("Nothing to remove.")

@@ -15,7 +15,7 @@ from support import HISTOLINE, SMALL_MODEL, histoline, noise, running, serving_b
 
 IN_A_STEP = """
 import os, resource, signal, sqlite3, sys, typer
-from histoline.imaging.errors import InputError
+from histoline.common.errors import InputError
 from histoline.cli.common import command
 
 def interrupted():
@@ -138,7 +138,7 @@ sys.modules["resource"] = None
 load = ctypes.CDLL
 ctypes.CDLL = lambda name, *more, **options: load(name, *more, **options) if name else object()
 import histoline.cli.commands.slide
-from histoline.serving.memory import release_memory
+from histoline.common.memory import release_memory
 release_memory()
 from histoline.cli import main
 main()

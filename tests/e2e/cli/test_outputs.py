@@ -81,7 +81,9 @@ def test_a_file_of_another_kind_is_refused_even_through_a_link(display, kind, co
     assert file.read_bytes() == content
 
 
-@pytest.mark.parametrize("content", [b"", EARLIER, b"\xef\xbb\xbfpath,predicted,p_a,p_b\n"])
+@pytest.mark.parametrize(
+    "content", [b"", EARLIER, b"\xef\xbb\xbfpath,predicted,p_a,p_b,uncertainty,flags,version\n"]
+)
 def test_an_earlier_output_is_replaced_and_keeps_its_link_and_mode(display, content):
     (file := holding("kept/out.csv", content)).chmod(0o600)
     Path("link.csv").symlink_to(file)

@@ -12,6 +12,7 @@ from histoline.common.display import Display
 from histoline.datasets.inventory import Inventory, LeftOut
 from histoline.evaluation.drift import Drift, Shift
 from histoline.evaluation.report.console import show_verdict
+from histoline.evaluation.report.metrics import Metrics
 from histoline.imaging.overlay import PALETTES
 from histoline.model.training_record import Epoch, History
 from made_runs import DATA, cohort, cut_off, printed, served, write_run, wrong_in
@@ -109,7 +110,7 @@ def regressed(tmp_path_factory):
 def test_a_refusal_gives_its_cause_a_next_step_and_the_weak_spots(browser, regressed, capfd):
     file, metrics = regressed
     top = open_page(browser, file).inner_text("#verdict")
-    show_verdict(metrics, Display())
+    show_verdict(Metrics(**metrics), Display())
     for text in top, capfd.readouterr().out:
         assert "Can it be shipped? No." in text
         assert re.search(r"site=south,class=stroma: .* is below .* served version 7 has", text)
@@ -173,7 +174,7 @@ def test_one_of_anything_is_singular(browser, tmp_path, capfd):
     images[1] = images[1].changed(identity=images[0].identity)
     left_out = [LeftOut(path="x.png", reason="empty")]
     inventory = Inventory(images=images, split_by="group", given_splits=[], left_out=left_out)
-    show_verdict(write_run(tmp_path / "1", inventory, wrong_in(1)), Display())
+    show_verdict(Metrics(**write_run(tmp_path / "1", inventory, wrong_in(1))), Display())
     text = open_page(browser, tmp_path / "1" / "report.html").inner_text("main")
     plural = r"(?<![\w.,])1 (?:\w+ ){0,2}(?:images|patients|stages|labels|are|have)\b"
     assert re.findall(plural, text + capfd.readouterr().out) == []

@@ -42,16 +42,18 @@ def test_the_spec_is_the_tfx_graph_with_the_clusters_settings(compiled, tmp_path
     spec, platform = yaml.safe_load_all(compiled.read_text())
     tasks = spec["root"]["dag"]["tasks"]
     shown = {key: task["taskInfo"]["name"] for key, task in tasks.items()}
-    nodes = build_pipeline("/data", Workspace(tmp_path), Config(), tmp_path).components
+    nodes = build_pipeline(
+        "/data", Workspace(tmp_path), Config(), tmp_path, in_turn=False
+    ).components
     assert (spec["schemaVersion"], sorted(shown.values())) == ("2.1.0", sorted(n.id for n in nodes))
     parameters = set(spec["root"]["inputDefinitions"]["parameters"])
     assert parameters == {"data", "workspace", "serving_root", "config", "settings"}
 
     for key, task in tasks.items():
         (node,) = [each for each in nodes if each.id == shown[key]]
-        assert {shown[each] for each in task.get("dependentTasks", [])} >= {
+        assert {shown[each] for each in task.get("dependentTasks", [])} == {
             n.id for n in node.upstream_nodes
-        }
+        } | ({"ImageExampleGen"} - {node.id})
         assert not task["cachingOptions"].get("enableCache")
         container = spec["deploymentSpec"]["executors"][f"exec-{key}"]["container"]
         has_gpu = node.id in ("FeatureGen", "Trainer")

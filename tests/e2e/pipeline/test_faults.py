@@ -71,10 +71,8 @@ def test_a_stop_in_every_step(small_data, tmp_path, stop):
     interrupt_and_resume(small_data, tmp_path, stop)
 
 
-def test_a_push_that_is_killed_just_before_it_ends_is_invisible(tmp_path):
-    model, base = tmp_path / "model", tmp_path / "base"
-    model.mkdir()
-    (model / "saved_model.pb").write_text("whole")
+def test_a_push_that_is_killed_just_before_it_ends_is_invisible(two_versions, tmp_path):
+    model, base = two_versions / "1", tmp_path / "base"
     dying = (
         "import os, pathlib, sys; from histoline.serving.versions import publish\n"
         "pathlib.Path.rename = lambda *_: os.kill(os.getpid(), 9)\n"

@@ -19,7 +19,7 @@ def test_no_class_or_step_has_the_name_of_one_of_tfxs():
     statements = (each for file in files for each in ast.parse(file.read_bytes()).body)
     ours = {each.name for each in statements if isinstance(each, ast.ClassDef | ast.FunctionDef)}
     assert {"SlicedEvaluator", "Inventory"} <= ours
-    assert not ours & theirs
+    assert ours & theirs == set()
 
 
 def test_steps_wait_only_for_their_inputs():

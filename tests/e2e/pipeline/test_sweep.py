@@ -8,9 +8,9 @@ import subprocess
 import numpy as np
 import pytest
 
-from histoline.cli.commands import sweep as command
 from histoline.common.display import Display
 from histoline.common.errors import InputError
+from histoline.pipeline.sweeps import running
 from histoline.pipeline.sweeps.plan import SWEEPS, plan_sweep
 from histoline.pipeline.sweeps.records import Entry, Index
 from histoline.pipeline.workspace import Workspace
@@ -227,11 +227,11 @@ def test_every_run_that_took_the_process_down_goes_last(tmp_path, monkeypatch):
 
     reached = []
     runs = planned(tmp_path, "data: a\ngrid: {model.members: [b3, b0]}\nseeds: 2")
-    monkeypatch.setattr(command, "_result", killed_by_the_big_one)
+    monkeypatch.setattr(running, "_result", killed_by_the_big_one)
     for _ in range(3):
         index = Index(
             name="x", entries=[Entry.model_validate(r, from_attributes=True) for r in runs]
         )
         with pytest.raises(Killed):
-            command._run_all(runs, index, Workspace(tmp_path), Display())
+            running._run_each(runs, index, Workspace(tmp_path), Display())
     assert reached == [0, 1]

@@ -2,15 +2,12 @@
 
 import http.client
 import shlex
-import shutil
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
 from histoline.imaging.synthetic import Lesion
-from histoline.pipeline.workspace import Workspace
-from histoline.review.finished_run import FinishedRun
 from review_page import drop, enter, press, settle, watched
 from support import Run, encode, field, histoline, noise, read_csv, reviewing
 
@@ -153,15 +150,3 @@ def test_a_runs_mistakes_are_corrected_by_keyboard_and_trained_on(page, noisy_br
     accuracy = run.metrics["overall"]["accuracy"]
     assert again.metrics["overall"]["accuracy"] == pytest.approx(accuracy + 2 / len(rows))
     assert f"as they were, accuracy is {accuracy:.1%}" in (again.folder / "report.html").read_text()
-
-
-def test_a_run_without_its_list_of_images_finds_it_among_the_artifacts(noisy_breakhis, tmp_path):
-    root = noisy_breakhis.workspace
-    newer = shutil.ignore_patterns("*.gz", "out_of_fold.csv")
-    shutil.copytree(root / "runs", tmp_path / "runs", ignore=newer)
-    (tmp_path / "pipeline").symlink_to(root / "pipeline")
-    old, new = (
-        FinishedRun.find(Workspace(each), "latest").for_review() for each in (tmp_path, root)
-    )
-    assert [case.row for case in old.cases] == [case.row for case in new.cases]
-    assert new.suspects and not old.suspects

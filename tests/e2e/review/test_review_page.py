@@ -172,8 +172,9 @@ def test_dropped_images_outlast_the_model_and_a_restart(tabs, desk):
     drop(page, dict([first]))
     settle(page)
     desk.line.stop()
-    drop(page, dict(others))
-    expect(page.locator("#cases li")).to_have_count(3)
+    for count, other in enumerate(others, start=2):  # Two at once may be stored in either order.
+        drop(page, dict([other]))
+        expect(page.locator("#cases li")).to_have_count(count)
     page.goto(desk.start(NO_RUN))
     expect(page.locator("#position")).to_contain_text("1 of 3")
     page.click("#remove")

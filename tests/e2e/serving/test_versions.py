@@ -162,14 +162,13 @@ def test_a_push_stops_if_the_versions_have_changed_since_the_gate(
     assert push(two_versions / "2", base, {}, "1", "2")[1]
 
 
-def test_a_withdrawn_export_without_a_training_id_is_known_after_an_upgrade(base, tmp_path):
+def test_a_withdrawn_model_is_known_by_its_training_though_its_export_has_changed(base, tmp_path):
     retrained = shutil.copytree(base / "2", tmp_path / "retrained")
-    info = ModelInfo.read(retrained).model_copy(update={"model_id": "new", "training_id": "new"})
-    (retrained / INFO_FILE).write_text(info.model_dump_json())
     roll_back(base)
-    assert withdrawn_as(retrained, base) == "2"
-    (retrained / SEEN_FILE).write_text("another image")
-    assert withdrawn_as(retrained, base) is None
+    for changes, expected in [({}, "2"), ({"training_id": "new"}, None)]:
+        info = ModelInfo.read(retrained).model_copy(update={"model_id": "new"} | changes)
+        (retrained / INFO_FILE).write_text(info.model_dump_json())
+        assert withdrawn_as(retrained, base) == expected
 
 
 def test_a_workspace_stands_for_the_serving_root_of_its_last_run(base, tmp_path):
