@@ -37,7 +37,7 @@ def test_a_released_workspace_is_served_reviewed_trained_on_and_rolled_back(
     released, small_data, tmp_path
 ):
     data, out = shutil.copytree(small_data, tmp_path / "data"), tmp_path / "workspace"
-    later = [file for file in data.rglob("*.png") if "case014" in file.name]
+    later = [file for file in data.rglob("*.png") if "case14" in file.name]
     for file in later:
         file.unlink()
     words = [*released, "run", data, "--out", out, *SMALL_MODEL]
