@@ -119,7 +119,8 @@ class Explanation:
         if method_named(method).is_guided and self.saliency is not None:
             # A few pixels are far above the rest, which would all look blank.
             edges = np.tanh(self.saliency / (np.quantile(self.saliency, 0.99) or 1))
-            return replace(scaled, values=edges / (edges.max() or 1) * scaled.values.max()).levels
+            edges *= scaled.values.max() / (edges.max() or 1)
+            return replace(scaled, values=edges).levels
         return scaled.levels
 
     def shown_member(self, member: MemberMap) -> Heatmap:

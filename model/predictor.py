@@ -111,10 +111,6 @@ class Predictor(ABC):
         for image, row, version in self._answers(ask, images, on_error):
             yield Explanation.of(row, version, image, class_index)
 
-    def probe(self) -> Explanation:
-        """The answer for a blank image, which tells any model's classes, version and outputs."""
-        return self.explain([Picture(Image.new("RGB", (32, 32), "white"))])[0]
-
     def info(self) -> ModelInfo:
         outputs, _ = self._call("model_info", {"anything": strings([b""])})
         return ModelInfo.model_validate_json(outputs["json"][0])

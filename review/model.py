@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 import grpc
+from PIL import Image
 
 from histoline.common.errors import InputError
 from histoline.imaging.decode import Picture
@@ -11,7 +12,7 @@ from histoline.model.answers import Explanation, Prediction
 from histoline.model.predictor import ImageSource, Refused
 from histoline.review.cases import Answer, ReviewedRun
 from histoline.review.store import ModelFacts, Store
-from histoline.serving.client import MissingSignature, Predictor, ServingError
+from histoline.serving.client import Predictor, ServingError
 
 # What can pass by itself.
 ABSENCES = {
@@ -36,11 +37,10 @@ class ModelConnection:
     def warm_up(self) -> None:
         """A signature's first call takes seconds, which a reviewer should not meet on a click."""
         with _plainly(passing=grpc.StatusCode.UNAVAILABLE):  # A wrong name is an error here.
-            blank = self._predictor.probe()
-            self.heard(blank.prediction)
-            self._predictor.predict([Picture(blank.image)])
-            with contextlib.suppress(MissingSignature):
-                self._predictor.explain([Picture(blank.image)], guided=True)
+            blank = [Picture(Image.new("RGB", (32, 32), "white"))]
+            self.heard(self._predictor.explain(blank)[0].prediction)
+            self._predictor.predict(blank)
+            self._predictor.explain(blank, guided=True)
 
     def explain(self, picture: Picture, class_index: int, *, guided: bool) -> Explanation:
         with _plainly():

@@ -134,9 +134,7 @@ def classify(
 
     asked: int | str = -1
     if explain.class_name:
-        asked = find_class(
-            explain.class_name, predictor.probe().prediction.probabilities, "--class"
-        )
+        asked = find_class(explain.class_name, predictor.info().classes, "--class")
     is_guided = METHODS[explain.method].is_guided
     explanations = predictor.iter_explain(files, asked, guided=is_guided, on_error=note)
     return map_in_threads(save, ((pending.popleft(), each) for each in explanations))

@@ -11,7 +11,6 @@ from histoline.cli.model_source import ModelSource
 from histoline.common.display import Display
 from histoline.common.errors import InputError
 from histoline.imaging.class_map import draw_class_map, tile_counts
-from histoline.imaging.decode import Picture
 from histoline.imaging.slides import Pair, Slide, Tiling
 from histoline.imaging.tissue import choose_tiles, read_overview, tissue_shares
 from histoline.serving.slides.tables import tile_tables
@@ -47,18 +46,8 @@ class Scale:
         )
 
     def of_model(self, model: "Predictor") -> tuple[tuple[int, int], float]:
-        from histoline.serving.client import MissingSignature
-
         sides = [int(side) for side in re.findall(r"\d+", self.tile_size or "")]
-        if sides and self.model_mpp:
-            return (sides[0], sides[-1]), self.model_mpp
-        try:
-            info = model.info()
-        except MissingSignature as error:
-            raise InputError(
-                "The server's model does not say what it was trained on. Give --tile-size and "
-                "--model-mpp, or use --model."
-            ) from error
+        info = model.info()
         if not (microns := self.model_mpp or info.microns_per_pixel):
             raise InputError(
                 "The model does not know its training images' resolution. Give it with "
@@ -89,10 +78,7 @@ def classify_slide(
 
             model = source.open()
             tiling = Tiling.of(slide, slide_microns, *scale.of_model(model))
-            blank = model.probe()
-            classes = list(blank.prediction.probabilities)
-            if fast:  # An older model has no such signature, which must not be found out late.
-                model.predict([Picture(blank.image)], fast=True)
+            classes = model.info().classes
         with display.step("Finding tissue") as line:
             overview = read_overview(tiling)
             shares = tissue_shares(overview)

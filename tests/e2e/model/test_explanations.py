@@ -1,25 +1,19 @@
 """What the demo model's maps and flags say, through the Python client."""
 
-import shutil
-
 import numpy as np
 import pytest
 import skimage.data
 from PIL import Image, ImageChops, ImageDraw, ImageFilter
-from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from histoline.imaging.decode import Picture, decode_picture
 from histoline.imaging.limits import MAX_SIDE
 from histoline.imaging.overlay import peak_of
 from histoline.imaging.structure import by_superpixels
 from histoline.imaging.synthetic import SIZE, Lesion
-from histoline.model.export.info import CHECKSUM_FILE
-from histoline.model.export.integrity import graph_checksum
 from histoline.review.cases import ReviewedRun
 from histoline.review.session import Session
 from histoline.review.store import Store
 from histoline.review.views import LONGEST_SHOWN
-from histoline.serving.client import LocalModel, MissingSignature
 from support import encode, field, noise
 
 LESION, NORMAL = 0, 1
@@ -164,22 +158,3 @@ def test_the_structure_view_has_its_edge_where_the_tissue_has():
     inside = np.asarray(image)[..., 1] == 0
     assert view[inside].mean() > 3 * view[~inside].mean()
     assert abs(view[60, 79] - view[60, 86]) > 0.2
-
-
-@pytest.mark.slow
-def test_a_model_that_was_exported_without_flags_still_answers(demo, tmp_path):
-    file = shutil.copytree(demo.versions[0], tmp_path / "1") / "saved_model.pb"
-    saved = SavedModel.FromString(file.read_bytes())
-    signatures = saved.meta_graphs[0].signature_def
-    del signatures["guided_gradcam"], signatures["model_info"]
-    first = {"probabilities", "class_index", "label", "class_names", "heatmap", "classic_heatmap"}
-    for name in set(signatures["gradcam"].outputs) - first:
-        del signatures["gradcam"].outputs[name]
-    file.write_bytes(saved.SerializeToString())
-    (file.parent / CHECKSUM_FILE).write_text(graph_checksum(file.parent))
-    model = LocalModel(tmp_path / "1")
-    answer = explain(model, field(SPOT))
-    assert (answer.prediction.flags, answer.evidence, answer.members) == ((), None, [])
-    assert SPOT.holds(*peak_of(answer.shown(), SIZE))
-    with pytest.raises(MissingSignature, match="guided_gradcam"):
-        explain(model, field(), guided=True)
