@@ -10,7 +10,7 @@ setup(
     name="histoline",
     version="0.1.0",
     description="From histopathology images to an evaluated, explainable model in TF Serving",
-    python_requires=">=3.12",
+    python_requires=">=3.13",
     package_dir={f"histoline.{folder}": folder for folder in FOLDERS},
     packages=[
         f"histoline.{package}"
@@ -37,7 +37,7 @@ setup(
         "scikit-image",
         "scipy",
         "tenacity",
-        "tensorflow==2.21.*",
+        "tensorflow>=2.21,<2.23",
         "tensorflow-serving-api",
         "tifffile[codecs]",
         "typer",
@@ -45,10 +45,10 @@ setup(
     ],
     extras_require={
         "pipeline": [
-            "apache-beam<2.80",
+            "apache-beam==2.79.*",
             "huggingface-hub",
             "jinja2",
-            "keras>=3,<3.17",
+            "keras==3.16.*",
             "kfp>=2.17",
             "kfp-kubernetes",
             "lightgbm",

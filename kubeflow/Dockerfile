@@ -4,7 +4,7 @@
 #   docker build -f kubeflow/Dockerfile -t histoline:beam --target beam-worker .
 
 # Debian 13, since TFX's wheels need glibc 2.39.
-FROM python:3.12-slim-trixie AS build
+FROM python:3.13-slim-trixie AS build
 ARG EXTRAS=pipeline
 # TFDV needs pyfarmhash, which has no wheel.
 RUN apt-get update && apt-get install -y --no-install-recommends g++
@@ -12,7 +12,7 @@ COPY . /source
 RUN python -m venv /opt/histoline && /opt/histoline/bin/pip install --no-cache-dir \
     -c /source/requirements.lock -c /source/requirements-cuda.lock "/source[${EXTRAS}]"
 
-FROM python:3.12-slim-trixie AS base
+FROM python:3.13-slim-trixie AS base
 # LightGBM needs OpenMP.
 RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 \
     && rm -rf /var/lib/apt/lists/* && useradd --uid 10001 --create-home histoline
@@ -26,7 +26,7 @@ USER 10001:10001
 
 # The version must be the lock file's.
 FROM base AS beam-worker
-COPY --from=apache/beam_python3.12_sdk:2.79.0 /opt/apache/beam /opt/apache/beam
+COPY --from=apache/beam_python3.13_sdk:2.79.0 /opt/apache/beam /opt/apache/beam
 ENV RUN_PYTHON_SDK_IN_DEFAULT_ENVIRONMENT=1
 ENTRYPOINT ["/opt/apache/beam/boot"]
 

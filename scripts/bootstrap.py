@@ -1,6 +1,6 @@
 """Builds .venv for ./run, without root. Runs on the system's Python, 3.9 or later.
 
-.venv is a conda-forge Python 3.12 with the locked packages installed into it. TFX's wheels need
+.venv is a conda-forge Python 3.13 with the locked packages installed into it. TFX's wheels need
 glibc 2.39, so on an older system that interpreter is linked against a private copy of glibc.
 """
 
@@ -16,13 +16,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PREFIX = ROOT / ".venv"
-PYTHON = PREFIX / "bin" / "python3.12"
+PYTHON = PREFIX / "bin" / "python3.13"
 TOOLS = [
-    "uv==0.14.0",
-    "py-rattler==0.30.0; python_version >= '3.10'",
+    "uv==0.14.1",
+    "py-rattler==0.30.2; python_version >= '3.10'",
     "py-rattler==0.20.0; python_version < '3.10'",
 ]
-INTERPRETER = ["python=3.12", "libstdcxx"]
+INTERPRETER = ["python=3.13", "libstdcxx"]
 PRIVATE_GLIBC = ["sysroot_linux-64=2.39", "patchelf"]
 COMPILER = ["gxx", "sysroot_linux-64=2.39"]
 # Loaded up front, or TensorFlow's RUNPATH picks the system's copies and ml_metadata fails.
@@ -103,7 +103,7 @@ def install_python_packages(tools: Path, locks: list[str]) -> None:
 
 def install_interpreter(prefix: Path, *further: str) -> None:
     old_glibc = tuple(map(int, platform.libc_ver()[1].split(".")[:2])) < (2, 39)
-    print("  Python 3.12" + (" with a private glibc 2.39" if old_glibc else ""))
+    print("  Python 3.13" + (" with a private glibc 2.39" if old_glibc else ""))
     install_conda_packages([*INTERPRETER, *further, *(PRIVATE_GLIBC if old_glibc else [])], prefix)
     if old_glibc:
         link_private_glibc(prefix)

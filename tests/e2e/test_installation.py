@@ -39,10 +39,8 @@ def test_an_installation_runs_the_demo(source, tmp_path):
         for command in "demo", "run a --out b", "data inspect a", "kubeflow compile --out a.yaml":
             refused = call(histoline, *command.split(), cwd=tmp_path)
             assert (refused.returncode, "histoline[pipeline]" in refused.stderr) == (2, True)
-        modules = [
-            f"pipeline.commands.{n}" for n in ("predict", "review", "slide", "serve", "versions")
-        ]
-        modules += ["serving.review.app", "serving.server.local", "serving.slides.survey"]
+        modules = [f"cli.commands.{n}" for n in ("predict", "review", "slide", "serve", "versions")]
+        modules += ["review.app", "serving.server.local", "serving.slides.survey"]
         check(
             tmp_path / "env/bin/python",
             "-c",
@@ -62,11 +60,24 @@ def test_an_installation_runs_the_demo(source, tmp_path):
         "quick",
         cwd=tmp_path,
     )
-    (installed,) = tmp_path.glob("env/lib/python3.12/site-packages/histoline")
+    (installed,) = tmp_path.glob("env/lib/python3.13/site-packages/histoline")
     for folder in "settings/presets", "pipeline/sweeps", "evaluation/report", "review":
         own, theirs = (
             {f.relative_to(r) for f in (r / folder).rglob("*.*") if f.suffix != ".pyc"}
             for r in (ROOT, installed)
         )
         assert own == theirs
+    shutil.rmtree(tmp_path / "env")
+
+
+def test_the_client_runs_on_a_python_that_tfx_lacks(demo, address, tmp_path):
+    if not (python := shutil.which("python3.14")):
+        pytest.skip("python3.14 is not on PATH")
+    check(python, "-m", "venv", tmp_path / "env", cwd=ROOT)
+    clone = shutil.copytree(ROOT, tmp_path / "clone", ignore=shutil.ignore_patterns(".*"))
+    check(tmp_path / "env/bin/pip", "install", "--quiet", "--no-compile", clone)
+    tile = next((demo.workspace / "data" / "lesion").iterdir())
+    for source in ("--server", address), ("--model", demo.workspace):
+        said = check(tmp_path / "env/bin/histoline", "predict", tile, *source, cwd=tmp_path)
+        assert said.split()[1] == "lesion"
     shutil.rmtree(tmp_path / "env")

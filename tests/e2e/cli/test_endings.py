@@ -134,6 +134,7 @@ for module, names in [
 ]:
     for name in names.split():
         delattr(module, name)
+os.process_cpu_count = os.cpu_count
 sys.modules["resource"] = None
 load = ctypes.CDLL
 ctypes.CDLL = lambda name, *more, **options: load(name, *more, **options) if name else object()

@@ -35,7 +35,7 @@ def test_the_servers_read_what_the_pipeline_pushes():
 
 def test_the_worker_image_has_the_locked_beam():
     (version,) = re.findall(
-        r"beam_python3.12_sdk:(\S+)", (ROOT / "kubeflow" / "Dockerfile").read_text()
+        r"beam_python3.13_sdk:(\S+)", (ROOT / "kubeflow" / "Dockerfile").read_text()
     )
     assert f"apache-beam=={version}\n" in (ROOT / "requirements.lock").read_text()
 

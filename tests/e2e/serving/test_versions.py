@@ -273,7 +273,7 @@ def test_every_command_passes_over_a_damaged_version(base):
     assert third.split()[:2] == ["3", "damaged:"]
     assert second.split()[:2] == ["2", "served"]
     pruned = histoline("prune", base)
-    assert pruned.stdout.endswith("version 2\n")
+    assert pruned.stdout.endswith("version 2\nNothing to remove.\n")
     assert f"{base / '3'} is damaged" in pruned.stderr
     assert roll_back(base)[0].name == "1"
 
