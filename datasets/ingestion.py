@@ -6,12 +6,15 @@ from dataclasses import replace
 
 from histoline.common.errors import InputError
 from histoline.common.parallel import map_in_threads
+from histoline.datasets.holding_out import choose, complete_feature, describe, held_out
 from histoline.datasets.inspection import Inspected
 from histoline.datasets.inventory import SPLITS, ImageRecord, Inventory, LeftOut, Split, Survey
 from histoline.datasets.ledger import FRESH_START, Ledger
 from histoline.datasets.sifting import Sifted, sift
 from histoline.datasets.splitting import assign_folds, assign_splits
 from histoline.datasets.storage import version_of
+
+MOST_FOLDS = 100
 
 
 def content_digest(survey: Survey, settings: str) -> str:
@@ -39,6 +42,8 @@ def take_inventory(
 
 
 def draw_split(sifted: Sifted, ledger: Ledger) -> Inventory:
+    if chosen := choose(ledger.settings.hold_out, sifted.usable):
+        sifted = held_out(sifted, chosen, ledger)
     usable = sifted.usable
     assigned = assign_splits(usable, ledger, sifted.doubtful)
     stranded = _stranded_copies(usable, assigned)
@@ -47,6 +52,7 @@ def draw_split(sifted: Sifted, ledger: Ledger) -> Inventory:
     inventory = Inventory(
         images=[image for image in assigned if image.path not in dropped],
         split_by=ledger.settings.by,
+        held_out=describe(chosen) or None,
         given_splits=[s for s in SPLITS if any(image.split == s for image in usable)],
         left_out=sorted(sifted.left_out + stranded, key=lambda each: each.path),
         remarks=sifted.remarks,
@@ -57,12 +63,21 @@ def draw_split(sifted: Sifted, ledger: Ledger) -> Inventory:
     return inventory
 
 
-def draw_folds(sifted: Sifted, ledger: Ledger, count: int) -> list[Inventory]:
-    """Each image is tested in one of these. The other folds give its training and validation."""
-    if any(image.split for image in sifted.usable):
+def draw_folds(sifted: Sifted, ledger: Ledger, folds: int | str) -> list[Inventory]:
+    """A number of folds, or a column with one for each value. Each image is tested in one."""
+    if any(image.split for image in sifted.usable) or ledger.settings.hold_out:
         raise InputError("This data names its own splits or test set, so it cannot have folds")
-    folds = assign_folds(sifted.usable, ledger, sifted.doubtful, count)
-    return [draw_split(replace(sifted, usable=images), ledger) for images in folds]
+    if isinstance(folds, int):
+        drawn = assign_folds(sifted.usable, ledger, sifted.doubtful, folds)
+        return [draw_split(replace(sifted, usable=images), ledger) for images in drawn]
+    feature = complete_feature(folds, sifted.usable)
+    values = sorted({str(image.feature(feature)) for image in sifted.usable})
+    if not 2 <= len(values) <= MOST_FOLDS:
+        raise InputError(
+            f"folds_by takes 2 to {MOST_FOLDS} values, and {folds} has {len(values):,}"
+        )
+    settings = (ledger.settings.model_copy(update={"hold_out": {folds: v}}) for v in values)
+    return [draw_split(sifted, Ledger(settings=each)) for each in settings]
 
 
 def _stranded_copies(listed: list[ImageRecord], assigned: list[ImageRecord]) -> list[LeftOut]:

@@ -104,6 +104,7 @@ class Inventory(BaseModel, frozen=True):
     images: list[ImageRecord]
     split_by: Literal["group", "image"]
     given_splits: list[Split]
+    held_out: str | None = None  # What the test images share, and no others: `site=UMCU`.
     left_out: list[LeftOut] = []
     remarks: list[str] = []
     straddled: list[str] = []  # The patients whom earlier runs had on two sides.
@@ -134,11 +135,12 @@ class Inventory(BaseModel, frozen=True):
     @property
     def protocol(self) -> Literal["group", "external", "image", "no_groups"]:
         """Only `group` promises that the test patients were never seen in training."""
-        if self.split_by == "image":
+        if self.split_by == "image" and not self.held_out:
             return "image"
         if all(image.group for image in self.images):
             return "group"
-        return "external" if any(image.is_external for image in self.images) else "no_groups"
+        is_apart = self.held_out or any(image.is_external for image in self.images)
+        return "external" if is_apart else "no_groups"
 
     def write(self, run_dir: Path) -> None:
         write_atomically(
@@ -179,6 +181,10 @@ class Inventory(BaseModel, frozen=True):
         return lines + [f"masks ({len(masks):,}), such as {path}" for path in masks[:1]]
 
     def describe_protocol(self) -> str:
+        if self.held_out:
+            unchecked = "; whether a patient is could not be checked" * (self.protocol != "group")
+            shared = "patient or slide" if self.protocol == "group" else "image"
+            return f"Tested on {self.held_out} alone: no {shared} of it is in training{unchecked}."
         if self.protocol == "group":
             origin = self.split("train")[0].grouped_by
             taken = f", taken from {origin}" if origin else ""

@@ -94,7 +94,9 @@ class Ledger(BaseModel):
     def basis(self) -> list[str]:
         """What the sides were drawn under, in the user's words."""
         settings = self.settings.model_dump(mode="json")
+        held = [f"split.hold_out.{k}={v}".casefold() for k, v in settings.pop("hold_out").items()]
         return [
+            " and ".join(sorted(held)) or "no split.hold_out",
             *(f"split.{key}={value}".replace(" ", "") for key, value in settings.items()),
             *["patients known"] * self.has_groups,
             "data.test set" if self.has_external_test else "no data.test",

@@ -21,7 +21,7 @@ def assign_splits(
     else out of its training images. Images that are `set_aside` get no split, but still show
     which patients belong together.
     """
-    all_units = _units([*images, *set_aside], by_group=ledger.settings.by == "group")
+    all_units = units_of([*images, *set_aside], by_group=ledger.settings.by == "group")
     units = all_units[: len(images)]
     named = _first_sides(
         (u, i.split) for u, i in zip(units, images, strict=True) if not i.is_external
@@ -45,7 +45,7 @@ def assign_folds(
     images: Sequence[ImageRecord], ledger: Ledger, set_aside: Sequence[ImageRecord], count: int
 ) -> Iterator[list[ImageRecord]]:
     """Each fold is tested once, and is the validation split of the fold before it."""
-    joined = _units([*images, *set_aside], by_group=ledger.settings.by == "group")
+    joined = units_of([*images, *set_aside], by_group=ledger.settings.by == "group")
     units = _numbered(joined[: len(images)])
     if max(units) + 1 < max(count, 3):
         raise InputError(
@@ -118,7 +118,7 @@ def _first_sides(sides: Iterable[tuple[int, Split | None]]) -> dict[int, Split]:
     return first
 
 
-def _units(images: Sequence[ImageRecord], *, by_group: bool) -> list[int]:
+def units_of(images: Sequence[ImageRecord], *, by_group: bool) -> list[int]:
     """Number the sets of images that must stay together. A shared image joins two groups."""
     together = DisjointSet(range(len(images)))
     first_with: dict[tuple[str, str], int] = {}

@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from histoline.common.errors import InputError
 from histoline.common.wording import counted
+from histoline.datasets.columns import feature_of, find_value, shown_as
 from histoline.datasets.inventory import Listing, find_class
-from histoline.evaluation.slices import feature_of, images_by_slice, shown_as, slice_name
-from histoline.imaging.magnification import read_magnification
+from histoline.evaluation.slices import images_by_slice, slice_name
 from histoline.settings.evaluation import GateSettings
 
 # The default floor lies this far along the way from chance to perfect.
@@ -42,7 +41,9 @@ def slice_floors(settings: GateSettings, images: Sequence[Listing]) -> Iterator[
         column, _, value = key.partition(".")
         feature = feature_of(column, images)
         if value:
-            name = slice_name({feature: _find_value(value, feature, images, key)})
+            name = slice_name(
+                {feature: find_value(value, feature, images, f"gate.slice_floors.{key}")}
+            )
             yield Floor(name, "balanced_accuracy", least, f"gate.slice_floors.{key}")
         else:
             yield from _column_floors(key, feature, least, images)
@@ -70,14 +71,3 @@ def _column_floors(
             f"{lacking[0]}. Give each one, or {by_value if tested else 'drop this floor'}."
         )
         yield Floor(slice_name({feature: UNKNOWN}), "balanced_accuracy", least, setting, remedy)
-
-
-def _find_value(spelling: str, feature: str, images: Sequence[Listing], key: str) -> object:
-    values = {str(v).casefold(): v for image in images if (v := image.feature(feature)) is not None}
-    wanted = (
-        str(read_magnification(spelling)) if feature == "magnification" else spelling.casefold()
-    )
-    if wanted not in values:
-        known = ", ".join(map(str, list(values.values())[:20]))
-        raise InputError(f"gate.slice_floors.{key}: no image has that value. The values: {known}")
-    return values[wanted]

@@ -3,36 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from histoline.common.errors import InputError
-from histoline.datasets.inventory import COLUMN_PREFIX, Listing
-from histoline.datasets.tables import column_name
+from histoline.datasets.columns import feature_of, shown_as, site_features
+from histoline.datasets.inventory import Listing
 
 OVERALL = "overall"
 BUILT_IN = ((), ("magnification",), ("label",), ("magnification", "label"), ("subtype",))
-FEATURES = {"magnification": "magnification", "class": "label", "label": "label"}
-FEATURES |= {"subtype": "subtype", "patient": "group", "group": "group"}
-SHOWN_AS = {"label": "class", "group": "patient"}
 
 type Slicing = tuple[str, ...]
 
 
-def feature_of(column: str, images: Iterable[Listing]) -> str:
-    """The example's feature behind a column that the user wants slices of."""
-    listed, name = list(images), column_name(column)
-    feature = FEATURES.get(name, COLUMN_PREFIX + name)
-    if all(image.feature(feature) is None for image in listed):
-        further = sorted({name for image in listed for name in image.columns})
-        known = f"The manifest's further columns: {', '.join(further)}" if further else ""
-        raise InputError(f"There are no slices by {column!r}: no image has one. {known}".strip())
-    return feature
-
-
 def slicings_for(columns: Iterable[str], images: Sequence[Listing]) -> list[Slicing]:
-    return list(dict.fromkeys([*BUILT_IN, *((feature_of(name, images),) for name in columns)]))
-
-
-def shown_as(feature: str) -> str:
-    return SHOWN_AS.get(feature, feature.removeprefix(COLUMN_PREFIX))
+    """Sites and scanners are sliced unasked: that is where a model fails unnoticed."""
+    features = [*(feature_of(name, images) for name in columns), *site_features(images)]
+    return list(dict.fromkeys([*BUILT_IN, *zip(features, strict=True)]))
 
 
 def slice_name(values: Mapping[str, object]) -> str:

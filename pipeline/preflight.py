@@ -5,6 +5,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from histoline.common.errors import InputError
+from histoline.datasets.holding_out import choose, is_held
 from histoline.datasets.inventory import SPLITS, Listing, Survey, positive_class, training_classes
 from histoline.datasets.ledger import Ledger, open_ledger
 from histoline.datasets.sources import survey_images
@@ -26,8 +27,11 @@ def check_apart(workspace: Workspace, data: str, config: Config) -> None:
 
 def estimated_rows(config: Config, images: Sequence[Listing]) -> int:
     """The rows that the head will be fitted on."""
-    shares = {None: config.split.fractions[0], "train": 1}
-    return int(sum(shares.get(i.split, 0) for i in images) * (1 + config.copies_for_head.count))
+    train, validation, _ = config.split.fractions
+    chosen = choose(config.split.hold_out, images)
+    shares = {None: train / (train + validation) if chosen else train, "train": 1}
+    rows = sum(shares.get(image.split, 0) for image in images if not is_held(image, chosen))
+    return int(rows * (1 + config.copies_for_head.count))
 
 
 def survey_for(data: str, config: Config, workspace: Workspace | None) -> Survey:
@@ -39,6 +43,7 @@ def check_against_data(config: Config, images: Sequence[Listing]) -> Config:
     """Returns `config` with the positive class settled."""
     if idle := [why for key, why in _idle(config, images) if _is_given(key, config)]:
         raise InputError("\n".join(idle))
+    choose(config.split.hold_out, images)
     slicings_for(config.slice_columns, images)
     list(slice_floors(config.gate, images))
     positive = positive_class(images, config.data.positive_class)
@@ -49,7 +54,9 @@ def check_against_data(config: Config, images: Sequence[Listing]) -> Config:
 def _idle(config: Config, images: Sequence[Listing]) -> Iterator[tuple[str, str]]:
     """The settings that this data has no use for."""
     own = next(image for image in images if not image.is_external)
-    is_drawn = {image.split for image in images} != set(SPLITS)
+    is_drawn = {i.split for i in images}.union(["test"] * bool(config.split.hold_out)) != set(
+        SPLITS
+    )
     all_given = "where the data names all three splits. Set data.columns.split=null, or take the "
     all_given += "images out of their split folders"
     needs = {

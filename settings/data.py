@@ -39,6 +39,13 @@ def _columns(columns: dict[Role, str | None]) -> dict[Role, str | None]:
     return columns
 
 
+def _without_nulls(entries: object) -> object:
+    """`null` takes back one entry, or all."""
+    if isinstance(entries, dict):
+        return {key: value for key, value in entries.items() if value is not None}
+    return entries or {}
+
+
 class SourceSettings(Settings):
     """The `data` settings that decide which images a run has."""
 
@@ -76,6 +83,8 @@ class SplitSettings(Settings):
     """The seed from which the split is drawn."""
     fractions: Annotated[tuple[float, ...], BeforeValidator(as_list)] = (0.6, 0.2, 0.2)
     """The shares for training, validation and test, such as `60/20/20`."""
+    hold_out: Annotated[dict[str, str], BeforeValidator(_without_nulls)] = {}
+    """Tests on the images with this value in a column, as in `hold_out.site=UMCU`."""
 
     @field_validator("fractions")
     @classmethod

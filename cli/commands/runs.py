@@ -46,6 +46,7 @@ def show_runs(
 
 def show_board(board: Board, display: Display) -> None:
     folds = f", {board.folds}-fold cross-validation" if board.folds else ""
+    folds = f", each {board.folds} held out in turn" if isinstance(board.folds, str) else folds
     display.say(f"{board.name}{folds}", "bold")
     if board.rows:
         display.say("Balanced accuracy in %, ranked by validation. ± is over seeds.", "dim")

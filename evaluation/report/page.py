@@ -4,6 +4,7 @@ import itertools
 from collections import Counter
 from dataclasses import dataclass
 
+from histoline.datasets.columns import shown_as
 from histoline.datasets.inventory import SPLITS, Listing
 from histoline.evaluation.report.gallery import Case, Gallery
 from histoline.evaluation.report.plots import draw_curves, draw_plots
@@ -11,7 +12,7 @@ from histoline.evaluation.report.run_record import RunRecord
 from histoline.evaluation.report.templating import TEMPLATES, render
 from histoline.evaluation.report.weak_spots import mistaken_for, recalls
 from histoline.evaluation.results import Evaluation
-from histoline.evaluation.slices import images_by_slice, shown_as
+from histoline.evaluation.slices import images_by_slice
 from histoline.imaging.overlay import css_colours
 from histoline.model.answers import FLAGS
 from histoline.model.explanations.evidence import TYPICAL_LEVEL

@@ -104,7 +104,7 @@ class Row:
 class Board:
     name: str
     root: Path  # The workspace.
-    folds: int | None
+    folds: int | str | None
     weights: dict[str, float]  # By column.
     rows: list[Row]
     unfinished: list[Entry]

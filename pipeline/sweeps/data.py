@@ -29,21 +29,24 @@ class SweepData:
         self._inspected = functools.lru_cache(1)(self._inspect)
         self._inventories = functools.lru_cache(16)(self._split)
 
-    def inventories(self, data: str, config: Config, folds: int | None) -> list[Inventory]:
+    def inventories(self, data: str, config: Config, folds: int | str | None) -> list[Inventory]:
         """One for each fold. Without folds, the split that a run in a new workspace draws."""
         source, name = config.data.model_dump_json(), config.serving.name
-        return self._inventories(data, source, config.task, config.split, folds, name)
+        return self._inventories(
+            data, source, config.task, config.split.model_dump_json(), folds, name
+        )
 
     def _split(
         self,
         data: str,
         source: str,
         task: Task | None,
-        split: SplitSettings,
-        folds: int | None,
+        splitting: str,
+        folds: int | str | None,
         name: str,
     ) -> list[Inventory]:
         results, survey = self._inspected(data, source, task)
+        split = SplitSettings.model_validate_json(splitting)
         everything, ledger = sift(results, split.by, survey), Ledger(settings=split)
         sifted = without_test_patients(everything, self.ledgers(name))
         try:

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, field_
 
 from histoline.common.errors import InputError
 from histoline.common.locations import absolute
+from histoline.datasets.ingestion import MOST_FOLDS
 from histoline.pipeline.sweeps.vetting import (
     SEEDED,
     Draft,
@@ -56,7 +57,8 @@ class SweepFile(Settings):
     set: Tree = {}
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(min_length=1)] = [0]
-    folds: Annotated[int, Field(ge=2, le=100)] | None = None
+    folds: Annotated[int, Field(ge=2, le=MOST_FOLDS)] | None = None
+    folds_by: Annotated[str, Field(min_length=1)] | None = None
     ablate: bool = False
 
     @field_validator("seeds", mode="before")
@@ -73,7 +75,7 @@ class Planned:
     weight: float
     seed: int
     data: str
-    folds: int | None
+    folds: int | str | None  # How many, or by which column.
     config: Config | InputError  # One impossible combination must not stop the others.
 
 
@@ -84,6 +86,8 @@ def plan_sweep(source: str, data_root: Path | None, overrides: Sequence[Tree]) -
         lines = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
         keys = f"The keys: {', '.join(SweepFile.model_fields)}"
         raise InputError.listing(f"{source} is not a sweep file. {keys}", lines) from error
+    if sweep.folds and sweep.folds_by:
+        raise InputError(f"{source} has both folds and folds_by. Keep one")
     folder = Path() if source in SWEEPS else Path(source).parent
     recipes = _recipes(sweep, folder, data_root or folder, Layer.typed(*overrides))
     drafts = list(itertools.islice(recipes, MOST_RUNS // len(sweep.seeds) + 1))
@@ -92,13 +96,13 @@ def plan_sweep(source: str, data_root: Path | None, overrides: Sequence[Tree]) -
     if all(isinstance(draft.config, InputError) for draft in drafts):
         raise InputError(str(drafts[0].config))
     require_effects(drafts)
-    runs = {}
+    runs, folds = {}, sweep.folds or sweep.folds_by
     for draft, point in zip(drafts, acting_points(drafts), strict=True):
         row = _label(draft.model if len(sweep.models) > 1 or not point else "", point)
         row += draft.ablation
         for seed in sweep.seeds:
             config = _seeded(draft.config, seed)
-            run = Planned(row, draft.column, draft.weight, seed, draft.data, sweep.folds, config)
+            run = Planned(row, draft.column, draft.weight, seed, draft.data, folds, config)
             runs[row, draft.column, seed] = run
     return list(runs.values())
 

@@ -46,7 +46,7 @@ class Entry(BaseModel):
 class Index(BaseModel):
     format_version: int = 1
     name: str
-    folds: int | None = None
+    folds: int | str | None = None  # How many, or by which column.
     entries: list[Entry]
 
     @classmethod

@@ -40,7 +40,7 @@ def trial_key(config: Config, inventories: list[Inventory]) -> str:
 
 
 def run_trial(config: Config, inventories: list[Inventory], cache: Path, folder: Path) -> Result:
-    images = inventories[0].images
+    images = [image for inventory in inventories for image in inventory.images]
     classes = sorted({image.label for image in images})
     positive = positive_class(images, config.data.positive_class)
     validation: Predicted = []
@@ -61,7 +61,8 @@ def run_trial(config: Config, inventories: list[Inventory], cache: Path, folder:
     write_predictions(folder / VALIDATION_FILE, classes, validation)
     write_predictions(folder / TEST_FILE, classes, test)
     tested, by_path = [image for image, _ in test], {image.path: row for image, row in test}
-    slicings = slicings_for(config.slice_columns, images)
+    held = [each.held_out.partition("=")[0] for each in inventories[:1] if each.held_out]
+    slicings = slicings_for([*config.slice_columns, *held], images)
     results = evaluate_predictions(tested, by_path, classes, positive, slicings)
     # An image validates in several folds, so these rows cannot go by path.
     labels = np.array([classes.index(image.label) for image, _ in validation])
@@ -69,7 +70,7 @@ def run_trial(config: Config, inventories: list[Inventory], cache: Path, folder:
     result = Result(
         classes=classes,
         protocol=inventories[0].protocol,
-        protocol_note=inventories[0].describe_protocol(),
+        protocol_note=_describe(inventories),
         validation_balanced_accuracy=validated.balanced_accuracy,
         test=results.overall,
         intervals=results.with_uncertainty(tested).spread,
@@ -101,3 +102,10 @@ def _widen(rows: np.ndarray, inventory: Inventory, classes: list[str]) -> list[l
     wide = np.zeros((len(rows), len(classes)))
     wide[:, [classes.index(name) for name in inventory.classes]] = rows
     return wide.tolist()
+
+
+def _describe(inventories: list[Inventory]) -> str:
+    first, *others = inventories
+    if not (first.held_out and others):
+        return first.describe_protocol()
+    return f"{first.describe_protocol()} Likewise {', '.join(str(e.held_out) for e in others)}."
