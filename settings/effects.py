@@ -65,9 +65,7 @@ BOTTLENECKS = _needs(
 DOWNLOADS = _needs(
     _downloads, "where no member has pretrained weights to fetch. Set model.weights=pretrained"
 )
-LINEAR = _needs(
-    lambda s: s.head == "linear", "with this head, which is never refitted. Set model.head=linear"
-)
+LINEAR = _needs(lambda s: s.head == "linear", "with this head. Set model.head=linear")
 RANDOM = _needs(
     _draws_at_random,
     "where training draws nothing at random. For another split, set split.seed. It acts with "
@@ -101,7 +99,7 @@ NEEDS = {
     **_each("model", "max_side", SIZED_BY_DATA),
     **_each("model", "feature_precision", FROZEN),
     **_each("model", "weights_dir", DOWNLOADS),
-    **_each("model", "refit", LINEAR),
+    **_each("model", "refit invariance", LINEAR),
     **_each("model", "fast_agreement", SEVERAL),
     **_each("training", "unfreeze"),
     **_each("training", "seed", RANDOM),
@@ -129,6 +127,7 @@ OFF = {
     "model.pooling": "mean",
     "model.feature_precision": "float32",
     "model.fast_agreement": 1,
+    "model.invariance": 0,
     "model.weights_dir": None,
     "kubeflow.gpu_image": None,
 }

@@ -11,7 +11,7 @@ import yaml
 from histoline.common.errors import InputError
 from histoline.settings.recipe import EVERY_MEMBER, Recipe
 from histoline.settings.sections import is_section, keys_in
-from histoline.settings.stored import users_keys
+from histoline.settings.stored import ADDED, users_keys
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 MOST_LAYERS = 20
@@ -60,14 +60,16 @@ def layers_of(source: object, folder: Path) -> list[Layer]:
         content = _read(name, PRESETS)
         tree, folder = _tree_in(content, name), (folder / source).parent
         source = tree.pop("extends", None)
-        layers.insert(0, Layer([tree], frozenset() if is_preset else _given_in(content, tree)))
+        layers.insert(0, Layer([tree]) if is_preset else _layer_in(content, tree))
     return layers
 
 
-def _given_in(content: bytes, tree: Tree) -> frozenset[str]:
+def _layer_in(content: bytes, tree: Tree) -> Layer:
+    """A run's own file lists every setting that there was, and must still repeat that run."""
     values = by_key(merged([tree]))
-    is_complete = all(key in values for key in keys_in(*Recipe.model_fields))
-    return users_keys(content.decode(errors="replace"), values, is_complete=is_complete)
+    is_complete = all(key in values or key in ADDED for key in keys_in(*Recipe.model_fields))
+    given = users_keys(content.decode(errors="replace"), values, is_complete=is_complete)
+    return Layer([ADDED, tree] if is_complete else [tree], given)
 
 
 def givers(layers: Sequence[Layer]) -> dict[str, int]:

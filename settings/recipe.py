@@ -98,6 +98,8 @@ class ModelSettings(MemberSettings):
     """The classifier on the pooled features."""
     refit: bool = True
     """Fits the `linear` head again, on the training and validation images together."""
+    invariance: Annotated[float, Field(ge=0, le=100)] = 0.3
+    """How hard the `linear` head ignores stain, focus, scale and compression. 0 turns it off."""
     fast_agreement: Annotated[float, Field(ge=0.5, le=1)] = 0.995
     """How often `fast` must agree with the ensemble in validation. 1 turns early exit off."""
 
@@ -174,6 +176,10 @@ class Recipe(Settings):
     def head(self) -> str:
         """The kind of head that is served."""
         return self.training.head if self.model.head == "trained" else self.model.head
+
+    @property
+    def invariance(self) -> float:
+        return self.model.invariance if self.head == "linear" else 0
 
     @property
     def trains_on_images(self) -> bool:

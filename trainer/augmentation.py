@@ -17,10 +17,15 @@ def augment(image: tf.Tensor, settings: AugmentationSettings, seed: tf.Tensor) -
     draws = tf.random.stateless_uniform([11], seed, -1, 1)
     moved = _move(tf.cast(image, tf.float32), settings, draws[:8])
     if settings.stain:
-        gains = tf.concat([1 + settings.stain * draws[8:10], [1]], axis=0)
-        restain = tf.matmul(np.linalg.inv(_STAIN_BASIS) * gains, _STAIN_BASIS)
-        moved = from_density(tf.tensordot(to_density(moved), restain, 1))
+        moved = restained(moved, tf.concat([1 + settings.stain * draws[8:10], [1]], axis=0))
     return tf.clip_by_value(moved * (1 + settings.brightness * draws[10]), 0, 255)
+
+
+def restained(image: tf.Tensor, stains: tf.Tensor, channels: tf.Tensor | None = None) -> tf.Tensor:
+    """With these gains on the three stains, and then on the optical density of each channel."""
+    mixing = tf.matmul(np.linalg.inv(_STAIN_BASIS) * stains, _STAIN_BASIS)
+    mixing = mixing if channels is None else mixing * channels
+    return from_density(tf.tensordot(to_density(image), mixing, 1))
 
 
 def _move(image: tf.Tensor, settings: AugmentationSettings, draws: tf.Tensor) -> tf.Tensor:

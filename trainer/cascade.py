@@ -1,6 +1,7 @@
 """Fits the `fast` signature: the cheapest member's own head, and when it is to be trusted."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +29,7 @@ def fit_cascade(
     part = min(
         whole.apart(), key=lambda e: (e.members[0].weights.origin == "plug-in", e.multiply_adds())
     )
-    own = data.for_part(whole, part)
+    own = replace(data, nuisances=trained.nuisances).for_part(whole, part)
     fitted = fit_ridge(own.problem(part, seed=0))
     early = softmax(logits_of(fitted.head, own.validation.features), axis=1)
     late = np.array([trained.record.validation_probabilities[path] for path in paths])

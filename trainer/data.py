@@ -1,6 +1,6 @@
 """What a model learns from: the training and validation images, and their features."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -8,6 +8,7 @@ from typing import Self
 from histoline.common import progress
 from histoline.datasets.samples import Sample
 from histoline.model.ensemble import Ensemble
+from histoline.model.heads.dense import Floats
 from histoline.trainer.cache import Cache
 from histoline.trainer.features import LabelledFeatures, Standard
 from histoline.trainer.heads.search import Problem
@@ -19,6 +20,17 @@ class SplitData:
     samples: Callable[[], Iterable[Sample]]
     features: LabelledFeatures
 
+    def sample(self, of_each_class: int) -> Iterator[Sample]:
+        """Chosen by digest, which is as good as at random, and the same in every run."""
+        by_class: dict[int, list[str]] = {}
+        # An image's augmented copies come after it, under its path.
+        rows = zip(self.features.paths, self.features.digests, self.features.labels, strict=True)
+        first = {path: (digest, label) for path, digest, label in reversed(list(rows))}
+        for path, (_, label) in sorted(first.items(), key=lambda item: item[1]):
+            by_class.setdefault(label, []).append(path)
+        chosen = {path for paths in by_class.values() for path in paths[:of_each_class]}
+        return (sample for sample in self.samples() if sample.path in chosen)
+
 
 @dataclass(frozen=True)
 class TrainingData:
@@ -27,6 +39,7 @@ class TrainingData:
     validation: SplitData
     cache: Cache
     groups: Mapping[str, str] = field(default_factory=dict)  # As in the plan.
+    nuisances: Floats | None = None  # Changes of the features that the linear head is to ignore.
 
     @classmethod
     def of(cls, plan: TrainingPlan, splits: Iterable[SplitData], cache: Path) -> Self:
@@ -36,7 +49,9 @@ class TrainingData:
     def problem(self, ensemble: Ensemble, seed: int) -> Problem:
         train, validation = self.train.features, self.validation.features
         standard = standard_for(ensemble, train)
-        return Problem(train, validation, self.class_count, standard, seed, self.groups)
+        return Problem(
+            train, validation, self.class_count, standard, seed, self.groups, self.nuisances
+        )
 
     def for_part(self, whole: Ensemble, part: Ensemble) -> Self:
         """With the features of `part` alone, whose members are neighbours in `whole`."""
@@ -45,7 +60,8 @@ class TrainingData:
             replace(each, features=each.features.columns(columns))
             for each in (self.train, self.validation)
         )
-        return replace(self, train=train, validation=validation)
+        nuisances = None if self.nuisances is None else self.nuisances[:, columns]
+        return replace(self, train=train, validation=validation, nuisances=nuisances)
 
     def as_seen_by(self, ensemble: Ensemble) -> Self:
         if not ensemble.is_tuned:

@@ -15,6 +15,7 @@ from histoline.model.graph_digest import graph_digest
 from histoline.model.preprocessing import decode
 from histoline.settings.recipe import AugmentationSettings
 from histoline.trainer.augmentation import augment
+from histoline.trainer.other_lab import as_from_another_lab
 
 # Lossy, because ten PNG copies of every large photo would fill a disk.
 JPEG_QUALITY = 97
@@ -34,11 +35,17 @@ class ImageStore:
         for sample in samples:
             yield sample
             for number in range(settings.count):
-                seed = hashlib.sha256(f"{settings.seed} {sample.digest} {number}".encode()).digest()
-                digest = hashlib.sha256(seed + copy_key(settings).encode()).hexdigest()[:32]
-                make = functools.partial(_copy, sample, settings, seed)
-                read = functools.partial(self._read, digest, make)
-                yield Sample(sample.path, digest, sample.label_index, read)
+                yield self._altered(sample, settings, f"{settings.seed} {sample.digest} {number}")
+
+    def from_another_lab(self, sample: Sample) -> Sample:
+        return self._altered(sample, None, sample.digest)
+
+    def _altered(self, sample: Sample, settings: AugmentationSettings | None, salt: str) -> Sample:
+        seed = hashlib.sha256(salt.encode()).digest()
+        digest = hashlib.sha256(seed + copy_key(settings).encode()).hexdigest()[:32]
+        make = functools.partial(_copy, sample, settings, seed)
+        read = functools.partial(self._read, digest, make)
+        return Sample(sample.path, digest, sample.label_index, read)
 
     def file(self, digest: str, make: Callable[[], bytes]) -> Path:
         file = self.folder / digest[:2] / digest
@@ -50,22 +57,25 @@ class ImageStore:
         return self.file(digest, make).read_bytes()
 
 
-def _copy(sample: Sample, settings: AugmentationSettings, seed: bytes) -> bytes:
+def _copy(sample: Sample, settings: AugmentationSettings | None, seed: bytes) -> bytes:
     inputs = tf.constant(sample.encoded()), tf.constant(np.frombuffer(seed[:16], "<i8"))
     return bytes(_copier(settings)(*inputs).numpy())
 
 
 @functools.cache
-def copy_key(settings: AugmentationSettings) -> str:
+def copy_key(settings: AugmentationSettings | None) -> str:
     return graph_digest(_copier(settings))
 
 
 @functools.cache
-def _copier(settings: AugmentationSettings) -> tf.types.experimental.ConcreteFunction:
+def _copier(settings: AugmentationSettings | None) -> tf.types.experimental.ConcreteFunction:
+    """Without settings, it imitates another lab."""
     signature = [tf.TensorSpec((), tf.string), tf.TensorSpec([2], tf.int64)]
 
     @tf.function(input_signature=signature, autograph=False)
     def copy(encoded: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        if settings is None:
+            return as_from_another_lab(decode(encoded), seed)
         pixels = tf.cast(tf.round(augment(decode(encoded), settings, seed)), tf.uint8)
         return tf.io.encode_jpeg(pixels, quality=JPEG_QUALITY, chroma_downsampling=False)
 

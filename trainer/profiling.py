@@ -17,7 +17,7 @@ from histoline.model.flags.staining import StainLimits, stain_strength
 from histoline.model.forward import CLASS_INDEX, IMAGE_BYTES, Forward
 from histoline.model.heads.dense import Floats
 from histoline.model.preprocessing import Batch, Tensors, batch_size, map_images
-from histoline.trainer.data import SplitData, TrainingData, standard_for
+from histoline.trainer.data import TrainingData, standard_for
 
 FAMILIAR_SHARE = 0.95
 SIZE_TOLERANCE = 1.5
@@ -66,7 +66,7 @@ def _fit_staining(ensemble: Ensemble, data: TrainingData) -> StainLimits:
         return map_images(strengths, image_bytes, ensemble.sizes)["stain"]
 
     count = int(np.clip(STAINED_IMAGES // data.class_count, *STAINED_OF_A_CLASS))
-    samples = itertools.chain(_sample(data.train, count), _sample(data.validation, count))
+    samples = itertools.chain(data.train.sample(count), data.validation.sample(count))
     by_class: list[list[float]] = [[] for _ in range(data.class_count)]
     for batch in itertools.batched(samples, 16):
         measured = measure([each.encoded() for each in batch]).numpy()
@@ -87,20 +87,7 @@ def fit_familiarity(ensemble: Ensemble, data: TrainingData) -> Familiarity:
 
 def _usual_images(ensemble: Ensemble, data: TrainingData) -> Iterator[Sample]:
     count = np.clip(SAMPLED_PIXELS // max(size.pixels for size in ensemble.sizes), *SAMPLED_IMAGES)
-    return _sample(data.train, math.ceil(count / data.class_count))
-
-
-def _sample(split: SplitData, of_each_class: int) -> Iterator[Sample]:
-    """Chosen by digest, which is as good as at random, and the same in every run."""
-    features = split.features
-    by_class: dict[int, list[str]] = {}
-    # An image's augmented copies come after it, under its path.
-    rows = zip(features.paths, features.digests, features.labels, strict=True)
-    first = {path: (digest, label) for path, digest, label in reversed(list(rows))}
-    for path, (_, label) in sorted(first.items(), key=lambda item: item[1]):
-        by_class.setdefault(label, []).append(path)
-    chosen = {path for paths in by_class.values() for path in paths[:of_each_class]}
-    return (sample for sample in split.samples() if sample.path in chosen)
+    return data.train.sample(math.ceil(count / data.class_count))
 
 
 def _measured(forward: Forward, samples: Iterator[Sample]) -> dict[str, Floats]:

@@ -84,8 +84,10 @@ def training_id(plan: TrainingPlan, recipe: Recipe, data: TrainingData) -> str:
         sorted(zip(each.features.digests, each.features.labels.tolist(), strict=True))
         for each in (data.train, data.validation)
     ]
-    # These two make the same model quicker, and must not get it past a rollback.
-    usual = ModelSettings().model_dump(include={"fast_agreement", "feature_precision"})
+    # None of these makes it another training, so none must get it past a rollback.
+    usual = ModelSettings().model_dump(
+        include={"fast_agreement", "feature_precision", "invariance"}
+    )
     recipe = recipe.model_copy(update={"model": recipe.model.model_copy(update=usual)})
     settings = recipe.model_dump_json(exclude_defaults=True)
     everything = repr((splits, plan.classes, settings, plan.ensemble.fingerprint()))

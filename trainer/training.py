@@ -7,6 +7,7 @@ from pathlib import Path
 from scipy.special import softmax
 
 from histoline.model.ensemble import Ensemble
+from histoline.model.heads.dense import Floats
 from histoline.model.heads.kinds import HEADS, NEURAL_HEADS
 from histoline.model.stages import Head
 from histoline.model.training_record import History, TrainingRecord
@@ -15,6 +16,7 @@ from histoline.trainer.data import TrainingData, standard_for
 from histoline.trainer.heads.neural import calibrated, fit_neural
 from histoline.trainer.heads.ridge import fit_ridge, refit_ridge
 from histoline.trainer.heads.search import Fitted, Problem, logits_of, score
+from histoline.trainer.invariance import measure_nuisances
 from histoline.trainer.tuning.members import tune_members
 
 
@@ -23,6 +25,7 @@ class Trained:
     ensemble: Ensemble
     head: Head
     record: TrainingRecord
+    nuisances: Floats | None = None
 
 
 def train_model(recipe: Recipe, ensemble: Ensemble, data: TrainingData, logs: Path) -> Trained:
@@ -35,6 +38,8 @@ def train_model(recipe: Recipe, ensemble: Ensemble, data: TrainingData, logs: Pa
         data = replace(data, validation=data.through(ensemble, data.validation))
     if tuned and not recipe.keeps_trained_head:
         data = replace(data, train=data.through(ensemble, data.train))
+    if recipe.invariance:
+        data = replace(data, nuisances=measure_nuisances(ensemble, data, recipe.invariance))
 
     started = time.monotonic() - sum(each.seconds for each in histories.values())
     validation = data.validation.features
@@ -58,7 +63,7 @@ def train_model(recipe: Recipe, ensemble: Ensemble, data: TrainingData, logs: Pa
         validation_probabilities=dict(zip(validation.paths, probabilities, strict=True)),
         validation_balanced_accuracy=score({}, logits, validation.labels).balanced_accuracy,
     )
-    return Trained(ensemble, head, record)
+    return Trained(ensemble, head, record, data.nuisances)
 
 
 def _fit_head(recipe: Recipe, problem: Problem, logs: Path) -> tuple[Fitted, dict[str, History]]:
@@ -75,4 +80,4 @@ def _fit_head(recipe: Recipe, problem: Problem, logs: Path) -> tuple[Fitted, dic
 def refit(ensemble: Ensemble, data: TrainingData, fitted: Fitted) -> Head:
     everything = data.train.features + data.validation.features
     standard = standard_for(ensemble, everything)
-    return refit_ridge(everything, data.class_count, standard, fitted.chosen)
+    return refit_ridge(everything, data.class_count, standard, fitted.chosen, data.nuisances)

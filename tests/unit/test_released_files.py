@@ -26,7 +26,11 @@ def test_a_models_facts_lose_nothing():
 
 def test_the_config_repeats_its_run():
     config = load_config(str(RUN / "config.yaml"))
-    assert config == stored_config(RUN) == load_config("quick", ["model.min_side=64"])
+    assert (
+        config
+        == stored_config(RUN)
+        == load_config("quick", ["model.min_side=64", "model.invariance=0"])
+    )
 
 
 def test_the_ledger_knows_every_images_split():

@@ -18,7 +18,7 @@ PENALTIES = (1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
 
 def fit_ridge(problem: Problem) -> Fitted:
     standard, validation = problem.standard, problem.validation
-    found = solutions(problem.train, problem.class_count, standard, PENALTIES)
+    found = solutions(problem.train, problem.class_count, standard, PENALTIES, problem.nuisances)
     scores = np.hstack([(block - standard.mean) @ found for block in validation.blocks()])
     trials = [
         calibrate({"penalty": penalty}, each, validation.labels)
@@ -30,9 +30,14 @@ def fit_ridge(problem: Problem) -> Fitted:
 
 
 def refit_ridge(
-    everything: LabelledFeatures, class_count: int, standard: Standard, chosen: Trial
+    everything: LabelledFeatures,
+    class_count: int,
+    standard: Standard,
+    chosen: Trial,
+    nuisances: Floats | None = None,
 ) -> DenseHead:
-    (solution,) = solutions(everything, class_count, standard, [float(chosen.settings["penalty"])])
+    penalty = float(chosen.settings["penalty"])
+    (solution,) = solutions(everything, class_count, standard, [penalty], nuisances)
     return _head(standard, solution, chosen)
 
 
@@ -42,23 +47,31 @@ def _head(standard: Standard, solution: Floats, trial: Trial) -> DenseHead:
 
 
 def solutions(
-    train: LabelledFeatures, class_count: int, standard: Standard, penalties: Sequence[float]
+    train: LabelledFeatures,
+    class_count: int,
+    standard: Standard,
+    penalties: Sequence[float],
+    nuisances: Floats | None = None,
 ) -> Floats:
     """Each penalty's exact weights, from one Gram matrix over the shorter side.
 
-    Every class counts equally in the mean, so the fit needs no intercept.
+    Every class counts equally in the mean, so the fit needs no intercept. Each of the
+    `nuisances` is one more row, whose target is zero.
     """
     roots, width = np.sqrt(balancing_weights(train.labels))[:, None], len(standard.mean)
     targets = (np.eye(class_count, dtype="f")[train.labels] - np.float32(1 / class_count)) * roots
+    ignored = np.zeros((0, width), "f") if nuisances is None else nuisances / standard.scale
     found: list[Floats]
     if len(targets) < width:
-        features = train.array()
-        features -= standard.mean
-        features /= standard.scale
-        features *= roots
+        features = np.concatenate([np.empty((len(targets), width), "f"), ignored])
+        for rows, block in train.numbered():
+            features[rows] = (block - standard.mean) / standard.scale * roots[rows]
+        targets = np.pad(targets, ((0, len(ignored)), (0, 0)))
         found = [features.T @ each for each in _solve(features @ features.T, targets, penalties)]
     else:
         gram = np.zeros((width, width), np.float32, order="F")
+        if len(ignored):
+            gram = ssyrk(1, ignored.T, c=gram, overwrite_c=True)
         right_side = np.zeros((width, class_count), np.float32)
         for rows, block in train.numbered():
             weighted = (block - standard.mean) / standard.scale * roots[rows]

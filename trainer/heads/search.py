@@ -23,6 +23,7 @@ class Problem:
     standard: Standard
     seed: int = 0
     groups: Mapping[str, str] = field(default_factory=dict)  # As in the plan.
+    nuisances: Floats | None = None  # As in the training data.
 
 
 @dataclass(frozen=True)

@@ -150,5 +150,5 @@ def test_the_settings_for_speed_do_not_make_a_rolled_back_model_new():
         recipe = Recipe.model_validate(Recipe(model=model).model_dump(exclude={"augmentation"}))
         return training_id(plan, recipe, TrainingData(2, split, split, None))
 
-    assert known_as() == known_as(fast_agreement=1, feature_precision="bfloat16")
+    assert known_as() == known_as(fast_agreement=1, feature_precision="bfloat16", invariance=0)
     assert known_as() != known_as(head="svc")

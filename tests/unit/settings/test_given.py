@@ -34,3 +34,11 @@ def test_of_a_stored_config_only_the_edits_are_given(tmp_path):
 def test_nothing_is_given_in_a_stored_config_without_marks(tmp_path, unmarked):
     (tmp_path / "config.yaml").write_text(unmarked(load_config("paper_b").to_yaml("data")))
     assert load_config(str(tmp_path / "config.yaml")).given == set()
+
+
+def test_only_a_runs_own_older_file_goes_without_invariance(tmp_path):
+    lines = load_config().to_yaml("data").splitlines(keepends=True)
+    older = [line for line in lines if "invariance" not in line and not line.startswith("#")]
+    for text, expected in [(lines, True), (older, False), (["model.views: 2"], True)]:
+        (tmp_path / "a.yaml").write_text("".join(text))
+        assert bool(load_config(str(tmp_path / "a.yaml")).invariance) == expected
