@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from histoline.cli.common import Model, ModelName, Server, command, refuse_idle
+from histoline.cli.common import Data, Model, ModelName, Server, command, refuse_idle
 from histoline.model.explanations.methods import Method
 from histoline.pipeline.environment import spare_tensorflow
 
@@ -51,6 +51,28 @@ def predict(
         if server:
             spare_tensorflow()
         predict_files(paths, source, csv, overlays, bach, display, fast=fast)
+
+
+@app.command()
+def evaluate(
+    data: Data,
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write the figures and the report.")],
+    server: Server = None,
+    model: Model = None,
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="A setting, such as data.label_map.OLD=NEW."),
+    ] = None,
+    name: ModelName = None,
+) -> None:
+    """Score a model on a new labelled cohort, with a run's figures and report."""
+    with command(needs_pipeline=True) as display:
+        from histoline.cli.commands.evaluate import evaluate_cohort
+        from histoline.cli.model_source import ModelSource
+
+        if server:
+            spare_tensorflow()
+        evaluate_cohort(data, ModelSource(server, model, name), out, overrides or (), display)
 
 
 @app.command()

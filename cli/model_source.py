@@ -1,8 +1,10 @@
 """The --server and --model options, which several commands share."""
 
+import contextlib
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +14,7 @@ from histoline.model.export.info import DEFAULT_MODEL_NAME
 from histoline.serving.versions import find_saved_model, is_model, passed_over, served_version
 
 if TYPE_CHECKING:
-    from histoline.serving.client import Predictor
+    from histoline.serving.client import Client, Predictor
 
 TLS_SCHEME = "grpcs://"
 
@@ -37,10 +39,41 @@ class ModelSource:
             )
 
     def open(self, **client_options: Any) -> "Predictor":
-        from histoline.serving.client import Client, LocalModel, Tls
+        from histoline.serving.client import LocalModel
 
+        return LocalModel(self.folder, self.name) if self.folder else self._client(**client_options)
+
+    @contextlib.contextmanager
+    def one_version(self, display: Display) -> Iterator[tuple["Predictor", str | None]]:
+        """The model and its version, for answers that must not be a mix of two models'."""
         if self.folder:
-            return LocalModel(self.folder, self.name)
+            with display.step("Loading the model"):
+                saved = find_saved_model(self.folder, self.name)
+                model = replace(self, folder=saved).open()
+            yield model, saved.name if saved.name.isdecimal() else None
+            return
+        from histoline.serving.client import ServingError
+
+        with self._client() as client:
+            version = client.answering_version()
+        try:
+            with self._client(version=version) as client:
+                yield client, str(version)
+        except ServingError as error:
+            if (now := self._version_now()) in (version, None):
+                raise
+            raise InputError(
+                f"The server changed from version {version} to {now} on the way. Run it again."
+            ) from error
+
+    def _version_now(self) -> int | None:
+        with contextlib.suppress(InputError), self._client(retries=0) as client:
+            return client.answering_version()
+        return None
+
+    def _client(self, **client_options: Any) -> "Client":
+        from histoline.serving.client import Client, Tls
+
         # From the environment, since other users can read a command line.
         files = (os.environ.get(f"HISTOLINE_{each}_FILE") for each in ("CA", "CERT", "KEY"))
         return Client(

@@ -14,8 +14,12 @@ type Cell = str | float | None
 
 
 def write_csv(path: Path, header: Sequence[Cell], rows: Iterable[Sequence[Cell]]) -> None:
+    write_table(path, itertools.chain([header], rows))
+
+
+def write_table(path: Path, rows: Iterable[Sequence[Cell]]) -> None:
     with path.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file:
-        write_rows(file, itertools.chain([header], rows))
+        write_rows(file, rows)
 
 
 def csv_bytes(rows: Iterable[Sequence[Cell]]) -> bytes:

@@ -43,11 +43,14 @@ def Reporter(
     folder = Path(run_dir)
     folder.mkdir(parents=True, exist_ok=True)
     explained = load(Gallery, gallery)
-    judged = load(Inventory, inventory), load(Evaluation, evaluation), load(Verdict, blessing)
+    table, results = load(Inventory, inventory), load(Evaluation, evaluation)
+    verdict = load(Verdict, blessing)
     record = RunRecord(
-        folder.name,
-        *judged,
-        summary=summarise(*judged, Origin.model_validate_json(origin), folder),
+        run_id=folder.name,
+        inventory=table,
+        evaluation=results,
+        verdict=verdict,
+        summary=summarise(table, results, verdict, Origin.model_validate_json(origin), folder),
         drift=load(Drift, drift),
         faithfulness=explained.faithfulness,
         model=ModelInfo.read(saved_model_in(model)),

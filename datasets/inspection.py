@@ -1,10 +1,13 @@
 """What decoding one image shows."""
 
 import hashlib
+from collections.abc import Sequence
 
 from pydantic import BaseModel, ConfigDict
 
+from histoline.common import progress
 from histoline.common.errors import InputError
+from histoline.common.parallel import map_in_threads
 from histoline.datasets.inventory import ImageRecord, LeftOut, Listing
 from histoline.datasets.storage import read_bytes
 from histoline.imaging.appearance import appearance, thumbnail
@@ -44,6 +47,16 @@ def inspect_image(listing: Listing) -> Inspected | LeftOut:
         appearance=appearance(picture.rgb),
     )
     return Inspected(image=image, thumbnail=thumbnail(picture.rgb), is_mask=is_mask(picture.rgb))
+
+
+def inspect_all(listings: Sequence[Listing]) -> list[Inspected | LeftOut]:
+    """In this process."""
+    progress.expect(len(listings), "images")
+    results = []
+    for result in map_in_threads(inspect_image, listings):
+        results.append(result)
+        progress.advance()
+    return results
 
 
 def encoded_for_model(image: ImageRecord) -> bytes:

@@ -2,6 +2,7 @@
 
 import functools
 import gzip
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -142,6 +143,15 @@ class Inventory(BaseModel, frozen=True):
         is_apart = self.held_out or any(image.is_external for image in self.images)
         return "external" if is_apart else "no_groups"
 
+    @classmethod
+    def read(cls, run_dir: Path) -> Self:
+        try:
+            return cls.model_validate_json(gzip.decompress((run_dir / INVENTORY_FILE).read_bytes()))
+        except (OSError, EOFError, ValueError, zlib.error) as error:
+            raise InputError(
+                f"Run {run_dir.name} has lost its list of images. Run it again."
+            ) from error
+
     def write(self, run_dir: Path) -> None:
         write_atomically(
             run_dir / INVENTORY_FILE, gzip.compress(self.model_dump_json().encode(), 3)
@@ -215,13 +225,21 @@ def find_class(spelling: str, classes: Iterable[str], setting: str) -> str:
     raise InputError(f"{setting}: there is no class {spelling!r}. The classes: {', '.join(names)}")
 
 
-def positive_class(images: Iterable[Listing], configured: str | None) -> str | None:
-    """The class that precision, recall, F1 and specificity are about, where the task has one."""
+def positive_class(
+    images: Iterable[Listing], configured: str | None, classes: Sequence[str] = ()
+) -> str | None:
+    """The class that precision, recall, F1 and specificity are about, where the task has one.
+
+    `classes` are a finished model's, of which the images may lack some.
+    """
     own = [image for image in images if not image.is_external]
-    sources, labels = {image.source for image in own}, {image.label for image in own}
+    sources, labels = {i.source for i in own}, set(classes) or {i.label for i in own}
     if configured is not None:
         if len(labels) != 2:
-            raise InputError(f"data.positive_class is for two classes; the data has {len(labels)}")
+            whose = "model" if classes else "data"
+            raise InputError(
+                f"data.positive_class is for two classes; the {whose} has {len(labels)}"
+            )
         return find_class(configured, labels, "data.positive_class")
     if sources == {BREAKHIS} and len(labels) == 2:
         return next((label for label in labels if label.casefold() == "malignant"), None)

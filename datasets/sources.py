@@ -20,7 +20,32 @@ def survey_images(
     data: str, settings: SourceSettings, task: Task | None = None, known_classes: Sequence[str] = ()
 ) -> Survey:
     """`known_classes` are the served model's, whose spelling wins."""
-    data, named = absolute(data), [*known_classes, *settings.label_map]
+    survey = _labelled(data := absolute(data), settings, task, known_classes)
+    _check_classes(data, survey.images, task)
+    return survey
+
+
+def survey_cohort(
+    data: str, settings: SourceSettings, task: Task | None, classes: Sequence[str]
+) -> Survey:
+    """Images to test a model of these classes on: all of them, whatever split they name."""
+    unsplit = settings.model_copy(update={"columns": {**settings.columns, "split": None}})
+    survey = _labelled(data := absolute(data), unsplit, task, classes)
+    if not survey.images:
+        raise InputError(f"data.label_map leaves out every image of {data}")
+    _require_known(survey.images, classes, f"{data} has classes that the model lacks")
+    has_splits = len({image.split for image in survey.images}) > 1
+    return Survey(
+        [image.changed(split="test") for image in survey.images],
+        survey.left_out,
+        survey.remarks + ["The images of all the split folders are scored."] * has_splits,
+    )
+
+
+def _labelled(
+    data: str, settings: SourceSettings, task: Task | None, known_classes: Sequence[str]
+) -> Survey:
+    named = [*known_classes, *settings.label_map]
     surveys = [_survey(data, settings, named, settings.folders)]
     images = surveys[0].images
     if settings.group_pattern:
@@ -36,7 +61,6 @@ def survey_images(
     images = _at_magnifications(settings.magnifications, _mapped(settings.label_map, images))
     images = with_unified_case(images, known_classes)
     refuse_misspelt_classes(images, confirmed=[*known_classes, *settings.label_map.values()])
-    _check_classes(data, images, task)
     return Survey(
         sorted(images, key=lambda image: image.path),
         [each for survey in surveys for each in survey.left_out],
@@ -125,9 +149,13 @@ def _check_classes(data: str, images: list[Listing], task: Task | None) -> None:
         raise InputError(f"{data} holds one class only to train on ({classes[0]})")
     if task == "binary" and len(classes) != 2:
         raise InputError(f"task=binary needs two classes, and {data} has {len(classes)}")
-    if foreign := sorted({image.label for image in images if image.is_external} - set(classes)):
+    external = [image for image in images if image.is_external]
+    _require_known(external, classes, "data.test has classes that the data lacks")
+
+
+def _require_known(images: list[Listing], classes: Sequence[str], problem: str) -> None:
+    if foreign := sorted({image.label for image in images} - set(classes)):
         raise InputError(
-            f"data.test has classes that the data lacks: {', '.join(foreign)}. Map each to one of "
-            f"{', '.join(classes)}, as in --set data.label_map.{foreign[0]}={classes[0]}, or to "
-            "null to leave it out."
+            f"{problem}: {', '.join(foreign)}. Map each to one of {', '.join(classes)}, as in "
+            f"--set data.label_map.{foreign[0]}={classes[0]}, or to null to leave it out."
         )

@@ -40,6 +40,14 @@ def review_notes(inventory: Inventory, results: Evaluation) -> Iterator[str]:
     )
 
 
+def positive_class_notes(results: Evaluation) -> Iterator[str]:
+    if len(results.classes) == 2 and results.positive_class is None:
+        yield (
+            "No positive class is set (data.positive_class), so precision, recall, F1 and "
+            "specificity are means over both classes."
+        )
+
+
 def coverage_notes(inventory: Inventory, results: Evaluation, baseline: Baseline) -> Iterator[str]:
     if untested := inventory.untested_classes:
         yield f"Not tested, for want of test images: {', '.join(untested)}."
@@ -50,11 +58,7 @@ def coverage_notes(inventory: Inventory, results: Evaluation, baseline: Baseline
         yield f"{subject} left out, as left_out.csv lists: {listed}."
     if baseline.version and baseline.classes != results.classes:
         yield f"Not compared with served version {baseline.version}, which has other classes."
-    if len(results.classes) == 2 and results.positive_class is None:
-        yield (
-            "No positive class is set (data.positive_class), so precision, recall, F1 and "
-            "specificity are means over both classes."
-        )
+    yield from positive_class_notes(results)
     total, unseen = len(inventory.split("test")), len(baseline.predicted)
     if baseline.classes == results.classes and unseen < total:
         outcome = f"compared on the other {unseen:,} only" if unseen else "not compared"

@@ -42,6 +42,7 @@ def provenance(
         },
         "protocol": inventory.protocol,
         "balanced_accuracy": results.overall.balanced_accuracy,
+        "positive_class": results.positive_class,
         "libraries": {name: version(name) for name in LIBRARIES},
     }
     card = _card(info, inventory, results, verdict, lineage)

@@ -34,7 +34,7 @@ class CheckedRun:
 def check_run(data: str, out: Path, config: Config) -> CheckedRun:
     workspace, data = Workspace(out.resolve()), absolute(data)
     config.beam.check_workers()
-    check_apart(workspace, data, config)
+    check_apart(workspace.root, data, config)
     images = survey_for(data, config, workspace).images
     config = check_against_data(config, images)
     check_against_workspace(config, images, workspace)

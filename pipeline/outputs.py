@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from histoline.common.atomic import staged, write_through
+from histoline.common.atomic import staged, take_lock, write_through
 from histoline.common.display import Display
 from histoline.common.errors import InputError, writing_to
 from histoline.imaging.files import IMAGE_SUFFIXES
@@ -16,6 +16,7 @@ from histoline.imaging.files import IMAGE_SUFFIXES
 WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers"}
 BYTES_LOOKED_AT, MOST_LINKS = 2**20, 40
 STANDARD_OUTPUT = 1
+LOCK_FILE = ".histoline.lock"
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,21 @@ def prepare_folder(folder: Path) -> None:
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
     _require_writable(folder)
+
+
+@contextlib.contextmanager
+def locked_folder(folder: Path, if_busy: InputError) -> Iterator[None]:
+    """A new folder that nothing was written to is taken away again."""
+    is_new = not os.path.lexists(folder)
+    prepare_folder(folder)
+    with take_lock(folder / LOCK_FILE, if_busy):
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                (folder / LOCK_FILE).unlink()
+                if is_new:
+                    folder.rmdir()
 
 
 def start_of(file: Path) -> str:

@@ -1,6 +1,6 @@
 """Finds the mistakes that paths and labels alone reveal, before anything heavy loads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from operator import attrgetter
 from pathlib import Path
 
@@ -17,9 +17,9 @@ from histoline.serving.versions import list_versions, served_classes, served_ver
 from histoline.settings.config import Config
 
 
-def check_apart(workspace: Workspace, data: str, config: Config) -> None:
+def check_apart(out: Path, data: str, config: Config) -> None:
     for folder in filter(None, [data, config.data.test]):
-        if workspace.root.is_relative_to(Path(folder).resolve()):
+        if out.is_relative_to(Path(folder).resolve()):
             raise InputError(
                 "--out must be outside the data folder, where every subfolder is a class"
             )
@@ -41,8 +41,7 @@ def survey_for(data: str, config: Config, workspace: Workspace | None) -> Survey
 
 def check_against_data(config: Config, images: Sequence[Listing]) -> Config:
     """Returns `config` with the positive class settled."""
-    if idle := [why for key, why in _idle(config, images) if _is_given(key, config)]:
-        raise InputError("\n".join(idle))
+    refuse_given(idle_for_layout(images) | _idle_for_split(config, images), config)
     choose(config.split.hold_out, images)
     slicings_for(config.slice_columns, images)
     list(slice_floors(config.gate, images))
@@ -51,22 +50,32 @@ def check_against_data(config: Config, images: Sequence[Listing]) -> Config:
     return config.model_copy(update={"data": settled})
 
 
-def _idle(config: Config, images: Sequence[Listing]) -> Iterator[tuple[str, str]]:
-    """The settings that this data has no use for."""
+def idle_for_layout(images: Sequence[Listing]) -> dict[str, str]:
+    """The settings that this data has no use for, and when they do nothing."""
     own = next(image for image in images if not image.is_external)
-    is_drawn = {i.split for i in images}.union(["test"] * bool(config.split.hold_out)) != set(
-        SPLITS
-    )
-    all_given = "where the data names all three splits. Set data.columns.split=null, or take the "
-    all_given += "images out of their split folders"
-    needs = {
-        "data.columns": (any(i.row for i in images), "without a manifest. Give that as the data"),
-        "data.folders": (own.row is None, "with a manifest. Set data.columns, or give the folder"),
-        "data.test_has_own_ids": (config.data.test, "without data.test"),
-        "split.fractions": (is_drawn, all_given),
-        "split.seed": (is_drawn, all_given),
-    }
-    return ((key, f"{key} does nothing {why}") for key, (met, why) in needs.items() if not met)
+    idle = {}
+    if not any(image.row for image in images):
+        idle["data.columns"] = "without a manifest. Give that as the data"
+    if own.row is not None:
+        idle["data.folders"] = "with a manifest. Set data.columns, or give the folder"
+    return idle
+
+
+def _idle_for_split(config: Config, images: Sequence[Listing]) -> dict[str, str]:
+    idle = {} if config.data.test else {"data.test_has_own_ids": "without data.test"}
+    if {i.split for i in images}.union(["test"] * bool(config.split.hold_out)) == set(SPLITS):
+        idle["split.fractions"] = idle["split.seed"] = (
+            "where the data names all three splits. Set data.columns.split=null, or take the "
+            "images out of their split folders"
+        )
+    return idle
+
+
+def refuse_given(idle: dict[str, str], config: Config) -> None:
+    if given := [
+        f"{key} does nothing {why}" for key, why in idle.items() if _is_given(key, config)
+    ]:
+        raise InputError("\n".join(given))
 
 
 def _is_given(key: str, config: Config) -> bool:

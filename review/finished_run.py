@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import functools
-import gzip
 import itertools
 import json
 import shlex
@@ -13,7 +12,7 @@ from pathlib import Path
 from histoline.common.errors import InputError
 from histoline.common.spreadsheet import as_typed
 from histoline.datasets.cells import EXTERNAL, MISSING
-from histoline.datasets.inventory import INVENTORY_FILE, ImageRecord, Inventory
+from histoline.datasets.inventory import ImageRecord, Inventory
 from histoline.datasets.names import read_name
 from histoline.datasets.patients import group_in
 from histoline.datasets.storage import read_bytes
@@ -110,9 +109,7 @@ class FinishedRun:
         return shlex.join(words + [word for each in undone for word in ("--set", each)])
 
     def inventory(self) -> Inventory:
-        if not (file := self.folder / INVENTORY_FILE).exists():
-            raise InputError(f"Run {self.folder.name} has lost its list of images. Run it again.")
-        return Inventory.model_validate_json(gzip.decompress(file.read_bytes()))
+        return Inventory.read(self.folder)
 
     def _answered(self, table: str, cases: dict[str, Case], version: str) -> Answered:
         if not (self.folder / table).exists():  # An older run has no out-of-fold answers.

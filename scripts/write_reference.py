@@ -1,4 +1,4 @@
-"""Writes the manual's generated files: the settings' reference, and the two JSON schemas."""
+"""Writes the manual's generated files: the settings' reference, and the JSON schemas."""
 
 import json
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from histoline.evaluation.report.metrics import Metrics
+from histoline.evaluation.report.metrics import CohortMetrics, Metrics
 from histoline.model.export.info import ModelInfo
 from histoline.settings.sections import Sections
 
@@ -43,6 +43,7 @@ def generated() -> dict[Path, str]:
     return {
         REFERENCE / "settings.md": _settings_page(),
         REFERENCE / "metrics.schema.json": _schema(Metrics),
+        REFERENCE / "cohort.schema.json": _schema(CohortMetrics),
         REFERENCE / "histoline.schema.json": _schema(ModelInfo),
     }
 

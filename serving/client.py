@@ -17,7 +17,13 @@ from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServic
 from histoline.common.errors import InputError
 from histoline.model.answers import Explanation, Prediction
 from histoline.model.export.info import DEFAULT_MODEL_NAME, ModelInfo
-from histoline.model.export.tensors import MESSAGE_LIMITS, Arrays, predict_request, to_arrays
+from histoline.model.export.tensors import (
+    MESSAGE_LIMITS,
+    Arrays,
+    predict_request,
+    strings,
+    to_arrays,
+)
 from histoline.model.predictor import (
     BYTES_PER_REQUEST,
     Answered,
@@ -100,6 +106,9 @@ class Client(Predictor):
             else grpc.insecure_channel(address, options)
         )
         self._stub = PredictionServiceStub(self._channel)
+
+    def answering_version(self) -> int | None:
+        return self._call("model_info", {"anything": strings([b""])})[1]
 
     def close(self) -> None:
         self._channel.close()

@@ -58,6 +58,20 @@ def load_config(source: str = "default", overrides: Sequence[str] = ()) -> Confi
     return config_for_run(layers_for(source, overrides))
 
 
+def config_within(keys: Sequence[str], overrides: Sequence[str], command: str) -> Config:
+    """For a command that reads only these settings."""
+    config = config_of(layers_for("default", overrides))
+    # A mapping is given along with its entries, so it counts as read where one of them is.
+    idle = (
+        given
+        for given in sorted(config.given)
+        if not any(f"{given}.".startswith(f"{key}.") or key.startswith(f"{given}.") for key in keys)
+    )
+    if key := next(idle, None):
+        raise InputError(f"{key} does nothing in `{command}`, which takes {', '.join(keys)}")
+    return config
+
+
 def stored_config(run_dir: Path) -> Config:
     """The settings of a run that has begun. It is too late to refuse any."""
     return config_from(tree_of(layers_of("config.yaml", run_dir)))

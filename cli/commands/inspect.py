@@ -7,12 +7,10 @@ from pathlib import Path
 from rich.table import Table
 from rich.text import Text
 
-from histoline.common import progress
 from histoline.common.display import Display, printable
 from histoline.common.errors import LISTED_AT_MOST, InputError, noting
-from histoline.common.parallel import map_in_threads
 from histoline.datasets.ingestion import require_readable, take_inventory
-from histoline.datasets.inspection import Inspected, inspect_image
+from histoline.datasets.inspection import Inspected, inspect_all
 from histoline.datasets.inventory import SPLITS, Inventory, Listing
 from histoline.datasets.leaks import require_no_leaks
 from histoline.datasets.ledger import Ledger
@@ -42,11 +40,7 @@ def inspect_data(data: str, out: Path | None, config: Config, display: Display) 
         with noting(problems):
             ledger = check_against_workspace(config, listings, workspace)
     with display.step("Decoding"):
-        progress.expect(len(listings), "images")
-        results = []
-        for result in map_in_threads(inspect_image, listings):
-            results.append(result)
-            progress.advance()
+        results = inspect_all(listings)
     images = [each.image for each in results if isinstance(each, Inspected)]
     display.say(f"Sizes: {_tally(f'{image.width}x{image.height}' for image in images)}")
     if not config.data.skip_unreadable:

@@ -12,12 +12,12 @@ from pathlib import Path
 from PIL import Image
 
 from histoline.cli.files.origins import marked_png, open_png, origin, origin_of
-from histoline.common.atomic import take_lock
 from histoline.common.errors import InputError
 from histoline.pipeline.outputs import (
     Kind,
     Output,
     header_of,
+    locked_folder,
     prepare_folder,
     start_of,
     write_together,
@@ -31,7 +31,7 @@ from histoline.serving.slides.tables import (
     PARTIAL,
 )
 
-MAP_FILE, TOP_FOLDER, LOCK_FILE = "class_map.png", "top", ".histoline.lock"
+MAP_FILE, TOP_FOLDER = "class_map.png", "top"
 HEATMAP_NAME = re.compile(r".*_\d+_x\d+_y\d+\.gradcam\.png")
 BYTES_SAMPLED = 2**20
 
@@ -119,19 +119,11 @@ def slide_folder(slide: Path, out: Path | None) -> Iterator[SlideFolder]:
 
 @contextlib.contextmanager
 def _claimed(path: Path, slide: Path) -> Iterator[SlideFolder]:
-    is_new = not os.path.lexists(path)
-    prepare_folder(path)
     busy = _Taken(f"Another command is writing to {path}. Give --out another folder.")
-    with take_lock(path / LOCK_FILE, busy):
-        try:
-            folder = SlideFolder(path, origin(slide, path, _sample(slide)))
-            folder.check()
-            yield folder
-        finally:
-            with contextlib.suppress(OSError):  # A folder with results in it stays.
-                (path / LOCK_FILE).unlink()
-                if is_new:
-                    path.rmdir()
+    with locked_folder(path, busy):
+        folder = SlideFolder(path, origin(slide, path, _sample(slide)))
+        folder.check()
+        yield folder
 
 
 def _sample(slide: Path) -> bytes:

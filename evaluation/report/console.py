@@ -1,8 +1,9 @@
-"""What a run comes to, in a terminal or a pod's log."""
+"""What a run or a cohort comes to, in a terminal or a pod's log."""
 
 from histoline.common.display import Display
 from histoline.common.wording import compared, counted, span
-from histoline.evaluation.report.metrics import Metrics
+from histoline.evaluation.report.metrics import CohortMetrics, CohortSummary, Figures, Metrics
+from histoline.evaluation.report.summary import Summary
 
 
 def show_verdict(metrics: Metrics, display: Display) -> None:
@@ -19,10 +20,13 @@ def show_verdict(metrics: Metrics, display: Display) -> None:
         for cause in reason.causes:
             display.say(f"  {cause}", "yellow" if metrics.blessed else "red")
         display.say(f"    Next: {reason.next_step}")
-    _show_figures(metrics, display)
-    display.say(f"Weakest class: {summary.weakest_class}.")
-    for spot in summary.weakest_slices[:1]:
-        display.say(f"Weakest slice: {spot}.")
+    _show_figures(metrics, metrics.verdict.floor, display)
+    if fast := metrics.fast:
+        display.say(
+            f"The fast signature: balanced accuracy {fast.overall.balanced_accuracy:.1%}, "
+            f"with {fast.deferred:.0%} of the images deferred to the whole ensemble."
+        )
+    _show_weak_spots(summary, display)
     display.say(metrics.protocol_note, None if metrics.protocol == "group" else "yellow")
     for note in metrics.verdict.notes:
         display.say(note, "yellow")
@@ -30,18 +34,41 @@ def show_verdict(metrics: Metrics, display: Display) -> None:
         display.say(f"{purpose}: {command}", "dim")
 
 
-def _show_figures(metrics: Metrics, display: Display) -> None:
+def show_cohort(metrics: CohortMetrics, display: Display) -> None:
+    summary, overall = metrics.summary, metrics.overall
+    display.say()
+    _show_figures(metrics, None, display)
+    if summary.own_test_balanced_accuracy is not None:
+        display.say(f"In the test of its own run, it had {summary.own_test_balanced_accuracy:.1%}.")
+    rates = {"sensitivity": "recall", "specificity": "specificity"}
+    if metrics.positive_class and (
+        known := [
+            f"{title} {figure:.1%} ({span(getattr(overall.intervals, name))})"
+            for title, name in rates.items()
+            if (figure := getattr(overall, name)) is not None
+        ]
+    ):
+        display.say(f"For {metrics.positive_class}: {', '.join(known)}.")
+    _show_weak_spots(summary, display)
+    display.say(f"Flagged: {metrics.flags['any'].share:.1%} of the images.")
+    display.say(metrics.protocol_note, None if metrics.overlap.patients_checked else "yellow")
+    for note in summary.notes:
+        display.say(note, "yellow")
+
+
+def _show_figures(metrics: Figures, floor: float | None, display: Display) -> None:
     overall, patients = metrics.overall, metrics.patient_level
-    figure, floor = compared(overall.balanced_accuracy, metrics.verdict.floor)
+    figure, *least = compared(overall.balanced_accuracy, *([] if floor is None else [floor]))
+    within = ", floor ".join([span(overall.intervals.balanced_accuracy), *least])
     tested = counted(overall.count, f"{'synthetic ' * metrics.synthetic}test image")
     display.say(
-        f"On {tested}: balanced accuracy {figure} "
-        f"(95% interval {span(overall.intervals.balanced_accuracy)}, floor {floor}), "
+        f"On {tested}: balanced accuracy {figure} (95% interval {within}), "
         f"accuracy {overall.accuracy:.1%}"
         + (f", at patient level {patients.accuracy:.1%}." if patients else ".")
     )
-    if fast := metrics.fast:
-        display.say(
-            f"The fast signature: balanced accuracy {fast.overall.balanced_accuracy:.1%}, "
-            f"with {fast.deferred:.0%} of the images deferred to the whole ensemble."
-        )
+
+
+def _show_weak_spots(summary: Summary | CohortSummary, display: Display) -> None:
+    display.say(f"Weakest class: {summary.weakest_class}.")
+    for spot in summary.weakest_slices[:1]:
+        display.say(f"Weakest slice: {spot}.")

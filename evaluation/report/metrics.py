@@ -1,4 +1,4 @@
-"""A run's metrics.json and timings.json. docs/reference/metrics.schema.json is made from this."""
+"""metrics.json and timings.json. The schemas in docs/reference are made from this."""
 
 from pathlib import Path
 from typing import Literal, Self
@@ -6,9 +6,11 @@ from typing import Literal, Self
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from histoline.common.errors import InputError
+from histoline.evaluation.cohort.overlap import Overlap
 from histoline.evaluation.drift import Drift
 from histoline.evaluation.report.faithfulness import Faithfulness
 from histoline.evaluation.report.summary import Summary
+from histoline.evaluation.report.weak_spots import WeakSpot
 from histoline.evaluation.scores import Scores
 from histoline.evaluation.uncertainty import Intervals, PatientScores
 from histoline.evaluation.verdict import Verdict
@@ -48,30 +50,40 @@ class FastMetrics(BaseModel):
     slices: dict[str, Scores]
 
 
-class Metrics(BaseModel):
-    """All figures are of the test split, but those under `training`."""
+class Figures(BaseModel):
+    """What a run and a cohort both report."""
+
+    protocol_note: str
+    synthetic: bool
+    classes: list[str]
+    positive_class: str | None
+    overall: SliceMetrics
+    patient_level: PatientScores | None
+    slices: dict[str, SliceMetrics]
+    flags: dict[str, Flagged]
+    faithfulness: Faithfulness
+    left_out: int
+    model: ModelInfo
+
+
+class _RunOutcome(BaseModel):
+    """A base of its own, since pydantic writes the last base's fields first."""
 
     format_version: Literal[1] = 1
     blessed: bool
     pushed: bool
     version: str | None
     protocol: Literal["group", "external", "image", "no_groups"]
-    protocol_note: str
-    synthetic: bool
-    classes: list[str]
-    positive_class: str | None
     summary: Summary | None = None  # The first release wrote none.
     verdict: Verdict
-    overall: SliceMetrics
-    patient_level: PatientScores | None
-    slices: dict[str, SliceMetrics]
+
+
+class Metrics(Figures, _RunOutcome):
+    """All figures are of the test split, but those under `training`."""
+
     fast: FastMetrics | None
-    flags: dict[str, Flagged]
-    faithfulness: Faithfulness
     test_labels_changed_in_review: int
     drift: Drift
-    left_out: int
-    model: ModelInfo
     training: TrainingSummary
     timings: dict[str, Timing]
 
@@ -81,3 +93,24 @@ class Metrics(BaseModel):
             return cls.model_validate_json((run_dir / METRICS_FILE).read_bytes())
         except ValidationError as error:
             raise InputError(f"{run_dir / METRICS_FILE} is damaged") from error
+
+
+class CohortSummary(BaseModel):
+    data: str
+    model: str  # Its folder, or its server.
+    own_test_balanced_accuracy: float | None  # In the run that pushed it, where that is known.
+    weakest_class: WeakSpot
+    weakest_slices: list[WeakSpot]
+    notes: list[str]
+
+
+class _CohortOutcome(BaseModel):
+    format_version: Literal[1] = 1
+    protocol: Literal["cohort"] = "cohort"
+    version: str | None
+    summary: CohortSummary
+    overlap: Overlap
+
+
+class CohortMetrics(Figures, _CohortOutcome):
+    """What `histoline evaluate` writes: a run's figures, with no gate and no training."""

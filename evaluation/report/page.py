@@ -2,13 +2,16 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from histoline.datasets.columns import shown_as
-from histoline.datasets.inventory import SPLITS, Listing
+from histoline.datasets.inventory import SPLITS, Listing, Split
+from histoline.evaluation.cohort.record import CohortRecord
 from histoline.evaluation.report.gallery import Case, Gallery
 from histoline.evaluation.report.plots import draw_curves, draw_plots
 from histoline.evaluation.report.run_record import RunRecord
+from histoline.evaluation.report.scored import Scored
 from histoline.evaluation.report.templating import TEMPLATES, render
 from histoline.evaluation.report.weak_spots import mistaken_for, recalls
 from histoline.evaluation.results import Evaluation
@@ -29,16 +32,27 @@ class ClassMistakes:
 
 
 def render_page(record: RunRecord, gallery: Gallery) -> str:
-    images = {split: record.inventory.split(split) for split in SPLITS}
+    curves = {name: draw_curves(each) for name, each in record.training.histories.items()}
+    return _render("report.html.j2", record, gallery, SPLITS, summary=record.summary, curves=curves)
+
+
+def render_cohort_page(record: CohortRecord, gallery: Gallery) -> str:
+    return _render("cohort.html.j2", record, gallery, ["test"], summary=record.metrics().summary)
+
+
+def _render(
+    template: str, record: Scored, gallery: Gallery, splits: Sequence[Split], **own: object
+) -> str:
+    images = {split: record.inventory.split(split) for split in splits}
     return render(
-        TEMPLATES / "report.html.j2",
+        TEMPLATES / template,
+        **own,
         run=record,
         overall=record.evaluation.overall,
         counts={split: Counter(image.label for image in each) for split, each in images.items()},
         groups={split: {i.group for i in each if i.group} for split, each in images.items()},
         slice_tables=_slice_tables(record),
         plots=draw_plots(record),
-        curves={name: draw_curves(each) for name, each in record.training.histories.items()},
         mistakes=_mistakes(record.evaluation, gallery),
         successes=[case for case in gallery.cases if case.predicted == case.image.label],
         legend=css_colours("rainbow"),
@@ -68,7 +82,7 @@ def _confusion_blocks(results: Evaluation) -> list[tuple[list[int], tuple[int, .
     ]
 
 
-def _slice_tables(record: RunRecord) -> dict[str, list[tuple[str, str]]]:
+def _slice_tables(record: Scored) -> dict[str, list[tuple[str, str]]]:
     """For each table's title, its rows: a caption and a slice's name. Classes have their own."""
     tables = {}
     for features in record.evaluation.slicings:

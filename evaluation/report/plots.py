@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.metrics import roc_curve
 
-from histoline.evaluation.report.run_record import RunRecord
+from histoline.evaluation.report.scored import Scored
 from histoline.evaluation.scores import Labels, Probabilities, reliability
 from histoline.model.training_record import History
 
@@ -26,7 +26,7 @@ STYLE: dict[Any, Any] = {
 }
 
 
-def draw_plots(record: RunRecord) -> dict[str, str]:
+def draw_plots(record: Scored) -> dict[str, str]:
     results, test = record.evaluation, record.inventory.split("test")
     labels = np.array([results.classes.index(image.label) for image in test])
     probabilities = np.array([results.probabilities[image.path] for image in test])

@@ -1,10 +1,10 @@
-"""The tables with a row for each test or validation image, of a run and of a sweep alike."""
+"""The tables with a row for each image, of a run, a sweep and a cohort alike."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from histoline.common.spreadsheet import write_csv
-from histoline.datasets.inventory import Listing
+from histoline.common.spreadsheet import Cell, write_table
+from histoline.datasets.inventory import LeftOut, Listing
 
 TEST_FILE, VALIDATION_FILE = "predictions.csv", "validation.csv"
 OUT_OF_FOLD_FILE = "out_of_fold.csv"
@@ -13,11 +13,14 @@ type Predictions = Iterable[tuple[Listing, Sequence[float]]]
 
 
 def write_predictions(file: Path, classes: list[str], predictions: Predictions) -> None:
-    write_csv(
-        file,
-        ["path", "group", "label", "predicted", *(f"p_{name}" for name in classes)],
-        (
-            [image.path, image.group, image.label, classes[list(row).index(max(row))], *row]
-            for image, row in predictions
-        ),
-    )
+    write_table(file, predictions_table(classes, predictions))
+
+
+def predictions_table(classes: list[str], predictions: Predictions) -> Iterator[list[Cell]]:
+    yield ["path", "group", "label", "predicted", *(f"p_{name}" for name in classes)]
+    for image, row in predictions:
+        yield [image.path, image.group, image.label, classes[list(row).index(max(row))], *row]
+
+
+def left_out_table(left_out: Iterable[LeftOut]) -> list[list[Cell]]:
+    return [["path", "reason"], *([each.path, each.reason] for each in left_out)]

@@ -2,94 +2,50 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 
 from histoline.common.atomic import write_atomically
-from histoline.common.spreadsheet import write_csv
-from histoline.datasets.inventory import Inventory
+from histoline.common.spreadsheet import write_csv, write_table
 from histoline.evaluation.drift import Drift
-from histoline.evaluation.report.faithfulness import Faithfulness
-from histoline.evaluation.report.metrics import (
-    METRICS_FILE,
-    FastMetrics,
-    Flagged,
-    Metrics,
-    SliceMetrics,
-    Timing,
-)
+from histoline.evaluation.report.metrics import METRICS_FILE, FastMetrics, Metrics, Timing
 from histoline.evaluation.report.predictions import (
     OUT_OF_FOLD_FILE,
     TEST_FILE,
     VALIDATION_FILE,
+    left_out_table,
     write_predictions,
 )
+from histoline.evaluation.report.scored import Scored
 from histoline.evaluation.report.summary import Summary
 from histoline.evaluation.results import Evaluation
 from histoline.evaluation.slices import OVERALL
 from histoline.evaluation.verdict import Verdict
-from histoline.model.answers import FLAGS
-from histoline.model.export.info import ModelInfo
 from histoline.model.training_record import TrainingRecord
 
 
 @dataclass(frozen=True)
-class RunRecord:
+class RunRecord(Scored):
     run_id: str
-    inventory: Inventory
-    evaluation: Evaluation
     verdict: Verdict
     drift: Drift
-    faithfulness: Faithfulness
-    model: ModelInfo
     training: TrainingRecord
     version: str | None
     pushed: bool
     timings: dict[str, Timing]
     summary: Summary
 
-    def flagged(self) -> dict[str, Flagged]:
-        """The test images with each flag, with any, and with none."""
-        raised, results = self.evaluation.flags, self.evaluation
-        test = self.inventory.split("test")
-        sets = {flag: [i for i in test if flag in raised.get(i.path, ())] for flag in FLAGS}
-        sets["any"] = [image for image in test if image.path in raised]
-        sets["none"] = [image for image in test if image.path not in raised]
-        return {
-            name: Flagged(
-                count=len(images),
-                share=len(images) / len(test),
-                accuracy=fmean(results.predicted(i) == i.label for i in images) if images else None,
-            )
-            for name, images in sets.items()
-        }
-
     def metrics(self) -> Metrics:
         results = self.evaluation
-        slices = {
-            name: SliceMetrics(**dict(scores), intervals=results.intervals[name])
-            for name, scores in results.slices.items()
-        }
         return Metrics(
             blessed=self.verdict.blessed,
             pushed=self.pushed,
             version=self.version,
             protocol=self.inventory.protocol,
-            protocol_note=self.inventory.describe_protocol(),
-            synthetic=self.inventory.is_synthetic,
-            classes=results.classes,
-            positive_class=results.positive_class,
             summary=self.summary,
             verdict=self.verdict,
-            overall=slices.pop(OVERALL),
-            patient_level=results.patients,
-            slices=slices,
+            **dict(self.figures(self.inventory.describe_protocol())),
             fast=_fast_metrics(results, results.fast) if results.fast else None,
-            flags=self.flagged(),
-            faithfulness=self.faithfulness,
             test_labels_changed_in_review=len(self.inventory.relabelled("test")),
             drift=self.drift,
-            left_out=len(self.inventory.left_out),
-            model=self.model,
             training=self.training.summary(),
             timings=self.timings,
         )
@@ -102,8 +58,7 @@ class RunRecord:
             ["path", "group", "label", "split"],
             ([i.path, i.group, i.label, i.split] for i in self.inventory.images),
         )
-        left_out = ([each.path, each.reason] for each in self.inventory.left_out)
-        write_csv(folder / "left_out.csv", ["path", "reason"], left_out)
+        write_table(folder / "left_out.csv", left_out_table(self.inventory.left_out))
         for name, split, probabilities in [
             (TEST_FILE, "test", results.probabilities),
             (VALIDATION_FILE, "validation", self.training.validation_probabilities),

@@ -34,7 +34,7 @@ def run_all(
     workspace = Workspace(out.resolve())
     for run in planned:
         if isinstance(run.config, Config):
-            check_apart(workspace, run.data, run.config)
+            check_apart(workspace.root, run.data, run.config)
     if takes_orders(display):
         return None
     entries = [Entry.model_validate(run, from_attributes=True) for run in planned]

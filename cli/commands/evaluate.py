@@ -1,0 +1,115 @@
+"""`histoline evaluate`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from histoline.cli.files import cohort_folder as files
+from histoline.cli.model_source import ModelSource
+from histoline.common.display import Display
+from histoline.common.errors import InputError
+from histoline.common.locations import absolute
+from histoline.common.spreadsheet import csv_bytes
+from histoline.common.wording import counted
+from histoline.evaluation.cohort.record import CohortRecord
+from histoline.evaluation.report.console import show_cohort
+from histoline.evaluation.report.gallery import Gallery, draw_gallery
+from histoline.evaluation.report.predictions import left_out_table, predictions_table
+from histoline.pipeline.cohort import read_cohort
+from histoline.pipeline.model_history import History, history_of
+from histoline.pipeline.outputs import Output, write_together
+from histoline.pipeline.preflight import check_apart
+from histoline.serving.versions import find_saved_model
+from histoline.settings.config import Config, config_within
+
+SETTINGS = [
+    "data.label_map",
+    "data.positive_class",
+    "data.columns",
+    "data.folders",
+    "data.group_pattern",
+    "data.magnifications",
+    "data.skip_unreadable",
+    "data.test_has_own_ids",
+    "evaluation.slices",
+    "task",
+]
+
+
+def evaluate_cohort(
+    data: str, source: ModelSource, out: Path, overrides: Sequence[str], display: Display
+) -> None:
+    config = _settings(overrides, source)
+    source.check(display)
+    check_apart(out.resolve(), data, config)
+    with files.cohort_folder(out) as outputs:
+        display.log_to()
+        record, gallery = _score(data, source, config, display)
+        with display.step("Report"):
+            _write(record, gallery, outputs)
+    show_cohort(record.metrics(), display)
+    display.say(f"Report: {out / files.REPORT}")
+
+
+def _settings(overrides: Sequence[str], source: ModelSource) -> Config:
+    config = config_within(SETTINGS, overrides, "evaluate")
+    idle = {
+        "data.columns.split does nothing: every row is scored": config.data.columns.get("split"),
+        "task=binary does nothing: the model has its classes": config.task == "binary",
+        "data.test_has_own_ids does nothing with --server, whose patients are not known": (
+            config.data.test_has_own_ids and source.server
+        ),
+    }
+    if reasons := [reason for reason, holds in idle.items() if holds]:
+        raise InputError("\n".join(reasons))
+    return config
+
+
+def _score(
+    data: str, source: ModelSource, config: Config, display: Display
+) -> tuple[CohortRecord, Gallery]:
+    cohort = None
+    if source.folder:  # Then a mistake in the data is reported before TensorFlow loads.
+        saved = find_saved_model(source.folder, source.name)
+        history = history_of(saved, source.folder, by_ids=not config.data.test_has_own_ids)
+        cohort = read_cohort(data, config, history, display)
+        source = ModelSource(None, saved, None)  # A run may push another meanwhile.
+    with source.one_version(display) as (model, version):
+        from histoline.evaluation.cohort.scoring import ask_about, samples_of, score_answers
+
+        info = model.info()
+        cohort = cohort or read_cohort(data, config, History(info), display)
+        with display.step("Classifying") as line:
+            skips = config.data.skip_unreadable
+            inventory, answers = ask_about(model, cohort.inventory, skip_refused=skips)
+            images = inventory.images
+            results = score_answers(images, answers, info.classes, cohort.positive, cohort.slicings)
+            line.summary = counted(len(images), "image")
+        with display.step("Heatmaps") as line:
+            gallery = draw_gallery(model, images, samples_of(images, info.classes), results)
+            line.summary = f"faithfulness {gallery.faithfulness.score:+.2f}"
+    record = CohortRecord(
+        inventory=inventory,
+        evaluation=results,
+        faithfulness=gallery.faithfulness,
+        model=info,
+        data=absolute(data),
+        source=source.server or absolute(str(source.folder)),
+        version=version,
+        overlap=cohort.overlap,
+        lineage=cohort.lineage,
+    )
+    return record, gallery
+
+
+def _write(record: CohortRecord, gallery: Gallery, outputs: dict[str, Output]) -> None:
+    from histoline.evaluation.report.page import render_cohort_page  # Slow to import.
+
+    results = record.evaluation
+    rows = ((image, results.probabilities[image.path]) for image in record.inventory.images)
+    contents = {
+        files.METRICS: record.metrics().model_dump_json(indent=2).encode(),
+        files.REPORT: render_cohort_page(record, gallery).encode(),
+        files.PREDICTIONS: csv_bytes(predictions_table(results.classes, rows)),
+        files.LEFT_OUT: csv_bytes(left_out_table(record.inventory.left_out)),
+    }
+    write_together({outputs[name]: content for name, content in contents.items()})

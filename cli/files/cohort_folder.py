@@ -1,0 +1,49 @@
+"""The folder that `evaluate` writes. Its files are replaced together."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from histoline.common.errors import InputError
+from histoline.pipeline.outputs import Kind, Output, header_of, locked_folder, start_of
+
+METRICS, PREDICTIONS = "metrics.json", "predictions.csv"
+REPORT, LEFT_OUT = "report.html", "left_out.csv"
+
+
+def _is_metrics(file: Path) -> bool:
+    return bool(re.match(r'{\s*"format_version": 1,\s*"protocol": "cohort"', start_of(file)))
+
+
+def _is_report(file: Path) -> bool:
+    return "<title>Histoline evaluation of " in start_of(file)
+
+
+def _table(*columns: str) -> Kind:
+    def recognises(file: Path) -> bool:
+        """A run and a sweep have tables with the same headers."""
+        marked = (_is_metrics, file.with_name(METRICS)), (_is_report, file.with_name(REPORT))
+        fixed = tuple(name for name in header_of(file) if not name.startswith("p_"))
+        return fixed == columns and any(own.is_file() and test(own) for test, own in marked)
+
+    return Kind("a table from an earlier `evaluate`", recognises)
+
+
+KINDS = {
+    METRICS: Kind("from an earlier `evaluate`", _is_metrics),
+    REPORT: Kind("a report from an earlier `evaluate`", _is_report),
+    PREDICTIONS: _table("path", "group", "label", "predicted"),
+    LEFT_OUT: _table("path", "reason"),
+}
+
+
+@contextlib.contextmanager
+def cohort_folder(path: Path) -> Iterator[dict[str, Output]]:
+    """Its files, by name."""
+    busy = InputError(f"Another command is writing to {path}. Give --out another folder.")
+    with locked_folder(path, busy):
+        outputs = {name: Output("--out", path / name, kind) for name, kind in KINDS.items()}
+        for output in outputs.values():
+            output.check()
+        yield outputs

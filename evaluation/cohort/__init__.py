@@ -1,0 +1,1 @@
+"""Scores a finished model on a new labelled cohort, with no training and no TFX."""
