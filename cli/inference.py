@@ -20,7 +20,9 @@ Fast = Annotated[
 @app.command()
 def predict(
     context: typer.Context,
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Image files or folders.")],
+    paths: Annotated[
+        list[Path], Argument(metavar="PATH...", help="Image files, folders or manifests.")
+    ],
     server: Server = None,
     model: Model = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write the probabilities.")] = None,
@@ -37,6 +39,10 @@ def predict(
     ] = None,
     fast: Fast = False,
     name: ModelName = None,
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="data.columns.path, for a manifest."),
+    ] = None,
 ) -> None:
     """Classify images, and show where the evidence lies."""
     with command() as display:
@@ -50,7 +56,9 @@ def predict(
         source = ModelSource(server, model, name)
         if server:
             spare_tensorflow()
-        predict_files(paths, source, csv, overlays, bach, display, fast=fast)
+        predict_files(
+            paths, source, csv, overlays, bach, display, fast=fast, overrides=overrides or ()
+        )
 
 
 @app.command()

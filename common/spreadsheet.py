@@ -4,13 +4,14 @@ import csv
 import io
 import itertools
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import TextIO
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-type Cell = str | float | None
+type Cell = str | float | Decimal | None
 
 
 def write_csv(path: Path, header: Sequence[Cell], rows: Iterable[Sequence[Cell]]) -> None:

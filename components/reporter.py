@@ -12,6 +12,7 @@ from tfx.v1.types.standard_artifacts import (
 )
 
 from histoline.components.artifacts import DriftArtifact, GalleryArtifact, InventoryArtifact, load
+from histoline.components.model_run import load_training
 from histoline.components.private_tfx import saved_model_in
 from histoline.components.step import InputArtifact, Parameter, step
 from histoline.datasets.inventory import Inventory
@@ -24,7 +25,7 @@ from histoline.evaluation.report.summary import Origin, summarise
 from histoline.evaluation.results import Evaluation
 from histoline.evaluation.verdict import Verdict
 from histoline.model.export.info import ModelInfo
-from histoline.model.training_record import LOGS_FOLDER, RECORD_FILE, TrainingRecord
+from histoline.model.training_record import LOGS_FOLDER
 
 
 @step()
@@ -44,17 +45,20 @@ def Reporter(
     folder.mkdir(parents=True, exist_ok=True)
     explained = load(Gallery, gallery)
     table, results = load(Inventory, inventory), load(Evaluation, evaluation)
-    verdict = load(Verdict, blessing)
+    verdict, given = load(Verdict, blessing), Origin.model_validate_json(origin)
+    training = load_training(model_run)
     record = RunRecord(
         run_id=folder.name,
         inventory=table,
         evaluation=results,
         verdict=verdict,
-        summary=summarise(table, results, verdict, Origin.model_validate_json(origin), folder),
+        summary=summarise(
+            table, results, verdict, given, folder, training.validation_probabilities
+        ),
         drift=load(Drift, drift),
         faithfulness=explained.faithfulness,
         model=ModelInfo.read(saved_model_in(model)),
-        training=TrainingRecord.model_validate_json(Path(model_run.uri, RECORD_FILE).read_bytes()),
+        training=training,
         version=pushed_model.get_string_custom_property("pushed_version") or None,
         pushed=bool(pushed_model.get_int_custom_property("pushed")),
         timings=read_timings(folder),

@@ -30,14 +30,11 @@ class _Reader:
     classes: Collection[str]  # Those that are no blanks, though they are spelt like one.
 
     def listing(self, row: int, written: list[str], split: str) -> Listing:
-        cells = self._cells(written)
-        path, label = fill(self.table.path, cells), cells.get(self.roles["label"])
-        if path is None or label is None:
-            raise InputError(f"it has no {'path' if path is None else self._no_label(written)}")
-        if re.search(r"[\0\r\n]", path + label):
-            raise InputError("its path or label runs over several lines. Is a quote left open?")
-        path = path.replace("\\", "/")
-        path = path if is_url(path) else posixpath.normpath(path)
+        cells = cells_of(self.table, written, self.classes)
+        path, label = path_in(self.table, cells), cells.get(self.roles["label"])
+        if label is None:
+            raise InputError(f"it has no {self._no_label(written)}")
+        _require_one_line(label)
         cells = {h: " ".join(unicodedata.normalize("NFKC", v).split()) for h, v in cells.items()}
         role = {name: cells.get(heading) for name, heading in self.roles.items()}
         is_external, magnification = split.lower() == EXTERNAL, role.get("magnification")
@@ -49,7 +46,7 @@ class _Reader:
             )
         return Listing(
             path=path,
-            location=as_stored(join(self.folder, path)),
+            location=placed(self.folder, path),
             row=row,
             label=role["label"],
             split="test" if is_external else read_split(split),
@@ -61,24 +58,42 @@ class _Reader:
             columns={name: cells[h] for h, name in self.further.items() if h in cells},
         )
 
-    def _cells(self, cells: list[str]) -> dict[str, str]:
-        """By heading, without the blanks. An apostrophe in front makes NA a name."""
-        if any(cells[len(self.table.headings) :]):
-            raise InputError("it has more cells than the header. Is a comma or semicolon unquoted?")
-        # A note may run over several lines, but not over the next images' rows.
-        later_lines = (line.lower() for cell in cells for line in cell.splitlines()[1:])
-        if any(suffix in line for line in later_lines for suffix in IMAGE_SUFFIXES):
-            raise InputError("a cell runs on over other images' rows. Is a quote left open?")
-        return {
-            heading: cell[1:] if cell[0] == "'" and cell[1:] in MISSING - {""} else cell
-            for heading, cell in zip(self.table.headings, cells, strict=False)
-            if cell not in MISSING or (heading == self.roles["label"] and cell in self.classes)
-        }
-
     def _no_label(self, cells: list[str]) -> str:
         if cell := dict(zip(self.table.headings, cells, strict=False)).get(self.roles["label"]):
             return f"label. If {cell} is a class, write '{cell}"
         return "label"
+
+
+def cells_of(table: Table, cells: list[str], classes: Collection[str] = ()) -> dict[str, str]:
+    """By heading, without the blanks. An apostrophe in front makes NA a name."""
+    if any(cells[len(table.headings) :]):
+        raise InputError("it has more cells than the header. Is a comma or semicolon unquoted?")
+    # A note may run over several lines, but not over the next images' rows.
+    later_lines = (line.lower() for cell in cells for line in cell.splitlines()[1:])
+    if any(suffix in line for line in later_lines for suffix in IMAGE_SUFFIXES):
+        raise InputError("a cell runs on over other images' rows. Is a quote left open?")
+    return {
+        heading: cell[1:] if cell[0] == "'" and cell[1:] in MISSING - {""} else cell
+        for heading, cell in zip(table.headings, cells, strict=False)
+        if cell not in MISSING or (cell in classes and heading == table.roles["label"])
+    }
+
+
+def path_in(table: Table, cells: dict[str, str]) -> str:
+    if (path := fill(table.path, cells)) is None:
+        raise InputError("it has no path")
+    _require_one_line(path)
+    path = path.replace("\\", "/")
+    return path if is_url(path) else posixpath.normpath(path)
+
+
+def placed(folder: str, path: str) -> str:
+    return as_stored(join(folder, path))
+
+
+def _require_one_line(cell: str) -> None:
+    if re.search(r"[\0\r\n]", cell):
+        raise InputError("its path or label runs over several lines. Is a quote left open?")
 
 
 def list_manifest(

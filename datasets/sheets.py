@@ -24,10 +24,14 @@ def is_manifest(location: str) -> bool:
     return location.lower().endswith(SUFFIXES)
 
 
+def is_workbook(location: str) -> bool:
+    return location.lower().endswith(".xlsx")
+
+
 def readings(location: str) -> Iterator[Rows]:
     """The ways to read a file: each sheet, or each delimiter. The caller knows the right header."""
     data = read_bytes(location)
-    if location.lower().endswith(".xlsx"):
+    if is_workbook(location):
         yield from map(_sheet_rows, _visible_sheets(data))
         return
     try:

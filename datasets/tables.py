@@ -2,12 +2,12 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from histoline.common.errors import InputError
 from histoline.datasets.patients import kind_of
-from histoline.datasets.sheets import Rows, readings
+from histoline.datasets.sheets import Rows, is_workbook, readings
 
 NUMBER = "(_?(id|no|nr|num|number|code|ref|uid|#))?"
 # The headings that each role goes by, as patterns, the likeliest first.
@@ -35,6 +35,7 @@ class Table:
     roles: dict[str, str]  # The heading of each role but the path.
     path: str  # How a row gives its path, such as `tiles/{id}.png`.
     rows: list[tuple[int, list[str]]]
+    written: Sequence[str] = ()  # The headings as the file has them.
 
     @property
     def path_headings(self) -> list[str]:
@@ -57,33 +58,34 @@ def fill(path: str, cells: Mapping[str, str]) -> str | None:
         return None
 
 
-def read_manifest_table(location: str, chosen: Chosen) -> Table:
+def read_manifest_table(location: str, chosen: Chosen, *, needs_labels: bool = True) -> Table:
     """`chosen` gives the heading for any role whose column is not found by name, or None."""
     named = {role: name for role, name in chosen.items() if name}
+    named = ({"label": "label"} if needs_labels else {}) | named
     for by_id in False, True:
         tables = [
-            Table(headings, roles, path, _filled(rows))
+            replace(header, rows=_filled(rows))
             for rows in readings(location)
-            for headings, roles, path in itertools.islice(_headers(rows, chosen, by_id), 1)
+            for header in itertools.islice(_headers(rows, chosen, set(named), by_id), 1)
         ]
-        if len(tables) > 1:
+        if len(tables) > 1 and is_workbook(location):  # One column is read by every delimiter.
             raise InputError("more than one sheet lists images. Put them on one")
         if tables:
             headings = tables[0].headings
             if twice := next((each for each in headings if each and headings.count(each) > 1), 0):
                 raise InputError(f"two columns are headed {twice!r}")
             return tables[0] if "path" in chosen else _by_slide_if_serial(tables[0])
-    needed = ", ".join(({"path": "path", "label": "label"} | named).values())
+    needed = ", ".join(({"path": "path"} | named).values())
     raise InputError(
-        f"no header row has the columns {needed}. Add one, or name yours, as in "
-        "--set data.columns.label=grade"
+        f"no header row has the column{'s' * needs_labels} {needed}. Add one, or name yours, as in "
+        f"--set data.columns.{'label=grade' if needs_labels else 'path=picture'}"
     )
 
 
 def read_any_table(location: str) -> Table | None:
     """The first with a column of files, patients or slides, whatever else it has or lacks."""
     for rows in readings(location):
-        for headings in _headings(rows):
+        for headings, _ in _headings(rows):
             if len(headings) > 1 and (path := _path_of(headings, by_id=True)):
                 return _by_slide_if_serial(
                     Table(headings, _roles(headings, {}), path, _filled(rows))
@@ -99,21 +101,21 @@ def _by_slide_if_serial(table: Table) -> Table:
     return table
 
 
-def _headers(
-    rows: Rows, chosen: Chosen, by_id: bool
-) -> Iterator[tuple[list[str], dict[str, str], str]]:
+def _headers(rows: Rows, chosen: Chosen, wanted: set[str], by_id: bool) -> Iterator[Table]:
+    """Tables with no rows yet."""
     given = chosen.get("path")
     pattern = given if given is None or PLACEHOLDER.search(given) else f"{{{given}}}"
-    wanted = {"label"} | {role for role, name in chosen.items() if name and role != "path"}
-    for headings in _headings(rows):
+    for headings, written in _headings(rows):
         roles, path = _roles(headings, chosen), pattern or _path_of(headings, by_id=by_id)
-        if path and wanted <= set(roles) and fill(path, dict.fromkeys(headings, "")) is not None:
-            yield headings, roles, path
+        has_roles = wanted <= {"path", *roles}
+        if path and has_roles and fill(path, dict.fromkeys(headings, "")) is not None:
+            yield Table(headings, roles, path, [], written)
 
 
-def _headings(rows: Rows) -> Iterator[list[str]]:
+def _headings(rows: Rows) -> Iterator[tuple[list[str], list[str]]]:
+    """Each row that could be the header: as names, and as written."""
     top = itertools.islice(rows, ROWS_ABOVE_HEADER + 1)
-    return ([column_name(cell) for cell in cells] for _, cells in top)
+    return ((list(map(column_name, cells)), cells) for _, cells in top)
 
 
 def _filled(rows: Rows) -> list[tuple[int, list[str]]]:

@@ -2,13 +2,22 @@
 
 import hashlib
 import json
-import re
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
 from histoline.common.wording import span
 from histoline.datasets.inventory import SPLITS, Inventory
+from histoline.evaluation.card_sections import (
+    escaped,
+    gap_lines,
+    kind_of_test,
+    protocol_of,
+    site_lines,
+    slice_lines,
+    with_span,
+)
+from histoline.evaluation.gap import Gap
 from histoline.evaluation.results import Evaluation
 from histoline.evaluation.uncertainty import ClassIntervals
 from histoline.evaluation.verdict import Verdict
@@ -22,6 +31,7 @@ def provenance(
     inventory: Inventory,
     results: Evaluation,
     verdict: Verdict,
+    gap: Gap | None,
     run: str,
     artifacts: dict[str, int],
 ) -> dict[str, bytes]:
@@ -45,7 +55,7 @@ def provenance(
         "positive_class": results.positive_class,
         "libraries": {name: version(name) for name in LIBRARIES},
     }
-    card = _card(info, inventory, results, verdict, lineage)
+    card = _card(info, inventory, results, verdict, gap, lineage)
     return {LINEAGE_FILE: json.dumps(lineage, indent=2).encode(), CARD_FILE: card.encode()}
 
 
@@ -54,6 +64,7 @@ def _card(
     inventory: Inventory,
     results: Evaluation,
     verdict: Verdict,
+    gap: Gap | None,
     lineage: dict[str, Any],
 ) -> str:
     overall, spread = results.overall, results.spread
@@ -65,32 +76,35 @@ def _card(
             verdict.chosen_on_test
         ),
         "A review changed some test labels, which may flatter it.": inventory.relabelled("test"),
+        "It does worse on the test's data than in validation.": gap and gap.doubts(),
+        "Sites and labels are confounded, so it may have learnt the site.": verdict.confounding,
         "Other stains, scanners and tissues were not tested. Heed the `flags` output.": True,
     }
     lines = [
         f"# Model {info.model_id}\n",
         "A research tool, not a medical device. Do not use it to diagnose or treat anyone.\n",
         f"It classifies histopathology images of {info.image_size} pixels{microns}, which it sees "
-        f"at {info.input_size}. It is {_text(', '.join(info.members))}, "
-        f"{'fine-tuned' if info.fine_tuned else 'frozen'}, under a {_text(info.head)} head, from "
-        f"run {_text(lineage['run'])}.\n",
+        f"at {info.input_size}. It is {escaped(', '.join(info.members))}, "
+        f"{'fine-tuned' if info.fine_tuned else 'frozen'}, under a {escaped(info.head)} head, from "
+        f"run {escaped(lineage['run'])}.\n",
         "## Data\n",
-        f"{_text(inventory.describe_protocol())}\n",
+        f"{protocol_of(inventory)}\n",
         "| Split | Images | Patients or slides |\n|---|---|---|",
         *(
             f"| {s} | {lineage['images'][s]:,} | {lineage['patients'][s] or 'not known'} |"
             for s in SPLITS
         ),
+        *site_lines(inventory),
         "\n## On the test split\n",
+        f"These figures are from {kind_of_test(inventory)}.\n",
         f"Balanced accuracy is {_percent(overall.balanced_accuracy)} (95% interval "
-        f"{span(spread.balanced_accuracy)}), and accuracy {_percent(overall.accuracy)}.\n",
-        "| Class | Precision | Recall | 95% interval of recall |\n|---|---|---|---|",
-        *(
-            f"| {_text(name)} | {_percent(each.precision)} | {_percent(each.recall)} | "
-            f"{_recall_span(spread.per_class.get(name))} |"
-            for name, each in overall.per_class.items()
-        ),
+        f"{span(spread.balanced_accuracy)}), and accuracy {_percent(overall.accuracy)}. "
+        f"AUC is {with_span(overall.auc, spread.auc, 'f')}. {_about(results.positive_class)}\n",
+        "| Class | Precision | Recall | AUC |\n|---|---|---|---|",
+        *(_class_line(name, results) for name in results.classes),
         *_fast_lines(results),
+        *slice_lines(inventory, results),
+        *gap_lines(gap),
         "\n## Limits\n",
         *(f"- {caveat}" for caveat, holds in caveats.items() if holds),
     ]
@@ -104,14 +118,20 @@ def _fast_lines(results: Evaluation) -> list[str]:
     return [f"\nThe `fast` signature's balanced accuracy is {accuracy}."]
 
 
-def _recall_span(spread: ClassIntervals | None) -> str:
-    return span(spread.recall) if spread and spread.recall else "undefined"
+def _about(positive: str | None) -> str:
+    if positive is None:
+        return "AUC, sensitivity and specificity are means over the tested classes."
+    return f"The positive class is {escaped(positive)}."
+
+
+def _class_line(name: str, results: Evaluation) -> str:
+    scores = results.overall.per_class[name]
+    spread = results.spread.per_class.get(name, ClassIntervals())
+    return (
+        f"| {escaped(name)} | {with_span(scores.precision, spread.precision)} | "
+        f"{with_span(scores.recall, spread.recall)} | {with_span(scores.auc, spread.auc, 'f')} |"
+    )
 
 
 def _percent(share: float | None) -> str:
     return "undefined" if share is None else f"{share:.1%}"
-
-
-def _text(text: str) -> str:
-    """Users' names must not become Markdown or HTML."""
-    return re.sub(r"[\\`*_\[\]<>|&!#~$]", r"\\\g<0>", text)

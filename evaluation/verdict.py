@@ -9,6 +9,7 @@ from histoline.common.wording import SAME_WITHIN, compared, counted
 from histoline.datasets.inventory import COLUMN_PREFIX, ImageRecord, Inventory, find_class
 from histoline.evaluation.baseline import Baseline
 from histoline.evaluation.classes import FOR_NEW_CLASSES, class_change
+from histoline.evaluation.confounding import Confounding, find_confounding
 from histoline.evaluation.floors import Floor, overall_floor, slice_floors
 from histoline.evaluation.notes import coverage_notes, excused_drops, review_notes
 from histoline.evaluation.regression import Comparison, Predicted, compare
@@ -49,6 +50,7 @@ class Verdict(BaseModel):
     untested_classes: list[str]
     test_too_small: bool
     chosen_on_test: bool = False  # A sweep chose the settings on some of the test patients.
+    confounding: list[Confounding] = []
     baseline_version: str | None
     withdrawn_version: str | None = None
     comparisons: list[Comparison]
@@ -75,17 +77,20 @@ def judge(
         *_regressions(comparisons, f"served version {baseline.version}"),
     ]
     too_small = too_small_note(len(test), evaluation.spread)
+    confounding = list(find_confounding(inventory.images))
     return Verdict(
         floor=floor,
         failures=failures or list(_fast_failures(evaluation, test, floors, baseline, settings)),
         notes=[
             *filter(None, [too_small]),
+            *map(str, confounding),
             *review_notes(inventory, evaluation),
             *coverage_notes(inventory, evaluation, baseline),
             *excused_drops(comparisons, settings),
         ],
         untested_classes=inventory.untested_classes,
         test_too_small=bool(too_small),
+        confounding=confounding,
         baseline_version=baseline.version,
         withdrawn_version=baseline.withdrawn,
         comparisons=comparisons,

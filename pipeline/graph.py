@@ -110,6 +110,7 @@ def build_pipeline(
     )
     pusher = AtomicPusher(
         model=model,
+        model_run=trainer.outputs["model_run"],
         inventory=inventory,
         ledger=example_gen.outputs["ledger"],
         evaluation=evaluation,

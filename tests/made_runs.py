@@ -46,6 +46,13 @@ def cohort(classes=("benign", "malignant"), patients=40, each=4, sites=("north",
     return Inventory(images=images, split_by="group", given_splits=[])
 
 
+def held_out(inventory):
+    """With the test split at a site of its own."""
+    far = {"site": "far"}
+    images = [i.changed(columns=far) if i.split == "test" else i for i in inventory.images]
+    return inventory.model_copy(update={"images": images, "held_out": "site=far"})
+
+
 def wrong_in(share, where=lambda _: True):
     """Picks that share of the images `where`. A larger share holds a smaller one."""
 
@@ -110,6 +117,7 @@ def write_run(
     figure = 1 - np.mean(list(map(is_wrong, validation)))
     trials = [Trial(settings={"penalty": n}, loss=n, balanced_accuracy=figure) for n in (1, 2)]
     faithful = Faithfulness(count=1, insertion=0.8, deletion=0.5, score=0.3, standard_error=None)
+    validated = answers(validation, results.classes, is_wrong)
     run = RunRecord(
         run_id=folder.name,
         inventory=inventory,
@@ -124,13 +132,13 @@ def write_run(
             histories=histories or {},
             refitted=False,
             seconds=1,
-            validation_probabilities=answers(validation, results.classes, is_wrong),
+            validation_probabilities=validated,
             validation_balanced_accuracy=figure,
         ),
         version=folder.name if verdict.blessed else None,
         pushed=verdict.blessed,
         timings={},
-        summary=summarise(inventory, results, verdict, Origin(data=DATA), folder),
+        summary=summarise(inventory, results, verdict, Origin(data=DATA), folder, validated),
     )
     picture = base64_jpeg(noise())
     cases = [

@@ -15,6 +15,7 @@ from histoline.datasets.inventory import SPLITS, Inventory, Listing
 from histoline.datasets.leaks import require_no_leaks
 from histoline.datasets.ledger import Ledger
 from histoline.datasets.schema import require_schema
+from histoline.evaluation.confounding import find_confounding
 from histoline.pipeline.member_checks import check_weight_files
 from histoline.pipeline.preflight import check_against_data, check_against_workspace, survey_for
 from histoline.pipeline.workspace import Workspace
@@ -95,7 +96,7 @@ def _show_inventory(inventory: Inventory, display: Display) -> None:
     display.say()
     display.out.print(table)
     display.say(f"\n{inventory.describe_protocol()}")
-    for note in inventory.notes():
+    for note in [*inventory.notes(), *map(str, find_confounding(inventory.images))]:
         display.say(note, "yellow")
     if untested := inventory.untested_classes:
         display.say(f"Would not be tested: {', '.join(untested)}", "yellow")

@@ -1,6 +1,7 @@
 """`histoline predict`."""
 
 import contextlib
+import os
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,32 +10,21 @@ from typing import TYPE_CHECKING
 
 from histoline.cli.files.bach import SUBMISSION, case_numbers, class_codes, submission
 from histoline.cli.files.overlays import OVERLAY_ENDING, Overlays
+from histoline.cli.files.results import ResultsTable
 from histoline.cli.model_source import ModelSource
 from histoline.common.display import Display
 from histoline.common.errors import InputError
+from histoline.common.locations import is_url
 from histoline.common.parallel import map_in_threads
-from histoline.common.spreadsheet import Cell, csv_bytes
 from histoline.datasets.inventory import find_class
+from histoline.datasets.sheets import is_manifest
+from histoline.datasets.unlabelled import Entry, list_entries
 from histoline.imaging.files import FORMATS, find_images
 from histoline.model.explanations.methods import METHODS
-from histoline.pipeline.outputs import Kind, Output, check_distinct, claim, header_of
+from histoline.pipeline.outputs import Output, check_distinct, claim
 
 if TYPE_CHECKING:
     from histoline.serving.client import Explanation, Prediction, Predictor
-
-FIRST_COLUMNS = "path", "predicted"
-LAST_COLUMNS = "uncertainty", "flags", "version"
-
-
-def _is_results(file: Path) -> bool:
-    """Not so once the user has added a column."""
-    header = header_of(file)
-    fixed = [name for name in header if not name.startswith("p_")]
-    usual = [*FIRST_COLUMNS, *LAST_COLUMNS]
-    return fixed != header and fixed in (usual, [*usual, "deferred"])
-
-
-RESULTS = Kind("an earlier table of predictions", _is_results)
 
 
 def predict_files(
@@ -46,14 +36,18 @@ def predict_files(
     display: Display,
     *,
     fast: bool = False,
+    overrides: Sequence[str] = (),
 ) -> None:
     """An unreadable file costs no other its result. All such files are listed at the end."""
     source.check(display)
     if fast and explain:
         raise InputError("--explain needs every member, so it does not go with --fast")
-    files = expand(paths)
+    rows = ResultsTable.of(expand(paths, _path_column(paths, overrides)))
+    files = list(dict.fromkeys(Path(entry.location) for entry in rows.entries))
     cases = case_numbers(files) if bach else {}
-    table = claim("--csv", csv, RESULTS, display) if csv else None
+    if csv and os.path.realpath(csv) in map(os.path.realpath, filter(_is_table, paths)):
+        raise InputError(f"{csv} is the manifest. Give --csv another name.")
+    table = claim("--csv", csv, rows.kind, display) if csv else None
     entry = claim("--bach", bach, SUBMISSION, display) if bach else None
     check_distinct([each for each in (table, entry) if each])
     overlays = explain.claim(files) if explain else {}
@@ -75,10 +69,10 @@ def predict_files(
                 display.errors.print(f"  {caption}")
     except BaseException:
         if table and results:
-            _keep_partial(table, _table(results, fast), display)
+            _keep_partial(table, rows.content(results, fast=fast), display)
         raise
     if table and results:
-        table.write(_table(results, fast))
+        table.write(rows.content(results, fast=fast))
     if len(versions := {each.version for each in results.values()}) > 1:
         display.errors.print(
             f"Versions {', '.join(sorted(map(str, versions)))} answered. --csv says which."
@@ -94,18 +88,45 @@ def predict_files(
         entry.write(submission(codes))
 
 
-def expand(paths: Sequence[Path]) -> list[Path]:
-    files: list[Path] = []
-    for path in paths:
+def expand(paths: Sequence[Path], path_column: str | None = None) -> list[Entry]:
+    """A file counts once, but a manifest keeps all its rows."""
+    entries: list[Entry] = []
+    named: set[Path] = set()
+    for path in dict.fromkeys(paths):
         if not path.exists():
             raise InputError(f"{path} does not exist")
+        if _is_table(path):
+            entries += _local(list_entries(str(path), path_column))
+            continue
         found = find_images(path) if path.is_dir() else [path]
         # An earlier --explain may have left its overlays among the images.
         found = [file for file in found if file == path or not file.name.endswith(OVERLAY_ENDING)]
         if not found:
             raise InputError(f"{path} holds no {FORMATS} images")
-        files += found
-    return list(dict.fromkeys(files))
+        entries += [Entry(str(file), str(file), {}) for file in found if file not in named]
+        named.update(found)
+    return entries
+
+
+def _is_table(path: Path) -> bool:
+    return is_manifest(path.name) and path.is_file()
+
+
+def _local(entries: list[Entry]) -> list[Entry]:
+    if remote := [entry.location for entry in entries if is_url(entry.location)]:
+        raise InputError.listing("`predict` reads only local files. Copy these here:", remote)
+    return entries
+
+
+def _path_column(paths: Sequence[Path], overrides: Sequence[str]) -> str | None:
+    if not overrides:
+        return None
+    from histoline.settings.config import config_within  # Slow, and seldom needed.
+
+    config = config_within(["data.columns.path"], overrides, "predict")
+    if not any(map(_is_table, paths)):
+        raise InputError("data.columns.path does nothing without a manifest")
+    return config.data.columns.get("path")
 
 
 def classify(
@@ -147,21 +168,3 @@ def _keep_partial(table: Output, content: bytes, display: Display) -> None:
             table = replace(table, path=table.path.with_name(f"partial-{table.path.name}"))
         table.write(content)
         display.warn(f"The rows so far are in {table.path}")
-
-
-def _table(results: dict[Path, "Prediction"], fast: bool) -> bytes:
-    classes = list(dict.fromkeys(name for each in results.values() for name in each.probabilities))
-    header = [*FIRST_COLUMNS, *(f"p_{name}" for name in classes), *LAST_COLUMNS]
-    rows: list[list[Cell]] = [
-        [
-            str(file),
-            each.label,
-            *map(each.probabilities.get, classes),
-            each.uncertainty,
-            " ".join(each.flags),
-            each.version,
-            *([int(bool(each.deferred))] if fast else []),
-        ]
-        for file, each in results.items()
-    ]
-    return csv_bytes([header + ["deferred"] * fast, *rows])

@@ -42,9 +42,9 @@ class Overlap(BaseModel):
         if self.patients_checked:
             return "The model was trained on none of the scored images, nor on their patients."
         return (
-            "The model was trained on none of the scored images. Not checked: whether it was "
-            "trained on other images of their patients. That needs the workspace as --model, and "
-            "patients' ids that hold for both sets."
+            "No scored image has the pixels of one that the model was trained on. Not checked: "
+            "whether it was trained on altered copies, or on other images of their patients. That "
+            "needs the workspace as --model, and patients' ids that hold for both sets."
         )
 
     def notes(self) -> Iterator[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from histoline.evaluation.cohort.overlap import Overlap
+from histoline.evaluation.confounding import find_confounding
 from histoline.evaluation.notes import positive_class_notes
 from histoline.evaluation.report.metrics import CohortMetrics, CohortSummary
 from histoline.evaluation.report.scored import Scored
@@ -51,6 +52,7 @@ class CohortRecord(Scored):
             yield "The model was trained on synthetic images."
         yield from self.overlap.notes()
         yield from filter(None, [too_small_note(len(images), results.spread)])
+        yield from map(str, find_confounding(images))
         tested = sorted({image.label for image in images})
         if untested := [name for name in results.classes if name not in tested]:
             alone = f"the recall of {tested[0]}" if len(tested) == 1 else "over the other classes"

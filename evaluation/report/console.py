@@ -12,9 +12,15 @@ def show_verdict(metrics: Metrics, display: Display) -> None:
     display.say()
     if metrics.blessed:
         served = "pushed" if metrics.pushed else "already served"
-        display.say(f"Blessed, and {served} as version {metrics.version}.", "bold green")
+        colour = "yellow" if summary.reasons else "green"
+        display.say(f"Blessed, and {served} as version {metrics.version}.", f"bold {colour}")
     else:
         display.say("Not blessed. Nothing was pushed.", "bold red")
+    if gap := summary.gap:
+        display.say(f"From validation to {gap.tested_on}:")
+        for change in gap.changes:
+            display.say(f"  {change}.", "yellow" if change.is_doubt else None)
+        display.say(f"  {gap.basis}", "dim")
     display.say(f"Can it be shipped? {summary.answer}")
     for reason in summary.reasons:
         for cause in reason.causes:

@@ -22,5 +22,5 @@ def predictions_table(classes: list[str], predictions: Predictions) -> Iterator[
         yield [image.path, image.group, image.label, classes[list(row).index(max(row))], *row]
 
 
-def left_out_table(left_out: Iterable[LeftOut]) -> list[list[Cell]]:
+def left_out_table(left_out: Iterable[LeftOut]) -> list[list[str]]:
     return [["path", "reason"], *([each.path, each.reason] for each in left_out)]

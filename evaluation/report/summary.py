@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from histoline.common.wording import compared
 from histoline.datasets.inventory import Inventory
+from histoline.evaluation.gap import Gap, Probabilities, measure_gap
 from histoline.evaluation.report.weak_spots import WeakSpot, weakest_class, weakest_slices
 from histoline.evaluation.results import Evaluation
 from histoline.evaluation.verdict import Verdict
@@ -29,6 +30,7 @@ class Reason(BaseModel):
 
 class Summary(BaseModel):
     answer: str
+    gap: Gap | None = None  # Where the test is a held-out value, or data.test.
     # Why it was refused; or, if it was blessed, why its figures are not yet enough to ship it.
     reasons: list[Reason]
     commands: dict[str, str]  # By purpose.
@@ -39,16 +41,23 @@ class Summary(BaseModel):
 
 
 def summarise(
-    inventory: Inventory, results: Evaluation, verdict: Verdict, origin: Origin, folder: Path
+    inventory: Inventory,
+    results: Evaluation,
+    verdict: Verdict,
+    origin: Origin,
+    folder: Path,
+    validated: Probabilities,
 ) -> Summary:
-    weakest = weakest_class(results)
+    """`validated` has the answers for the validation images."""
+    weakest, gap = weakest_class(results), measure_gap(inventory, results, validated)
     if verdict.blessed:
-        reasons = list(_doubts(inventory, verdict, weakest))
+        reasons = [*_site_doubts(verdict, gap), *_doubts(inventory, verdict, weakest)]
         answer = "Not yet. It passed the gate, but:" if reasons else "Yes, for research use."
     else:
         reasons, answer = _refusals(verdict), "No. The gate refused it:"
     return Summary(
         answer=answer,
+        gap=gap,
         reasons=reasons,
         commands=_commands(verdict, origin, folder),
         data=origin.data,
@@ -64,6 +73,23 @@ def _refusals(verdict: Verdict) -> list[Reason]:
     for failure in verdict.failures:
         causes.setdefault(failure.next_step, []).append(f"{failure.cause}.")
     return [Reason(causes=own, next_step=step) for step, own in causes.items()]
+
+
+def _site_doubts(verdict: Verdict, gap: Gap | None) -> Iterator[Reason]:
+    if gap and (causes := gap.doubts()):
+        yield Reason(
+            causes=causes,
+            next_step="Expect the test's figures at a new site, not validation's. Train on more "
+            "sites, or add labelled patients from this one and test on its others.",
+        )
+    # A test elsewhere has shown what is left without the shortcut.
+    if verdict.confounding and not gap:
+        column = verdict.confounding[0].column
+        yield Reason(
+            causes=[f"It may have learnt the {column} in place of the tissue."],
+            next_step=f"Add the missing classes at each {column}, or test on one that it has not "
+            f"seen: --set split.hold_out.{column}=VALUE, in a new workspace.",
+        )
 
 
 def _doubts(inventory: Inventory, verdict: Verdict, weakest: WeakSpot) -> Iterator[Reason]:

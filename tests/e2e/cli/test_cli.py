@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from support import histoline, noise
+from support import histoline, noise, slow_but
 
 HEAVY = ("tensorflow", "tfx", "apache_beam", "keras")
 
@@ -56,6 +56,9 @@ def test_help_loads_nothing_heavy():
         ("slide file --server 127.0.0.1:1", "not a whole slide"),
         ("slide missing --server 127.0.0.1:1", "missing does not exist"),
         ("slide file --server 127.0.0.1:1 --slide-mpp 0", "takes microns per pixel"),
+        ("evaluate DATA --out w", "either --server"),
+        ("evaluate DATA --out DATA/w --server 127.0.0.1:1", "outside the data folder"),
+        ("evaluate DATA --out w --model . --set split.seed=1", "does nothing in `evaluate`"),
         ("predict DATA", "either --server"),
         ("predict DATA --server http://127.0.0.1:8500", "takes HOST:PORT"),
         ("predict DATA --model .", "holds no pushed model"),
@@ -74,11 +77,13 @@ def test_a_mistake_is_explained_before_anything_heavy_loads(small_data, tmp_path
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
 
 
-def test_a_server_that_is_not_there(tmp_path):
+@pytest.mark.parametrize("command", slow_but(["predict ."], ["predict .", "evaluate a --out b"]))
+def test_a_server_that_is_not_there(tmp_path, command):
     noise().save(tmp_path / "a.png")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        done = histoline("predict", tmp_path, "--server", f"127.0.0.1:{closed.getsockname()[1]}")
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        done = histoline(*command.split(), "--server", address, cwd=tmp_path)
     assert done.returncode == 2
     assert done.stderr.startswith("Error: No server answers at 127.0.0.1")
 

@@ -13,12 +13,13 @@ import tifffile
 from PIL import Image
 
 from histoline.cli.commands.demo import run_demo
-from histoline.cli.commands.predict import RESULTS, predict_files
+from histoline.cli.commands.predict import predict_files
 from histoline.cli.commands.review import open_review
 from histoline.cli.commands.runs import show_runs
 from histoline.cli.commands.slide import Scale, classify_slide
 from histoline.cli.files.bach import SUBMISSION
 from histoline.cli.files.overlays import Overlays
+from histoline.cli.files.results import ResultsTable
 from histoline.cli.files.slide_folder import slide_folder
 from histoline.cli.model_source import ModelSource
 from histoline.common.display import Display
@@ -29,6 +30,7 @@ from histoline.serving.client import Client, ServingError
 from histoline.serving.slides.survey import Survey
 from support import HISTOLINE, field, noise, read_csv
 
+RESULTS = ResultsTable.of([]).kind
 EARLIER = b"path,predicted,p_a,p_b,uncertainty,flags,version\r\nx.png,a,1,0,0,,1\r\n"
 MANIFEST = b"path,label,patient,split\r\n/x.png,a,1,train\r\n"
 

@@ -15,7 +15,7 @@ from histoline.evaluation.report.console import show_verdict
 from histoline.evaluation.report.metrics import Metrics
 from histoline.imaging.overlay import PALETTES
 from histoline.model.training_record import Epoch, History
-from made_runs import DATA, cohort, cut_off, printed, served, write_run, wrong_in
+from made_runs import DATA, cohort, cut_off, held_out, printed, served, write_run, wrong_in
 from support import open_page, run_pipeline
 
 HOSTILE = "<img src=x onerror=alert(1)> $a^$"
@@ -118,6 +118,17 @@ def test_a_refusal_gives_its_cause_a_next_step_and_the_weak_spots(browser, regre
         assert re.search(r"Weakest class:?\s+stroma, with recall", text)
         assert re.search(r"Weakest slice:?\s+site=south, with", text)
         assert f"histoline run '{DATA}' --out {file.parents[2]} --config" in text
+
+
+def test_a_fall_at_another_site_comes_before_the_answer(browser, tmp_path, capfd):
+    is_wrong = wrong_in(0.4, lambda image: (image.split, image.label) == ("test", "benign"))
+    show_verdict(Metrics(**write_run(tmp_path / "1", held_out(cohort()), is_wrong)), Display())
+    page = open_page(browser, tmp_path / "1" / "report.html", 360)
+    order = r"From validation to site=far.*a drop beyond noise.*shipped\? Not yet.*fell from 100.0%"
+    for text in page.inner_text("#verdict"), capfd.readouterr().out:
+        assert re.search(order, text, re.DOTALL)
+    assert page.get_attribute("#verdict", "class") == "doubtful"
+    assert cut_off(page, "#gap td") == []
 
 
 def test_each_class_has_its_mistakes_and_its_intervals(browser, regressed):
