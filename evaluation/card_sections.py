@@ -55,7 +55,7 @@ def slice_lines(inventory: Inventory, results: Evaluation) -> Iterator[str]:
     if not names:
         return
     yield "\n## By slice\n"
-    yield f"From the same test: {kind_of_test(inventory)}. In brackets are 95% intervals.\n"
+    yield f"These too are from {kind_of_test(inventory)}.\n"
     yield "| Slice | Images | Balanced accuracy | Sensitivity | Specificity | AUC |"
     yield "|---|---|---|---|---|---|"
     for name in names:

@@ -12,7 +12,6 @@ from histoline.datasets.inventory import ImageRecord, Inventory
 from histoline.evaluation.results import Evaluation
 from histoline.evaluation.uncertainty import Interval, intervals
 
-BALANCED = "balanced accuracy"
 # A smaller drop is no cause for doubt, however sure. The larger one is, however unsure.
 SMALL_DROP, LARGE_DROP = 0.05, 0.1
 
@@ -46,15 +45,13 @@ class Change(BaseModel):
 
     @property
     def is_doubt(self) -> bool:
-        if self.beyond_noise:
-            return -self.change >= SMALL_DROP
-        return self.figure == BALANCED and -self.change >= LARGE_DROP
+        return -self.change >= (SMALL_DROP if self.beyond_noise else LARGE_DROP)
 
     @property
     def reading(self) -> str:
         if self.beyond_noise:
             return f"a {'drop' if self.change < 0 else 'rise'} beyond noise"
-        return "within noise"
+        return "not beyond noise"
 
     @property
     def points(self) -> str:
@@ -66,8 +63,8 @@ class Change(BaseModel):
 
     def __str__(self) -> str:
         return (
-            f"{self.figure} {self.validation:.1%} to {self.test:.1%}: {self.points} "
-            f"points (95% interval {self.span}), {self.reading}"
+            f"{self.figure} {self.validation:.1%} in validation and {self.test:.1%} in the test: "
+            f"{self.points} points (95% interval {self.span}), {self.reading}"
         )
 
 
@@ -87,7 +84,7 @@ class Gap(BaseModel):
             ("patient or slide", "patients or slides") if self.by_patients else ("image", "")
         )
         caveat = (
-            "A change within noise may still be real: the interval shows how large it could be."
+            "A change that is not beyond it may still be real, and as large as its interval."
             if self.by_patients
             else "Not every patient is known, so the real noise may be larger."
         )
@@ -140,7 +137,7 @@ def measure_gap(inventory: Inventory, results: Evaluation, validated: Probabilit
 
 def _figures(results: Evaluation, shared: list[str]) -> dict[str, list[str]]:
     """Each is a mean of these classes' recalls. In the mean, one's rise can hide another's fall."""
-    figures = {BALANCED: shared} if len(shared) > 1 else {}
+    figures = {"balanced accuracy": shared} if len(shared) > 1 else {}
     if len(results.classes) == 2 or len(shared) == 1:
         positive = results.positive_class
         for name in sorted(shared, key=lambda name: name != positive):

@@ -96,7 +96,7 @@ def _card(
         ),
         *site_lines(inventory),
         "\n## On the test split\n",
-        f"These figures are from {kind_of_test(inventory)}.\n",
+        f"These figures are from {kind_of_test(inventory)}. In brackets are 95% intervals.\n",
         f"Balanced accuracy is {_percent(overall.balanced_accuracy)} (95% interval "
         f"{span(spread.balanced_accuracy)}), and accuracy {_percent(overall.accuracy)}. "
         f"AUC is {with_span(overall.auc, spread.auc, 'f')}. {_about(results.positive_class)}\n",

@@ -10,7 +10,7 @@ import pytest
 import requests
 
 from histoline.serving.client import Client
-from support import ROOT, SMALL_MODEL, Run, histoline, reviewing, run_pipeline, serving
+from support import ROOT, SMALL_MODEL, Run, histoline, read_csv, reviewing, run_pipeline, serving
 
 RELEASED = "deebaa7"
 
@@ -60,6 +60,11 @@ def test_a_released_workspace_is_served_reviewed_trained_on_and_rolled_back(
         )
 
     assert is_served_as_evaluated()
+
+    done = histoline("evaluate", data, "--model", out, "--out", scores := tmp_path / "scores")
+    assert done.returncode == 0, done.stderr
+    scored = [(row["path"], row["predicted"]) for row in read_csv(scores / "predictions.csv")]
+    assert scored == [(row["path"], row["predicted"]) for row in tested]
 
     with reviewing(out) as url:
         (row,) = csv.DictReader(io.StringIO(requests.get(f"{url}api/verdicts.csv").text))

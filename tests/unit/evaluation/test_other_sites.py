@@ -64,8 +64,9 @@ def test_a_model_that_holds_gets_its_yes_and_a_drawn_test_has_no_gap():
 
 def test_a_large_drop_among_few_patients_is_a_doubt_that_may_be_noise():
     summary, _ = judged(held_out(cohort(patients=3, each=40)), falls(0.5))
-    (doubt,) = summary.gap.doubts()
-    assert re.fullmatch(r"On site=far, balanced accuracy fell .*, though that may be noise.", doubt)
+    assert not any(each.beyond_noise for each in summary.gap.changes)
+    assert summary.answer.startswith("Not yet")
+    assert re.search(r"specificity fell .* though that may be noise", summary.reasons[0].causes[1])
 
 
 def test_a_separate_set_is_compared_on_the_classes_that_it_has():
