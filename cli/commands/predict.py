@@ -13,8 +13,8 @@ from histoline.cli.files.overlays import OVERLAY_ENDING, Overlays
 from histoline.cli.files.results import ResultsTable
 from histoline.cli.model_source import ModelSource
 from histoline.common.display import Display
-from histoline.common.errors import InputError
-from histoline.common.locations import is_url
+from histoline.common.errors import InputError, noting
+from histoline.common.locations import absolute, is_url
 from histoline.common.parallel import map_in_threads
 from histoline.datasets.inventory import find_class
 from histoline.datasets.sheets import is_manifest
@@ -42,7 +42,8 @@ def predict_files(
     source.check(display)
     if fast and explain:
         raise InputError("--explain needs every member, so it does not go with --fast")
-    rows = ResultsTable.of(expand(paths, _path_column(paths, overrides)))
+    problems: list[str] = []
+    rows = ResultsTable.of(expand(paths, _path_column(paths, overrides), problems))
     files = list(dict.fromkeys(Path(entry.location) for entry in rows.entries))
     cases = case_numbers(files) if bach else {}
     if csv and os.path.realpath(csv) in map(os.path.realpath, filter(_is_table, paths)):
@@ -54,7 +55,6 @@ def predict_files(
     display.log_to()
     predictor = source.open()
     results: dict[Path, Prediction] = {}
-    problems: list[str] = []
     codes: dict[int, int] = {}
     try:
         answers = classify(predictor, files, explain, overlays, problems, fast)
@@ -83,12 +83,13 @@ def predict_files(
     if explain and results:
         display.errors.print(f"Overlays are in {explain.folder}")
     if problems:
-        raise InputError.listing(f"{len(problems)} of {len(files)} files were not read:", problems)
+        heading = f"{len(problems)} of {len(problems) + len(results)} files were not read:"
+        raise InputError.listing(heading, problems)
     if entry:  # Only when whole: a submission with a case missing would be marked as it is.
         entry.write(submission(codes))
 
 
-def expand(paths: Sequence[Path], path_column: str | None = None) -> list[Entry]:
+def expand(paths: Sequence[Path], path_column: str | None, problems: list[str]) -> list[Entry]:
     """A file counts once, but a manifest keeps all its rows."""
     entries: list[Entry] = []
     named: set[Path] = set()
@@ -96,7 +97,8 @@ def expand(paths: Sequence[Path], path_column: str | None = None) -> list[Entry]
         if not path.exists():
             raise InputError(f"{path} does not exist")
         if _is_table(path):
-            entries += _local(list_entries(str(path), path_column))
+            with noting(problems):  # A shell's * may have brought in a stray text file.
+                entries += _local(list_entries(absolute(str(path)), path_column))
             continue
         found = find_images(path) if path.is_dir() else [path]
         # An earlier --explain may have left its overlays among the images.
@@ -105,6 +107,8 @@ def expand(paths: Sequence[Path], path_column: str | None = None) -> list[Entry]
             raise InputError(f"{path} holds no {FORMATS} images")
         entries += [Entry(str(file), str(file), {}) for file in found if file not in named]
         named.update(found)
+    if not entries:
+        raise InputError("\n".join(problems))
     return entries
 
 

@@ -25,6 +25,7 @@ def display(monkeypatch):
     return Display()
 
 
+@pytest.mark.slow
 def test_a_runs_own_data_gives_the_runs_own_test(demo, browser, tmp_path):
     done = histoline(
         "evaluate", demo.workspace / "data", "--model", demo.workspace, "--out", tmp_path
@@ -46,9 +47,21 @@ def test_a_runs_own_data_gives_the_runs_own_test(demo, browser, tmp_path):
     ):
         assert (list(row), row["path"]) == (list(same), same["path"])
     page = open_page(browser, tmp_path / "report.html", 375)
-    assert page.inner_text("h1") == f"Balanced accuracy {ours['overall']['balanced_accuracy']:.1%}"
     assert learnt[0]["group"] in page.inner_text("main")
-    assert page.locator("#mistakes figure").count() > 0
+
+
+def test_a_saved_model_that_always_says_malignant(two_versions, browser, display, tmp_path):
+    for seed, label in enumerate(["benign", "benign", "benign", "malignant"]):
+        (folder := tmp_path / "data" / label).mkdir(parents=True, exist_ok=True)
+        noise(seed).save(folder / f"{seed}.png")
+    source, out = ModelSource(None, two_versions / "1", None), tmp_path / "out"
+    evaluate_cohort(str(folder.parent), source, out, ["data.positive_class=malignant"], display)
+    overall = json.loads((out / "metrics.json").read_text())["overall"]
+    assert (overall["recall"], overall["specificity"], overall["accuracy"]) == (1, 0, 0.25)
+    assert {row["predicted"] for row in read_csv(out / "predictions.csv")} == {"malignant"}
+    page = open_page(browser, out / "report.html", 375)
+    assert page.inner_text("h1") == "Balanced accuracy 50.0%"
+    assert "benign: 3 of 3 images missed" in page.inner_text("#mistakes")
     assert cut_off(page, "#verdict *") == []
 
 
@@ -99,8 +112,13 @@ def test_predict_carries_a_manifests_columns(demo, address, tmp_path):
     manifest, out = tmp_path / "list.csv", tmp_path / "out.csv"
     manifest.write_text("picture,Case,flags\na.png,007,mine\ngone.png,8,\na.png,009,\n")
     words = ["predict", manifest, "--server", address, "--set", "data.columns.path=picture"]
-    done = histoline(*words, "--csv", out)
-    assert (done.returncode, "gone.png" in done.stderr) == (2, True)
+    (stray := tmp_path / "notes.txt").write_text("Scanned on Monday")
+    done = histoline(*words, stray, "--csv", out)
+    assert (done.returncode, "gone.png" in done.stderr, "notes.txt" in done.stderr) == (
+        2,
+        True,
+        True,
+    )
     rows = [(r["path"], r["predicted"], r["Case"], r["manifest_flags"]) for r in read_csv(out)]
     assert rows == [("a.png", "lesion", "007", "mine"), ("a.png", "lesion", "009", "")]
     assert "is the manifest" in histoline(*words, "--csv", manifest).stderr
