@@ -51,7 +51,7 @@ class Change(BaseModel):
     def reading(self) -> str:
         if self.beyond_noise:
             return f"a {'drop' if self.change < 0 else 'rise'} beyond noise"
-        return "not beyond noise"
+        return "may be noise"
 
     @property
     def points(self) -> str:
@@ -64,7 +64,7 @@ class Change(BaseModel):
     def __str__(self) -> str:
         return (
             f"{self.figure} {self.validation:.1%} in validation and {self.test:.1%} in the test: "
-            f"{self.points} points (95% interval {self.span}), {self.reading}"
+            f"{self.points} points (95% interval {self.span}); {self.reading}"
         )
 
 
@@ -84,7 +84,7 @@ class Gap(BaseModel):
             ("patient or slide", "patients or slides") if self.by_patients else ("image", "")
         )
         caveat = (
-            "A change that is not beyond it may still be real, and as large as its interval."
+            "A change that may be noise may also be real, and as large as its interval."
             if self.by_patients
             else "Not every patient is known, so the real noise may be larger."
         )
