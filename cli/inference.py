@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from histoline.cli.common import Model, ModelName, Server, command, refuse_idle
+from histoline.cli.common import Data, Model, ModelName, Server, command, refuse_idle
 from histoline.model.explanations.methods import Method
 from histoline.pipeline.environment import spare_tensorflow
 
@@ -20,7 +20,9 @@ Fast = Annotated[
 @app.command()
 def predict(
     context: typer.Context,
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Image files or folders.")],
+    paths: Annotated[
+        list[Path], Argument(metavar="PATH...", help="Image files, folders or manifests.")
+    ],
     server: Server = None,
     model: Model = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write the probabilities.")] = None,
@@ -37,6 +39,10 @@ def predict(
     ] = None,
     fast: Fast = False,
     name: ModelName = None,
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="data.columns.path, for a manifest."),
+    ] = None,
 ) -> None:
     """Classify images, and show where the evidence lies."""
     with command() as display:
@@ -50,7 +56,31 @@ def predict(
         source = ModelSource(server, model, name)
         if server:
             spare_tensorflow()
-        predict_files(paths, source, csv, overlays, bach, display, fast=fast)
+        predict_files(
+            paths, source, csv, overlays, bach, display, fast=fast, overrides=overrides or ()
+        )
+
+
+@app.command()
+def evaluate(
+    data: Data,
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write the figures and the report.")],
+    server: Server = None,
+    model: Model = None,
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="A setting, such as data.label_map.OLD=NEW."),
+    ] = None,
+    name: ModelName = None,
+) -> None:
+    """Score a model on a new labelled cohort, with a run's figures and report."""
+    with command(needs_pipeline=True) as display:
+        from histoline.cli.commands.evaluate import evaluate_cohort
+        from histoline.cli.model_source import ModelSource
+
+        if server:
+            spare_tensorflow()
+        evaluate_cohort(data, ModelSource(server, model, name), out, overrides or (), display)
 
 
 @app.command()

@@ -4,18 +4,23 @@ import csv
 import io
 import itertools
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import TextIO
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-type Cell = str | float | None
+type Cell = str | float | Decimal | None
 
 
 def write_csv(path: Path, header: Sequence[Cell], rows: Iterable[Sequence[Cell]]) -> None:
+    write_table(path, itertools.chain([header], rows))
+
+
+def write_table(path: Path, rows: Iterable[Sequence[Cell]]) -> None:
     with path.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file:
-        write_rows(file, itertools.chain([header], rows))
+        write_rows(file, rows)
 
 
 def csv_bytes(rows: Iterable[Sequence[Cell]]) -> bytes:

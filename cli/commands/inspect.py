@@ -7,16 +7,15 @@ from pathlib import Path
 from rich.table import Table
 from rich.text import Text
 
-from histoline.common import progress
 from histoline.common.display import Display, printable
 from histoline.common.errors import LISTED_AT_MOST, InputError, noting
-from histoline.common.parallel import map_in_threads
 from histoline.datasets.ingestion import require_readable, take_inventory
-from histoline.datasets.inspection import Inspected, inspect_image
+from histoline.datasets.inspection import Inspected, inspect_all
 from histoline.datasets.inventory import SPLITS, Inventory, Listing
 from histoline.datasets.leaks import require_no_leaks
 from histoline.datasets.ledger import Ledger
 from histoline.datasets.schema import require_schema
+from histoline.evaluation.confounding import find_confounding
 from histoline.pipeline.member_checks import check_weight_files
 from histoline.pipeline.preflight import check_against_data, check_against_workspace, survey_for
 from histoline.pipeline.workspace import Workspace
@@ -42,11 +41,7 @@ def inspect_data(data: str, out: Path | None, config: Config, display: Display) 
         with noting(problems):
             ledger = check_against_workspace(config, listings, workspace)
     with display.step("Decoding"):
-        progress.expect(len(listings), "images")
-        results = []
-        for result in map_in_threads(inspect_image, listings):
-            results.append(result)
-            progress.advance()
+        results = inspect_all(listings)
     images = [each.image for each in results if isinstance(each, Inspected)]
     display.say(f"Sizes: {_tally(f'{image.width}x{image.height}' for image in images)}")
     if not config.data.skip_unreadable:
@@ -101,7 +96,7 @@ def _show_inventory(inventory: Inventory, display: Display) -> None:
     display.say()
     display.out.print(table)
     display.say(f"\n{inventory.describe_protocol()}")
-    for note in inventory.notes():
+    for note in [*inventory.notes(), *map(str, find_confounding(inventory.images))]:
         display.say(note, "yellow")
     if untested := inventory.untested_classes:
         display.say(f"Would not be tested: {', '.join(untested)}", "yellow")
