@@ -19,6 +19,7 @@ from histoline.evaluation.baseline import Baseline, unseen_test_images
 from histoline.evaluation.results import Evaluation
 from histoline.evaluation.slices import Slicing, images_by_slice, slice_name
 from histoline.evaluation.tfma_metric import FAST, SliceScores, read_scores
+from histoline.model.decision import OperatingPoint
 from histoline.model.export.info import SEEN_FILE, ModelInfo
 
 # Beam's automatic batching takes no account of how large images are.
@@ -37,8 +38,9 @@ def analyse(
 ) -> Evaluation:
     """Leaves TFMA's own result files in `output`, for `tfma.load_eval_result`."""
     classes, test = inventory.classes, inventory.split("test")
-    prefixes = ["", FAST] if ModelInfo.read(saved_model).early_exit else [""]
-    config = eval_config(classes, positive, slicings, prefixes)
+    info = ModelInfo.read(saved_model)
+    prefixes, point = ["", FAST] if info.early_exit else [""], info.operating_point
+    config = eval_config(classes, positive, point, slicings, prefixes)
     model = tfma.default_eval_shared_model(str(saved_model), eval_config=config)
     # TFXIO's own reader flattens its files, which the local runner does in memory.
     source = tfxio.TFExampleBeamRecord(
@@ -71,6 +73,7 @@ def analyse(
         return Evaluation(
             classes=classes,
             positive_class=positive,
+            point=point,
             slices={name: read_scores(by_name[name], classes, prefix) for name in names},
             slicings=slicings,
             probabilities={path: kept[f"{prefix}probabilities"] for path, kept in by_path.items()},
@@ -97,13 +100,18 @@ def score_baseline(
 
 
 def eval_config(
-    classes: list[str], positive: str | None, slicings: list[Slicing], prefixes: list[str]
+    classes: list[str],
+    positive: str | None,
+    point: OperatingPoint | None,
+    slicings: list[Slicing],
+    prefixes: list[str],
 ) -> config_pb2.EvalConfig:
+    asked = {"classes": classes, "positive": positive, "point": point and point.model_dump()}
     metrics = [
         config_pb2.MetricConfig(
             class_name=SliceScores.__name__,
             module=SliceScores.__module__,
-            config=json.dumps({"classes": classes, "positive": positive, "prefix": prefix}),
+            config=json.dumps(asked | {"prefix": prefix}),
         )
         for prefix in prefixes
     ]

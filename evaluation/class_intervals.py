@@ -22,6 +22,7 @@ from histoline.evaluation.uncertainty import (
     resampled,
     sums_by,
 )
+from histoline.model.decision import OperatingPoint, decide
 
 
 @dataclass(frozen=True)
@@ -49,19 +50,26 @@ def slice_intervals(
     probabilities: Mapping[str, Sequence[float]],
     classes: list[str],
     positive: str | None,
+    point: OperatingPoint | None = None,
 ) -> dict[str, Intervals]:
     rows = {path: np.array(row) for path, row in probabilities.items()}
     return {
-        name: _all_intervals(images, np.array([rows[i.path] for i in images]), classes, positive)
+        name: _all_intervals(
+            images, np.array([rows[i.path] for i in images]), classes, positive, point
+        )
         for name, images in slices.items()
     }
 
 
 def _all_intervals(
-    images: Sequence[ImageRecord], scores: np.ndarray, classes: list[str], positive: str | None
+    images: Sequence[ImageRecord],
+    scores: np.ndarray,
+    classes: list[str],
+    positive: str | None,
+    point: OperatingPoint | None,
 ) -> Intervals:
     number = {name: index for index, name in enumerate(classes)}
-    labels, called = np.array([number[image.label] for image in images]), scores.argmax(axis=1)
+    labels, called = np.array([number[image.label] for image in images]), decide(scores, point)
     plain = intervals(images, dict(zip((i.path for i in images), labels == called, strict=True)))
     present = np.unique(labels)
     shown = present if positive is None else np.union1d(present, number[positive])

@@ -118,7 +118,7 @@ def measure_gap(inventory: Inventory, results: Evaluation, validated: Probabilit
         return [
             (
                 own := [image for image in images if image.label in classes],
-                {i.path: results.classes[np.argmax(rows[i.path])] == i.label for i in own},
+                {i.path: results.called(rows[i.path]) == i.label for i in own},
             )
             for images, rows in answers
         ]

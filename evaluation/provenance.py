@@ -19,6 +19,7 @@ from histoline.evaluation.card_sections import (
 )
 from histoline.evaluation.gap import Gap
 from histoline.evaluation.results import Evaluation
+from histoline.evaluation.scores import describe_point
 from histoline.evaluation.uncertainty import ClassIntervals
 from histoline.evaluation.verdict import Verdict
 from histoline.model.export.info import CARD_FILE, LINEAGE_FILE, ModelInfo
@@ -100,6 +101,9 @@ def _card(
         f"Balanced accuracy is {_percent(overall.balanced_accuracy)} (95% interval "
         f"{span(spread.balanced_accuracy)}), and accuracy {_percent(overall.accuracy)}. "
         f"AUC is {with_span(overall.auc, spread.auc, 'f')}. {_about(results.positive_class)}\n",
+        f"{escaped(describe_point(results.point, overall))}\n"
+        if results.point
+        else "It calls the likeliest class: no operating point is set.\n",
         "| Class | Precision | Recall | AUC |\n|---|---|---|---|",
         *(_class_line(name, results) for name in results.classes),
         *_fast_lines(results),

@@ -11,11 +11,13 @@ from histoline.evaluation.class_intervals import slice_intervals
 from histoline.evaluation.scores import Scores, score
 from histoline.evaluation.slices import OVERALL, Slicing, images_by_slice
 from histoline.evaluation.uncertainty import Intervals, PatientScores, patient_scores
+from histoline.model.decision import OperatingPoint, decide
 
 
 class Evaluation(BaseModel):
     classes: list[str]
     positive_class: str | None
+    point: OperatingPoint | None = None
     slicings: list[Slicing]
     slices: dict[str, Scores]
     probabilities: dict[str, list[float]]  # By image path.
@@ -33,23 +35,28 @@ class Evaluation(BaseModel):
     def spread(self) -> Intervals:
         return self.intervals[OVERALL]
 
+    def called(self, probabilities: Sequence[float]) -> str:
+        return self.classes[decide(probabilities, self.point)]
+
     def predicted(self, image: ImageRecord) -> str:
-        probabilities = self.probabilities[image.path]
-        return self.classes[probabilities.index(max(probabilities))]
+        return self.called(self.probabilities[image.path])
 
     def confidence(self, image: ImageRecord) -> float:
-        return max(self.probabilities[image.path])
+        probabilities = self.probabilities[image.path]
+        return probabilities[decide(probabilities, self.point)]
 
     def with_uncertainty(self, test: list[ImageRecord]) -> Self:
         slices, rows = images_by_slice(test, self.slicings), self.probabilities
-        self.intervals = slice_intervals(slices, rows, self.classes, self.positive_class)
-        self.patients = patient_scores(test, rows, self.classes)
+        self.intervals = slice_intervals(
+            slices, rows, self.classes, self.positive_class, self.point
+        )
+        self.patients = patient_scores(test, rows, self.classes, self.point)
         return self
 
     def beside(self, whole: "Evaluation") -> dict[str, float]:
         """For the `fast` signature's results: how they stand to the whole ensemble's."""
         same = [
-            np.argmax(row) == np.argmax(whole.probabilities[path])
+            self.called(row) == whole.called(whole.probabilities[path])
             for path, row in self.probabilities.items()
         ]
         return {"deferred": len(self.deferred) / len(same), "agreement": float(np.mean(same))}
@@ -61,16 +68,19 @@ def evaluate_predictions(
     classes: list[str],
     positive: str | None,
     slicings: list[Slicing],
+    point: OperatingPoint | None = None,
 ) -> Evaluation:
     """What `analyse` gets from TFMA, for answers that are at hand."""
 
     def scores(own: Sequence[ImageRecord]) -> Scores:
         labels = np.array([classes.index(image.label) for image in own])
-        return score(labels, np.array([probabilities[i.path] for i in own]), classes, positive)
+        rows = np.array([probabilities[image.path] for image in own])
+        return score(labels, rows, classes, positive, point)
 
     return Evaluation(
         classes=classes,
         positive_class=positive,
+        point=point,
         slicings=slicings,
         slices={name: scores(own) for name, own in images_by_slice(images, slicings).items()},
         probabilities=probabilities,

@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from scipy.stats import rankdata
 
+from histoline.model.decision import OperatingPoint, decide
+
 type Labels = NDArray[np.int64]
 type Probabilities = NDArray[np.float64]
 
@@ -35,9 +37,13 @@ class Scores(ClassScores):
 
 
 def score(
-    labels: Labels, probabilities: Probabilities, classes: list[str], positive: str | None
+    labels: Labels,
+    probabilities: Probabilities,
+    classes: list[str],
+    positive: str | None,
+    point: OperatingPoint | None = None,
 ) -> Scores:
-    predicted = probabilities.argmax(axis=1)
+    predicted = decide(probabilities, point)
     confusion = np.zeros((len(classes), len(classes)), int)
     np.add.at(confusion, (labels, predicted), 1)
     per_class = {
@@ -96,3 +102,11 @@ def _macro_average(per_class: list[ClassScores]) -> ClassScores:
         figures = [getattr(each, name) for each in per_class]
         means[name] = None if None in figures else sum(figures) / len(figures)
     return ClassScores(**means)
+
+
+def describe_point(point: OperatingPoint, tested: Scores) -> str:
+    own = tested.per_class[point.positive_class]
+    found, cleared = (
+        "undefined" if x is None else f"{x:.1%}" for x in (own.recall, own.specificity)
+    )
+    return f"Operating point: {point}; in the test, {found} and {cleared}."

@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow_model_analysis as tfma
 
 from histoline.evaluation.scores import ClassScores, Scores, score
+from histoline.model.decision import OperatingPoint
 
 type Rows = list[tuple[int, list[float]]]
 
@@ -21,11 +22,15 @@ FAST = "fast_"  # Starts the names of the `fast` signature's output and figures.
 
 class SliceScores(tfma.metrics.Metric):
     def __init__(
-        self, classes: list[str], positive: str | None, prefix: str = "", name: str = "scores"
+        self,
+        classes: list[str],
+        positive: str | None,
+        point: dict[str, Any] | None = None,
+        prefix: str = "",
+        name: str = "scores",
     ) -> None:
-        super().__init__(
-            _computations, classes=classes, positive=positive, prefix=prefix, name=prefix + name
-        )
+        asked = {"classes": classes, "positive": positive, "point": point, "prefix": prefix}
+        super().__init__(_computations, **asked, name=prefix + name)
 
 
 def read_scores(metrics: tfma.MetricsForSlice, classes: list[str], prefix: str = "") -> Scores:
@@ -54,20 +59,23 @@ def _key(figure: str, class_id: int | None = None) -> tfma.metrics.MetricKey:
 
 
 def _computations(
-    classes: list[str], positive: str | None, prefix: str, name: str
+    classes: list[str], positive: str | None, point: dict[str, Any] | None, prefix: str, name: str
 ) -> list[tfma.metrics.MetricComputation]:
     keys = [_key(prefix + figure) for figure in FIGURES]
     keys += [
         _key(prefix + f, index) for f in ClassScores.model_fields for index in range(len(classes))
     ]
-    return [tfma.metrics.MetricComputation(keys, None, _ScoreSlice(classes, positive, prefix))]
+    combiner = _ScoreSlice(classes, positive, OperatingPoint(**point) if point else None, prefix)
+    return [tfma.metrics.MetricComputation(keys, None, combiner)]
 
 
 class _ScoreSlice(beam.CombineFn):
     """Keeps each image's label and probabilities, which an exact AUC needs."""
 
-    def __init__(self, classes: list[str], positive: str | None, prefix: str) -> None:
-        self._classes, self._positive, self._prefix = classes, positive, prefix
+    def __init__(
+        self, classes: list[str], positive: str | None, point: OperatingPoint | None, prefix: str
+    ) -> None:
+        self._classes, self._positive, self._point, self._prefix = classes, positive, point, prefix
 
     def create_accumulator(self) -> Rows:
         return []
@@ -83,7 +91,7 @@ class _ScoreSlice(beam.CombineFn):
     def extract_output(self, rows: Rows) -> dict[tfma.metrics.MetricKey, Any]:
         # Sorted, so that sums do not depend on the order in which workers finish.
         labels, probabilities = map(np.array, zip(*sorted(rows), strict=True))
-        scores = score(labels, probabilities, self._classes, self._positive)
+        scores = score(labels, probabilities, self._classes, self._positive, self._point)
         figures: dict[tuple[str, int | None], Any] = {
             (figure, None): getattr(scores, figure) for figure in FIGURES
         }

@@ -15,6 +15,7 @@ from scipy.sparse import csr_array
 
 from histoline.common.wording import counted, span
 from histoline.datasets.inventory import ImageRecord
+from histoline.model.decision import OperatingPoint, decide
 
 RESAMPLES = 2000
 # Past this, patients share weights, at random. That keeps the variance, and bounds the work.
@@ -116,7 +117,10 @@ def too_small_note(images: int, spread: Intervals) -> str | None:
 
 
 def patient_scores(
-    images: Sequence[ImageRecord], probabilities: Mapping[str, list[float]], classes: list[str]
+    images: Sequence[ImageRecord],
+    probabilities: Mapping[str, list[float]],
+    classes: list[str],
+    point: OperatingPoint | None = None,
 ) -> PatientScores | None:
     by_patient = defaultdict(list)
     for image in images:
@@ -127,9 +131,9 @@ def patient_scores(
     for own in by_patient.values():
         labels = np.array([classes.index(image.label) for image in own])
         rows = np.array([probabilities[image.path] for image in own])
-        shares.append(np.mean(rows.argmax(axis=1) == labels))
+        shares.append(np.mean(decide(rows, point) == labels))
         if len(set(labels)) == 1:
-            votes.append(rows.mean(axis=0).argmax() == labels[0])
+            votes.append(decide(rows.mean(axis=0), point) == labels[0])
     return PatientScores(
         count=len(by_patient),
         accuracy=np.mean(shares),

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
+from histoline.model.decision import OperatingPoint
 from histoline.model.flags.profile import Familiarity
 from histoline.model.stages import Head
 
@@ -15,6 +16,8 @@ class Cascade:
     head: Head
     familiarity: Familiarity
     threshold: float
+    point: OperatingPoint | None = None  # Confidence is measured from its threshold.
 
     def defers(self, logits: tf.Tensor) -> tf.Tensor:
+        logits = logits + self.point.offsets if self.point else logits
         return tf.reduce_max(tf.nn.softmax(logits), axis=1) <= self.threshold

@@ -6,6 +6,7 @@ from typing import Self
 
 import tensorflow as tf
 
+from histoline.model.decision import OperatingPoint
 from histoline.model.ensemble import Ensemble
 from histoline.model.explanations.borders import border_excess
 from histoline.model.explanations.gradcam import Borders, contenders, explain
@@ -93,7 +94,12 @@ class Forward:
         return in_batches(compute, [image_bytes, begun], self._batch_size)
 
     def explain(
-        self, image_bytes: tf.Tensor, class_index: tf.Tensor, *, guided: bool = False
+        self,
+        image_bytes: tf.Tensor,
+        class_index: tf.Tensor,
+        *,
+        guided: bool = False,
+        point: OperatingPoint | None = None,
     ) -> Tensors:
         """What `classify` gives, and the maps. `class_index` -1 asks for the predicted class."""
 
@@ -102,7 +108,7 @@ class Forward:
             # A backward pass needs the layers in its own graph.
             stages = self._members.stages(images) if guided else self._stages(images)
             raw = self._measure(batch, stages)
-            target = tf.where(asked < 0, tf.argmax(raw["logits"], axis=1), asked)
+            target = tf.where(asked < 0, decided(raw["logits"], point), asked)
             weights, parts = self._attribute_each(raw["pooled"], contenders(raw["logits"], target))
             raw |= explain(batch, stages, weights, parts, self._borders) | {"heatmap_class": target}
             raw["peak_cell"] = _at_peak(raw["cells"], raw["heatmap"], batch.transposed)
@@ -130,6 +136,13 @@ class Forward:
 
     def _stages(self, images: Images) -> list[Stage]:
         return [stage for member in self._traced for stage in member.stages(images)]
+
+
+def decided(logits: tf.Tensor, point: OperatingPoint | None) -> tf.Tensor:
+    if point is None:
+        return tf.argmax(logits, axis=1)
+    is_positive = tf.nn.softmax(logits)[:, point.positive_index] >= point.threshold
+    return tf.cast(is_positive if point.positive_index else ~is_positive, tf.int64)
 
 
 def _appearance(batch: Batch) -> Tensors:

@@ -78,6 +78,8 @@ def build_pipeline(
             "code": code_digest(run_fn.__module__),
             "recipe": config.model_dump(mode="json", include=set(Recipe.model_fields)),
             "cache": str(workspace.cache),
+            "decision": config.decision.model_dump(),
+            "positive": config.decision.goal and config.data.positive_class,
         },
     )
     model = trainer.outputs["model"]

@@ -46,6 +46,10 @@ def check_against_data(config: Config, images: Sequence[Listing]) -> Config:
     slicings_for(config.slice_columns, images)
     list(slice_floors(config.gate, images))
     positive = positive_class(images, config.data.positive_class)
+    if config.decision.goal and positive is None:
+        raise InputError(
+            f"decision.{config.decision.goal[0]} is for two classes, with data.positive_class set"
+        )
     settled = config.data.model_copy(update={"positive_class": positive})
     return config.model_copy(update={"data": settled})
 

@@ -27,6 +27,7 @@ GUIDES = {
     "model": "[How the model works](../model.md), [Backbones](backbones.md) and [Heads](heads.md)",
     "training": "[Fine-tune the backbones](../training.md#fine-tune-the-backbones)",
     "augmentation": "[Augment the images](../training.md#augment-the-images)",
+    "decision": "[Choose an operating point](../evaluation.md#choose-an-operating-point)",
     "evaluation": "[Break the figures down](../evaluation.md#break-the-figures-down)",
     "gate": "[The gate](../evaluation.md#the-gate)",
     "serving": "[Serve a model](../serving.md)",

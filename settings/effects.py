@@ -66,6 +66,10 @@ DOWNLOADS = _needs(
     _downloads, "where no member has pretrained weights to fetch. Set model.weights=pretrained"
 )
 LINEAR = _needs(lambda s: s.head == "linear", "with this head. Set model.head=linear")
+UNDECIDED = _needs(
+    lambda s: not (s.decision.goal and s.model.refit),
+    "with an operating point, which is set on images that the head must not be fitted on",
+)
 RANDOM = _needs(
     _draws_at_random,
     "where training draws nothing at random. For another split, set split.seed. It acts with "
@@ -99,7 +103,8 @@ NEEDS = {
     **_each("model", "max_side", SIZED_BY_DATA),
     **_each("model", "feature_precision", FROZEN),
     **_each("model", "weights_dir", DOWNLOADS),
-    **_each("model", "refit invariance", LINEAR),
+    **_each("model", "invariance", LINEAR),
+    **_each("model", "refit", LINEAR, UNDECIDED),
     **_each("model", "fast_agreement", SEVERAL),
     **_each("training", "unfreeze"),
     **_each("training", "seed", RANDOM),
@@ -112,6 +117,7 @@ NEEDS = {
     **_each("augmentation", "mode"),
     **_each("augmentation", "copies", STATIC),
     **_each("augmentation", "seed flips rotation shear shift zoom brightness stain", AUGMENTED),
+    **_each("decision", "sensitivity specificity"),
     **_each("evaluation", "slices chosen_on"),
     **_each("gate", "min_balanced_accuracy min_recall slice_floors"),
     # These wait for a served model, so that one command suits a first run and every later one.

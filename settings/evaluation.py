@@ -1,8 +1,8 @@
-"""The settings that decide how a model is scored, and whether it is blessed."""
+"""The settings for how a model calls a class, how it is scored, and whether it is blessed."""
 
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from histoline.common.locations import absolute
 from histoline.settings.base import Settings, Share, as_list
@@ -13,6 +13,28 @@ class EvaluationSettings(Settings):
     """Further columns of the data, or `patient`, by which the figures are broken down."""
     chosen_on: Annotated[str, AfterValidator(absolute)] | None = None
     """The record of the sweep that chose these settings. The sweep sets it."""
+
+
+class DecisionSettings(Settings):
+    sensitivity: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Sets the threshold of `data.positive_class` so that this share of it is found."""
+    specificity: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Or so that this share of the other class is cleared."""
+
+    @property
+    def goal(self) -> tuple[Literal["sensitivity", "specificity"], float] | None:
+        if self.sensitivity:
+            return "sensitivity", self.sensitivity
+        return ("specificity", self.specificity) if self.specificity else None
+
+    @model_validator(mode="after")
+    def _has_one_goal(self) -> Self:
+        if self.sensitivity and self.specificity:
+            raise ValueError(
+                "one threshold cannot fix both decision.sensitivity and decision.specificity. "
+                "Set one to null, and give its class a floor with gate.min_recall"
+            )
+        return self
 
 
 class GateSettings(Settings):

@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from histoline.settings.data import DataSettings, SplitSettings, Task
 from histoline.settings.deployment import BeamSettings, KubeflowSettings, ServingSettings
-from histoline.settings.evaluation import EvaluationSettings, GateSettings
+from histoline.settings.evaluation import DecisionSettings, EvaluationSettings, GateSettings
 from histoline.settings.recipe import Recipe
 
 
@@ -13,6 +13,7 @@ class Sections(Recipe):
     """For BreakHis: benign against malignant, or the 8 subtypes."""
     data: DataSettings = DataSettings()
     split: SplitSettings = SplitSettings()
+    decision: DecisionSettings = DecisionSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     gate: GateSettings = GateSettings()
     serving: ServingSettings = ServingSettings()

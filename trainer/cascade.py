@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from histoline.model.cascade import Cascade
+from histoline.model.decision import OperatingPoint, decide
 from histoline.model.export.info import EarlyExit
 from histoline.model.heads.dense import Floats
 from histoline.trainer.data import TrainingData
@@ -18,7 +19,7 @@ from histoline.trainer.training import Trained, refit
 
 
 def fit_cascade(
-    trained: Trained, data: TrainingData, agreement: float
+    trained: Trained, data: TrainingData, agreement: float, point: OperatingPoint | None = None
 ) -> tuple[Cascade, EarlyExit] | tuple[None, None]:
     """`data` has the trained members' features. Both heads are compared before any refit."""
     whole, paths = trained.ensemble, data.validation.features.paths
@@ -31,9 +32,10 @@ def fit_cascade(
     )
     own = replace(data, nuisances=trained.nuisances).for_part(whole, part)
     fitted = fit_ridge(own.problem(part, seed=0))
-    early = softmax(logits_of(fitted.head, own.validation.features), axis=1)
+    early = logits_of(fitted.head, own.validation.features)
     late = np.array([trained.record.validation_probabilities[path] for path in paths])
-    confidence, differs = early.max(axis=1), early.argmax(axis=1) != late.argmax(axis=1)
+    confidence = softmax(early + point.offsets if point else early, axis=1).max(axis=1)
+    differs = decide(softmax(early, axis=1), point) != decide(late, point)
     threshold = least_threshold(confidence, differs, allowed)
     deferred = confidence <= threshold
     cascade = Cascade(
@@ -42,6 +44,7 @@ def fit_cascade(
         head=refit(part, own, fitted) if trained.record.refitted else fitted.head,
         familiarity=fit_familiarity(part, own),
         threshold=threshold,
+        point=point,
     )
     return cascade, EarlyExit(
         member=part.members[0].name,

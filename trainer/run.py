@@ -6,16 +6,21 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from histoline.common import progress
 from histoline.datasets.samples import read_samples
+from histoline.model.decision import OperatingPoint
 from histoline.model.export.info import EarlyExit, ModelInfo
 from histoline.model.export.saving import export
 from histoline.model.forward import Forward
 from histoline.model.training_record import LOGS_FOLDER, RECORD_FILE
+from histoline.settings.evaluation import DecisionSettings
 from histoline.settings.recipe import ModelSettings, Recipe
 from histoline.trainer.cascade import fit_cascade
 from histoline.trainer.data import SplitData, TrainingData, standard_for
 from histoline.trainer.feature_records import FEATURE_SHARDS, read_features
+from histoline.trainer.operating_point import fit_point
 from histoline.trainer.out_of_fold import out_of_fold
 from histoline.trainer.plan import TrainingPlan
 from histoline.trainer.profiling import fit_borders, fit_profile
@@ -28,7 +33,11 @@ def run_fn(arguments: Any) -> None:
     splits = map(_split_in, (arguments.train_files, arguments.eval_files))
     data = TrainingData.of(plan, splits, Path(custom["cache"]))
     folders = Path(arguments.model_run_dir), Path(arguments.serving_model_dir)
-    train_and_export(Recipe.model_validate(custom["recipe"]), plan, data, *folders)
+    recipe, decision = (
+        Recipe.model_validate(custom["recipe"]),
+        DecisionSettings(**custom["decision"]),
+    )
+    train_and_export(recipe, decision, custom["positive"], plan, data, *folders)
 
 
 def _split_in(patterns: list[str]) -> SplitData:
@@ -39,9 +48,27 @@ def _split_in(patterns: list[str]) -> SplitData:
 
 
 def train_and_export(
-    recipe: Recipe, plan: TrainingPlan, data: TrainingData, run_dir: Path, saved_model: Path
+    recipe: Recipe,
+    decision: DecisionSettings,
+    positive: str | None,
+    plan: TrainingPlan,
+    data: TrainingData,
+    run_dir: Path,
+    saved_model: Path,
 ) -> None:
+    identity, point = training_id(plan, recipe, data, decision), None
+    if positive:  # A refit would move the probabilities that the threshold is set on.
+        recipe = recipe.model_copy(
+            update={"model": recipe.model.model_copy(update={"refit": False})}
+        )
     trained = train_model(recipe, plan.ensemble, data, run_dir / LOGS_FOLDER)
+    if positive:
+        held, record = data.validation.features, trained.record
+        rows = np.array([record.validation_probabilities[path] for path in held.paths])
+        point = fit_point(decision, plan.classes, positive, rows, held.labels)
+        record.validation_balanced_accuracy = (
+            point.validation_sensitivity + point.validation_specificity
+        ) / 2
     everything = data.train.features + data.validation.features
     standard = standard_for(plan.ensemble, everything)
     trained.record.out_of_fold = out_of_fold(everything, standard, len(plan.classes), plan.groups)
@@ -49,21 +76,27 @@ def train_and_export(
     forward, final = Forward(trained.ensemble, trained.head), data.as_seen_by(trained.ensemble)
     forward = forward.with_borders(fit_borders(forward, trained.ensemble, final))
     profile = fit_profile(forward, trained.ensemble, final, plan.sides)
-    cascade, early_exit = fit_cascade(trained, final, recipe.model.fast_agreement)
-    info = describe(plan, trained, recipe.head, training_id(plan, recipe, data), early_exit)
+    cascade, early_exit = fit_cascade(trained, final, recipe.model.fast_agreement, point)
+    info = describe(plan, trained, recipe.head, identity, early_exit, point)
     export(forward, profile, cascade, info, everything.digests, saved_model)
     accuracy = trained.record.validation_balanced_accuracy
     progress.summarise(f"{info.head} head, {accuracy:.1%} balanced accuracy in validation")
 
 
 def describe(
-    plan: TrainingPlan, trained: Trained, head: str, training_id: str, early_exit: EarlyExit | None
+    plan: TrainingPlan,
+    trained: Trained,
+    head: str,
+    training_id: str,
+    early_exit: EarlyExit | None,
+    point: OperatingPoint | None,
 ) -> ModelInfo:
     ensemble = trained.ensemble
     return ModelInfo(
         model_id="",  # The export settles it.
         training_id=training_id,
         early_exit=early_exit,
+        operating_point=point,
         members=[member.name for member in ensemble.members],
         member_sizes=[member.size for member in ensemble.members],
         weights=[member.weights.origin for member in ensemble.members],
@@ -78,7 +111,9 @@ def describe(
     )
 
 
-def training_id(plan: TrainingPlan, recipe: Recipe, data: TrainingData) -> str:
+def training_id(
+    plan: TrainingPlan, recipe: Recipe, data: TrainingData, decision: DecisionSettings
+) -> str:
     """Unlike the model's id, it outlasts a change of the export, and a GPU's own rounding."""
     splits = [
         sorted(zip(each.features.digests, each.features.labels.tolist(), strict=True))
@@ -89,6 +124,6 @@ def training_id(plan: TrainingPlan, recipe: Recipe, data: TrainingData) -> str:
         include={"fast_agreement", "feature_precision", "invariance"}
     )
     recipe = recipe.model_copy(update={"model": recipe.model.model_copy(update=usual)})
-    settings = recipe.model_dump_json(exclude_defaults=True)
+    settings = f"{recipe.model_dump_json(exclude_defaults=True)}{decision.goal or ''}"
     everything = repr((splits, plan.classes, settings, plan.ensemble.fingerprint()))
     return hashlib.sha256(everything.encode()).hexdigest()[:16]

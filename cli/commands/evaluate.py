@@ -82,7 +82,14 @@ def _score(
             skips = config.data.skip_unreadable
             inventory, answers = ask_about(model, cohort.inventory, skip_refused=skips)
             images = inventory.images
-            results = score_answers(images, answers, info.classes, cohort.positive, cohort.slicings)
+            results = score_answers(
+                images,
+                answers,
+                info.classes,
+                cohort.positive,
+                cohort.slicings,
+                info.operating_point,
+            )
             line.summary = counted(len(images), "image")
         with display.step("Heatmaps") as line:
             gallery = draw_gallery(model, images, samples_of(images, info.classes), results)
@@ -109,7 +116,7 @@ def _write(record: CohortRecord, gallery: Gallery, outputs: dict[str, Output]) -
     contents = {
         files.METRICS: record.metrics().model_dump_json(indent=2).encode(),
         files.REPORT: render_cohort_page(record, gallery).encode(),
-        files.PREDICTIONS: csv_bytes(predictions_table(results.classes, rows)),
+        files.PREDICTIONS: csv_bytes(predictions_table(results.classes, rows, results.point)),
         files.LEFT_OUT: csv_bytes(left_out_table(record.inventory.left_out)),
     }
     write_together({outputs[name]: content for name, content in contents.items()})

@@ -15,6 +15,7 @@ from histoline.datasets.samples import Sample
 from histoline.evaluation.results import Evaluation, evaluate_predictions
 from histoline.evaluation.slices import Slicing
 from histoline.model.answers import Prediction
+from histoline.model.decision import OperatingPoint
 
 if TYPE_CHECKING:
     from histoline.model.predictor import Predictor
@@ -49,9 +50,10 @@ def score_answers(
     classes: list[str],
     positive: str | None,
     slicings: list[Slicing],
+    point: OperatingPoint | None = None,
 ) -> Evaluation:
     rows = {path: [each.probabilities[name] for name in classes] for path, each in answers.items()}
-    results = evaluate_predictions(images, rows, classes, positive, slicings)
+    results = evaluate_predictions(images, rows, classes, positive, slicings, point)
     results.flags = {path: list(each.flags) for path, each in answers.items() if each.flags}
     return results.with_uncertainty(images)
 

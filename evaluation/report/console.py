@@ -4,6 +4,7 @@ from histoline.common.display import Display
 from histoline.common.wording import compared, counted, span
 from histoline.evaluation.report.metrics import CohortMetrics, CohortSummary, Figures, Metrics
 from histoline.evaluation.report.summary import Summary
+from histoline.evaluation.scores import describe_point
 
 
 def show_verdict(metrics: Metrics, display: Display) -> None:
@@ -72,6 +73,8 @@ def _show_figures(metrics: Figures, floor: float | None, display: Display) -> No
         f"accuracy {overall.accuracy:.1%}"
         + (f", at patient level {patients.accuracy:.1%}." if patients else ".")
     )
+    if point := metrics.model.operating_point:
+        display.say(describe_point(point, overall))
 
 
 def _show_weak_spots(summary: Summary | CohortSummary, display: Display) -> None:

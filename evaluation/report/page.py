@@ -15,6 +15,7 @@ from histoline.evaluation.report.scored import Scored
 from histoline.evaluation.report.templating import TEMPLATES, render
 from histoline.evaluation.report.weak_spots import mistaken_for, recalls
 from histoline.evaluation.results import Evaluation
+from histoline.evaluation.scores import describe_point
 from histoline.evaluation.slices import images_by_slice
 from histoline.imaging.overlay import css_colours
 from histoline.model.answers import FLAGS
@@ -53,6 +54,8 @@ def _render(
         groups={split: {i.group for i in each if i.group} for split, each in images.items()},
         slice_tables=_slice_tables(record),
         plots=draw_plots(record),
+        point=(point := record.evaluation.point)
+        and describe_point(point, record.evaluation.overall),
         mistakes=_mistakes(record.evaluation, gallery),
         successes=[case for case in gallery.cases if case.predicted == case.image.label],
         legend=css_colours("rainbow"),

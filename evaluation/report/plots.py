@@ -12,10 +12,11 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.metrics import roc_curve
 
 from histoline.evaluation.report.scored import Scored
+from histoline.evaluation.results import Evaluation
 from histoline.evaluation.scores import Labels, Probabilities, reliability
 from histoline.model.training_record import History
 
-INK, GREY, FAINT = "#5b3f8c", "#9a97a6", "#b9b6c3"
+INK, GREY, FAINT, MARK = "#5b3f8c", "#9a97a6", "#b9b6c3", "#c2410c"
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.spines.top": False,
@@ -32,7 +33,7 @@ def draw_plots(record: Scored) -> dict[str, str]:
     probabilities = np.array([results.probabilities[image.path] for image in test])
     with matplotlib.rc_context(STYLE):
         return {
-            "roc": _roc(labels, probabilities, results.classes, results.positive_class),
+            "roc": _roc(labels, probabilities, results),
             "reliability": _reliability(labels, probabilities),
         }
 
@@ -49,13 +50,19 @@ def draw_curves(history: History) -> list[str]:
         ]
 
 
-def _roc(labels: Labels, scores: Probabilities, classes: list[str], positive: str | None) -> str:
+def _roc(labels: Labels, scores: Probabilities, results: Evaluation) -> str:
+    classes, positive = results.classes, results.positive_class
     axes = _unit_square("False positive rate", "True positive rate")
     lines = {}
     for index, name in enumerate(classes):
         if positive in (None, name) and 0 < np.mean(labels == index) < 1:
             false_rate, true_rate, _ = roc_curve(labels == index, scores[:, index])
             (lines[name],) = axes.plot(false_rate, true_rate, color=INK if positive else None)
+    if results.point and lines:
+        own = results.overall.per_class[positive or results.point.positive_class]
+        (lines["operating point"],) = axes.plot(
+            1 - (own.specificity or 0), own.recall or 0, "o", color=MARK, clip_on=False
+        )
     # Past ten, the colours repeat.
     if 0 < len(lines) <= 10:
         names = [name[:28] for name in lines]

@@ -65,7 +65,7 @@ class RunRecord(Scored):
         ]:
             images = [image for image in self.inventory.images if image.split == split]
             rows = [(image, probabilities[image.path]) for image in images]
-            write_predictions(folder / name, results.classes, rows)
+            write_predictions(folder / name, results.classes, rows, results.point)
         by_path = {image.path: image for image in self.inventory.images}
         doubted = ((by_path[path], row) for path, row in self.training.out_of_fold.items())
         write_predictions(folder / OUT_OF_FOLD_FILE, results.classes, doubted)

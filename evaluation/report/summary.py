@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from histoline.common.wording import compared
 from histoline.datasets.inventory import Inventory
-from histoline.evaluation.gap import Gap, Probabilities, measure_gap
+from histoline.evaluation.gap import SMALL_DROP, Gap, Probabilities, measure_gap
 from histoline.evaluation.report.weak_spots import WeakSpot, weakest_class, weakest_slices
 from histoline.evaluation.results import Evaluation
 from histoline.evaluation.verdict import Verdict
@@ -51,7 +51,11 @@ def summarise(
     """`validated` has the answers for the validation images."""
     weakest, gap = weakest_class(results), measure_gap(inventory, results, validated)
     if verdict.blessed:
-        reasons = [*_site_doubts(verdict, gap), *_doubts(inventory, verdict, weakest)]
+        reasons = [
+            *_site_doubts(verdict, gap),
+            *_point_doubts(results),
+            *_doubts(inventory, verdict, weakest),
+        ]
         answer = "Not yet. It passed the gate, but:" if reasons else "Yes, for research use."
     else:
         reasons, answer = _refusals(verdict), "No. The gate refused it:"
@@ -90,6 +94,18 @@ def _site_doubts(verdict: Verdict, gap: Gap | None) -> Iterator[Reason]:
             next_step=f"Add the missing classes at each {column}, or test on one that it has not "
             f"seen: --set split.hold_out.{column}=VALUE, in a new workspace.",
         )
+
+
+def _point_doubts(results: Evaluation) -> Iterator[Reason]:
+    if point := results.point:
+        name = "recall" if point.figure == "sensitivity" else "specificity"
+        found = getattr(results.overall.per_class[point.positive_class], name)
+        if found is not None and point.asked - found > SMALL_DROP:
+            yield Reason(
+                causes=[f"Its {point.figure} is {found:.1%}, and {point.asked:.1%} was asked for."],
+                next_step="A threshold holds only on data like validation's. Add patients like the "
+                "test's to the data, and run again.",
+            )
 
 
 def _doubts(inventory: Inventory, verdict: Verdict, weakest: WeakSpot) -> Iterator[Reason]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from histoline.common.errors import InputError
+from histoline.model.decision import OperatingPoint
 
 INFO_FILE = "assets.extra/histoline.json"
 # Digests of the images that a model has seen, so that it is never scored on their patients.
@@ -69,6 +70,7 @@ class ModelInfo(BaseModel, frozen=True):
     # Equal for two trainings on the same images and labels, with the same settings.
     training_id: str
     early_exit: EarlyExit | None  # Without it, `fast` defers every image.
+    operating_point: OperatingPoint | None = None  # Without it, the likeliest class is called.
 
     @classmethod
     def read(cls, saved_model: Path) -> "ModelInfo":

@@ -7,7 +7,7 @@ import tensorflow as tf
 from histoline.model.cascade import Cascade
 from histoline.model.export.info import ModelInfo
 from histoline.model.flags.profile import TrainingProfile
-from histoline.model.forward import CLASS_INDEX, IMAGE_BYTES, Forward
+from histoline.model.forward import CLASS_INDEX, IMAGE_BYTES, Forward, decided
 from histoline.model.preprocessing import Tensors
 
 EXAMPLES = tf.TensorSpec([None], tf.string, name="examples")
@@ -19,7 +19,7 @@ def build_signatures(
     forward: Forward, profile: TrainingProfile, cascade: Cascade | None, info: ModelInfo
 ) -> dict[str, tf.types.experimental.PolymorphicFunction]:
     def answer(raw: Tensors, usual: TrainingProfile = profile) -> Tensors:
-        return _prediction(raw["logits"], info.classes) | usual.screen(raw)
+        return _prediction(raw["logits"], info) | usual.screen(raw)
 
     def cascaded(image_bytes: tf.Tensor, cascade: Cascade) -> Tensors:
         raw = forward.begin(image_bytes, cascade.member)
@@ -38,7 +38,7 @@ def build_signatures(
 
     def explain(image_bytes: tf.Tensor, class_index: tf.Tensor, *, guided: bool) -> Tensors:
         asked = _checked(class_index, image_bytes, len(info.classes))
-        raw = forward.explain(image_bytes, asked, guided=guided)
+        raw = forward.explain(image_bytes, asked, guided=guided, point=info.operating_point)
         outputs = {name: raw[name] for name in raw if name not in INTERNAL} | profile.judge_map(raw)
         outputs["member_names"] = _for_each(image_bytes, info.members)
         return outputs | answer(raw)
@@ -90,8 +90,8 @@ def _as_fast(raw: Tensors, cascade: Cascade) -> Tensors:
     return {"fast_probabilities": tf.nn.softmax(logits), "deferred": deferred}
 
 
-def _prediction(logits: tf.Tensor, classes: list[str]) -> Tensors:
-    predicted = tf.argmax(logits, axis=1)
+def _prediction(logits: tf.Tensor, info: ModelInfo) -> Tensors:
+    predicted, classes = decided(logits, info.operating_point), info.classes
     return {
         "probabilities": tf.nn.softmax(logits),
         "class_index": predicted,

@@ -21,7 +21,9 @@ def test_metrics_lose_nothing():
 
 
 def test_a_models_facts_lose_nothing():
-    assert ModelInfo.read(MODEL).model_dump() == json.loads((MODEL / INFO_FILE).read_bytes())
+    assert ModelInfo.read(MODEL).model_dump(exclude_unset=True) == json.loads(
+        (MODEL / INFO_FILE).read_bytes()
+    )
 
 
 def test_the_config_repeats_its_run():
