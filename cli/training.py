@@ -47,7 +47,7 @@ def run(
 
 @app.command()
 def sweep(
-    file: Annotated[str, Argument(help="A sweep file, or paper_a, paper_b or presets.")],
+    file: Annotated[str, Argument(help="A sweep file, or presets, hospitals, paper_a or paper_b.")],
     out: Annotated[Path, Option(metavar="DIR", help="The workspace.")] = SWEEPS_FOLDER,
     data: Annotated[
         Path | None, Option(metavar="DIR", help="Where the file's relative data paths start.")

@@ -54,7 +54,7 @@ def summarise(
         reasons = [
             *_site_doubts(verdict, gap),
             *_point_doubts(results),
-            *_doubts(inventory, verdict, weakest),
+            *_doubts(inventory, verdict, weakest, bool(results.point)),
         ]
         answer = "Not yet. It passed the gate, but:" if reasons else "Yes, for research use."
     else:
@@ -108,7 +108,9 @@ def _point_doubts(results: Evaluation) -> Iterator[Reason]:
             )
 
 
-def _doubts(inventory: Inventory, verdict: Verdict, weakest: WeakSpot) -> Iterator[Reason]:
+def _doubts(
+    inventory: Inventory, verdict: Verdict, weakest: WeakSpot, has_point: bool
+) -> Iterator[Reason]:
     doubts = [
         (
             inventory.is_synthetic,
@@ -144,8 +146,10 @@ def _doubts(inventory: Inventory, verdict: Verdict, weakest: WeakSpot) -> Iterat
         (
             weakest.value < 0.5,
             f"It misses most of {weakest.name}: recall is {compared(weakest.value, 0.5)[0]}.",
-            "Check that class's labels, and add patients who have it. gate.min_recall sets a floor "
-            "for a class.",
+            "That is the price of its operating point. Ask for less, or add patients."
+            if has_point
+            else "Check that class's labels, and add patients who have it. gate.min_recall sets "
+            "a floor for a class.",
         ),
     ]
     return (Reason(causes=[cause], next_step=step) for holds, cause, step in doubts if holds)

@@ -34,7 +34,7 @@ def test_help_loads_nothing_heavy():
         ("run DATA --out w --set gate.min_recall.x=1", "gate.min_recall: there is no class 'x'"),
         ("run DATA --out w --set task=subtype", "task=subtype is for BreakHis"),
         ("run DATA --out w --set model.members=alexnet", "alexnet has no pretrained weights"),
-        ("sweep nope", "or a preset: paper_a, paper_b, presets"),
+        ("sweep nope", "or a preset: hospitals, paper_a, paper_b, presets"),
         ("runs w", "holds no sweep, and no run"),
         ("run DATA --out DATA/w", "outside the data folder"),
         ("run DATA --out w[1]", "as a pattern"),
