@@ -11,11 +11,13 @@ from histoline.imaging.magnification import read_magnification
 FEATURES = {"magnification": "magnification", "class": "label", "label": "label"}
 FEATURES |= {"subtype": "subtype", "patient": "group", "group": "group"}
 SHOWN_AS = {"label": "class", "group": "patient"}
-# Where an image was made. `centre_x` is a coordinate.
+# Where an image was made. `x_centre` is a coordinate, and `tumour_site` an organ.
 SITE = re.compile(
-    r"(\w+_)?(site|cent(re|er)|hospital|institution|lab(oratory)?|scanner)"
+    r"((source|origin|medical|clinical|study|contributing|tissue_source|slide)_)?"
+    r"(site|cent(re|er)|hospital|institution|lab(oratory)?|scanner)"
     r"(_?(id|no|number|code|name|model|type|vendor))?"
 )
+FEW_VALUES, PATIENTS_TO_A_SITE = 3, 3
 
 
 def feature_of(column: str, images: Iterable[Listing]) -> str:
@@ -29,9 +31,12 @@ def feature_of(column: str, images: Iterable[Listing]) -> str:
     return feature
 
 
-def site_features(images: Iterable[Listing]) -> list[str]:
-    names = {name for image in images for name in image.columns}
-    return [COLUMN_PREFIX + name for name in sorted(names) if SITE.fullmatch(name)]
+def site_features(images: Sequence[Listing]) -> list[str]:
+    """Many patients share a site. A `hospital_number` that they do not share is their id."""
+    names = sorted({name for image in images for name in image.columns})
+    features = [COLUMN_PREFIX + name for name in names if SITE.fullmatch(name)]
+    most = max(FEW_VALUES, len({i.group_key or i.path for i in images}) / PATIENTS_TO_A_SITE)
+    return [each for each in features if len({i.feature(each) for i in images}) <= most]
 
 
 def shown_as(feature: str) -> str:

@@ -1,6 +1,6 @@
 """`split.hold_out`: tests on one value of a column, such as one hospital."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from histoline.common.errors import InputError
@@ -9,23 +9,33 @@ from histoline.datasets.inventory import LeftOut, Listing
 from histoline.datasets.ledger import Ledger
 from histoline.datasets.sifting import Sifted
 from histoline.datasets.splitting import units_of
+from histoline.settings.data import SplitSettings
 
 type Chosen = dict[str, str | int]  # By feature.
 
 
-def choose(asked: Mapping[str, str], images: Sequence[Listing]) -> Chosen:
+def choose(split: SplitSettings, images: Sequence[Listing]) -> Chosen:
     """Raises unless the choice leaves a test split, and every class to train on."""
-    if asked and any(image.split == "test" for image in images):
+    if not split.hold_out:
+        return {}
+    if split.by == "image":
         raise InputError(
-            "split.hold_out names the test split, and so does data.test or the data itself. Drop "
-            "one; data.columns.split=null ignores a manifest's splits."
+            "A held-out value does not go with split.by=image, whose validation would share "
+            "patients with training, and be no measure for the test. Set split.by=group."
         )
+    if any(image.is_external for image in images):
+        raise InputError("split.hold_out names the test split, and so does data.test. Drop one.")
     chosen = {}
-    for column, value in asked.items():
+    for column, value in split.hold_out.items():
         feature, setting = complete_feature(column, images), f"split.hold_out.{column}"
         chosen[feature] = find_value(value, feature, images, setting)
-    if chosen and not any(is_held(image, chosen) for image in images):
+    if not any(is_held(image, chosen) for image in images):
         raise InputError(f"split.hold_out: no image has {describe(chosen)}")
+    if any(image.split == "test" and not is_held(image, chosen) for image in images):
+        raise InputError(
+            "split.hold_out names the test split, and the data names another. Drop one; "
+            "data.columns.split=null ignores a manifest's splits."
+        )
     taught = {image.label for image in images if not is_held(image, chosen)}
     if untaught := sorted({image.label for image in images} - taught):
         raise InputError(
@@ -37,10 +47,12 @@ def choose(asked: Mapping[str, str], images: Sequence[Listing]) -> Chosen:
 
 def complete_feature(column: str, images: Sequence[Listing]) -> str:
     feature = feature_of(column, images)
-    if unknown := [image.path for image in images if image.feature(feature) is None]:
+    if unknown := [
+        image.path for image in images if image.feature(feature) is None and not image.split
+    ]:
         raise InputError.listing(
             f"These have no {shown_as(feature)}, so they might belong with the images that are "
-            "held out. Give each one:",
+            "held out. Give each one, or else `train` as its split:",
             unknown,
         )
     return feature

@@ -106,6 +106,7 @@ class Inventory(BaseModel, frozen=True):
     split_by: Literal["group", "image"]
     given_splits: list[Split]
     held_out: str | None = None  # What the test images share, and no others: `site=UMCU`.
+    is_other_site: bool = False  # That is a site, and not another view of the same tissue.
     left_out: list[LeftOut] = []
     remarks: list[str] = []
     straddled: list[str] = []  # The patients whom earlier runs had on two sides.
@@ -136,11 +137,11 @@ class Inventory(BaseModel, frozen=True):
     @property
     def protocol(self) -> Literal["group", "external", "image", "no_groups"]:
         """Only `group` promises that the test patients were never seen in training."""
-        if self.split_by == "image" and not self.held_out:
+        if self.split_by == "image":
             return "image"
         if all(image.group for image in self.images):
             return "group"
-        is_apart = self.held_out or any(image.is_external for image in self.images)
+        is_apart = self.is_other_site or any(image.is_external for image in self.images)
         return "external" if is_apart else "no_groups"
 
     @classmethod
@@ -191,7 +192,7 @@ class Inventory(BaseModel, frozen=True):
         return lines + [f"masks ({len(masks):,}), such as {path}" for path in masks[:1]]
 
     def describe_protocol(self) -> str:
-        if self.held_out:
+        if self.held_out and self.protocol != "no_groups":
             unchecked = "; whether a patient is could not be checked" * (self.protocol != "group")
             shared = "patient or slide" if self.protocol == "group" else "image"
             return f"Tested on {self.held_out} alone: no {shared} of it is in training{unchecked}."

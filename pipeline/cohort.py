@@ -30,7 +30,10 @@ def read_cohort(data: str, config: Config, history: History, display: Display) -
     classes, lineage = history.info.classes, history.lineage
     survey = survey_cohort(data, config.data, config.task, classes)
     refuse_given(idle_for_layout(survey.images), config)
-    named = config.data.positive_class or lineage.positive_class
+    point = history.info.operating_point
+    named = config.data.positive_class or (
+        point.positive_class if point else lineage.positive_class
+    )
     positive = positive_class(survey.images, named, classes)
     slicings = slicings_for(config.slice_columns, survey.images)
     with display.step("Decoding") as line:

@@ -28,7 +28,7 @@ def check_apart(out: Path, data: str, config: Config) -> None:
 def estimated_rows(config: Config, images: Sequence[Listing]) -> int:
     """The rows that the head will be fitted on."""
     train, validation, _ = config.split.fractions
-    chosen = choose(config.split.hold_out, images)
+    chosen = choose(config.split, images)
     shares = {None: train / (train + validation) if chosen else train, "train": 1}
     rows = sum(shares.get(image.split, 0) for image in images if not is_held(image, chosen))
     return int(rows * (1 + config.copies_for_head.count))
@@ -42,7 +42,7 @@ def survey_for(data: str, config: Config, workspace: Workspace | None) -> Survey
 def check_against_data(config: Config, images: Sequence[Listing]) -> Config:
     """Returns `config` with the positive class settled."""
     refuse_given(idle_for_layout(images) | _idle_for_split(config, images), config)
-    choose(config.split.hold_out, images)
+    choose(config.split, images)
     slicings_for(config.slice_columns, images)
     list(slice_floors(config.gate, images))
     positive = positive_class(images, config.data.positive_class)

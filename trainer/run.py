@@ -56,7 +56,7 @@ def train_and_export(
     run_dir: Path,
     saved_model: Path,
 ) -> None:
-    identity, point = training_id(plan, recipe, data, decision), None
+    identity, point = training_id(plan, recipe, data, positive and (positive, decision.goal)), None
     if positive:  # A refit would move the probabilities that the threshold is set on.
         recipe = recipe.model_copy(
             update={"model": recipe.model.model_copy(update={"refit": False})}
@@ -111,19 +111,17 @@ def describe(
     )
 
 
-def training_id(
-    plan: TrainingPlan, recipe: Recipe, data: TrainingData, decision: DecisionSettings
-) -> str:
+def training_id(plan: TrainingPlan, recipe: Recipe, data: TrainingData, goal: object = None) -> str:
     """Unlike the model's id, it outlasts a change of the export, and a GPU's own rounding."""
     splits = [
         sorted(zip(each.features.digests, each.features.labels.tolist(), strict=True))
         for each in (data.train, data.validation)
     ]
-    # None of these makes it another training, so none must get it past a rollback.
-    usual = ModelSettings().model_dump(
-        include={"fast_agreement", "feature_precision", "invariance"}
-    )
+    # These two make the same model quicker, and must not get it past a rollback.
+    usual = ModelSettings().model_dump(include={"fast_agreement", "feature_precision"})
     recipe = recipe.model_copy(update={"model": recipe.model.model_copy(update=usual)})
-    settings = f"{recipe.model_dump_json(exclude_defaults=True)}{decision.goal or ''}"
+    # The first release had neither invariance nor a goal, and its models keep their ids.
+    settings = recipe.model_dump_json(exclude_defaults=True, exclude={"model": {"invariance"}})
+    settings += f"{recipe.invariance or ''}{goal or ''}"
     everything = repr((splits, plan.classes, settings, plan.ensemble.fingerprint()))
     return hashlib.sha256(everything.encode()).hexdigest()[:16]

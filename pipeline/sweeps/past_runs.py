@@ -23,12 +23,13 @@ from histoline.pipeline.sweeps.records import RESULT_FILE, Entry, Index, Result
 from histoline.pipeline.workspace import Workspace
 from histoline.settings.data import SourceSettings
 from histoline.settings.deployment import ServingSettings
+from histoline.settings.evaluation import DecisionSettings
 from histoline.settings.recipe import Recipe
 from histoline.settings.stored import data_in
 
 DAMAGE = ValueError, LookupError, TypeError, AttributeError, yaml.YAMLError, csv.Error, SyntaxError
 CONFIG_FILE = "config.yaml"
-RECIPE = Recipe().model_dump(mode="json")
+RECIPE = Recipe().model_dump(mode="json") | {"decision": DecisionSettings().model_dump()}
 UNTRIED = "training.seed", "model.fast_agreement"  # They make no other row in a sweep.
 
 
@@ -174,6 +175,8 @@ def _read_split(file: Path, tested: int) -> str:
 
 
 def _changes(config: dict[str, Any], usual: dict[str, Any]) -> dict[str, str]:
+    if config["model"]["head"] == "linear":  # A run of the first release had no invariance.
+        config = config | {"model": {"invariance": 0.0} | config["model"]}
     return {
         f"{section}.{key}": _as_typed(value)
         for section, defaults in usual.items()

@@ -49,4 +49,5 @@ def test_the_run_can_be_reviewed():
 def test_the_run_is_on_the_leaderboard():
     problems = []
     (board,) = boards_of([], WORKSPACE.root, problems, with_runs=True)
-    assert (problems, len(board.rows)) == ([], 1)
+    (row,) = board.rows
+    assert (problems, "model.invariance=0" in row.name) == ([], True)

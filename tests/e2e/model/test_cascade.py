@@ -11,7 +11,6 @@ from histoline.model.cascade import Cascade
 from histoline.model.export.tensors import strings
 from histoline.model.flags.profile import Familiarity
 from histoline.model.heads.dense import DenseHead
-from histoline.settings.evaluation import DecisionSettings
 from histoline.settings.recipe import Recipe
 from histoline.trainer.cascade import allowed_disagreements, least_threshold
 from histoline.trainer.data import SplitData, TrainingData
@@ -149,7 +148,7 @@ def test_the_settings_for_speed_do_not_make_a_rolled_back_model_new():
 
     def known_as(**model):
         recipe = Recipe.model_validate(Recipe(model=model).model_dump(exclude={"augmentation"}))
-        return training_id(plan, recipe, TrainingData(2, split, split, None), DecisionSettings())
+        return training_id(plan, recipe, TrainingData(2, split, split, None))
 
-    assert known_as() == known_as(fast_agreement=1, feature_precision="bfloat16", invariance=0)
-    assert known_as() != known_as(head="svc")
+    assert known_as() == known_as(fast_agreement=1, feature_precision="bfloat16")
+    assert known_as(invariance=0) != known_as() != known_as(head="svc")

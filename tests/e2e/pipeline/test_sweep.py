@@ -58,7 +58,9 @@ def swept(tmp_path_factory, small_data):
 def test_runs_share_their_features_and_nothing_is_pushed(swept):
     assert len({entry["folder"] for entry in entries(swept)}) == 2 * 2 * 3 * 2
     # A random start differs by seed, so each member has two sets of features.
-    assert len(list(swept.glob("out/pipeline/features/*/*/*"))) == 2 * 2 * 120
+    altered = {file.name for file in swept.glob("out/pipeline/images/*/*")}
+    features = swept.glob("out/pipeline/features/*/*/*")
+    assert sum(file.name not in altered for file in features) == 2 * 2 * 120
     assert not (swept / "out" / "serving").exists()
 
 

@@ -32,20 +32,18 @@ def paths(images):
     return {image.path for image in images}
 
 
-@pytest.mark.parametrize("by", ["group", "image"])
-def test_the_test_split_is_exactly_the_site(by):
-    inventory = drawn(cohort(), by=by)
+def test_the_test_split_is_exactly_the_site():
+    inventory = drawn(cohort())
     assert paths(inventory.split("test")) == {p for p in paths(cohort()) if "South" in p}
     assert [len(inventory.split(each)) for each in ("train", "validation")] == [24, 8]
     assert (inventory.protocol, inventory.held_out) == ("group", "site=South")
     assert "Tested on site=South alone" in inventory.describe_protocol()
 
 
-@pytest.mark.parametrize("by", ["group", "image"])
 @pytest.mark.parametrize("link", [{"group": "South0"}, {"identity": "pixels of South/0/a"}])
-def test_a_held_out_patients_other_images_are_left_out(by, link):
+def test_a_held_out_patients_other_images_are_left_out(link):
     other = tile("North", 9, "b", group=link.get("group", "North9"))
-    inventory = drawn([*cohort(), tile("North", 9, "a", **link), other], by=by)
+    inventory = drawn([*cohort(), tile("North", 9, "a", **link), other])
     assert paths(inventory.left_out) == {"North/9/a", "North/9/b"}
     assert (len(inventory.split("test")), find_leaks(inventory)) == (16, [])
 
@@ -72,7 +70,7 @@ def test_without_patients_it_promises_only_the_images():
         ([], {"class": "a"}, "Every image of a has class=a"),
         ([tile("South", 9, "c")], {"site": "South"}, "data.label_map.c=null"),
         ([tile("West", 9, "a", columns={})], {"site": "South"}, "These have no site"),
-        ([tile("West", 9, "a", split="test")], {"site": "South"}, "and so does data.test"),
+        ([tile("West", 9, "a", split="test")], {"site": "South"}, "the data names another"),
     ],
 )
 def test_a_choice_that_cannot_be_tested_is_refused(extra, hold_out, message):
@@ -104,6 +102,32 @@ def test_folds_by_a_column_test_each_value_once():
 
 def test_sites_and_scanners_are_sliced_unasked():
     sites = "centre", "hospital_id", "scanner_model", "site", "source_center"
-    image = record("a", "a", columns=dict.fromkeys([*sites, "centre_x", "label_2", "website"], "1"))
+    image = record(
+        "a",
+        "a",
+        columns=dict.fromkeys(
+            [*sites, "centre_x", "x_center", "tumor_site", "label_2", "website"], "1"
+        ),
+    )
     assert site_features([image]) == [f"column:{name}" for name in sites]
     assert ("column:site",) in slicings_for([], [image])
+
+
+def test_a_hospital_number_for_each_patient_is_no_site():
+    images = [i.changed(columns=i.columns | {"hospital_number": i.group}) for i in cohort()]
+    assert site_features(images) == ["column:site"]
+
+
+def test_the_manifest_that_a_review_exports_gives_the_same_split():
+    first = drawn(cohort())
+    dropped = tile("West", 9, "a", columns={}, split="train")
+    assert drawn([*first.images, dropped]).images == [*first.images, dropped]
+
+
+def test_no_split_by_image_or_other_view_of_the_same_tissue_passes_for_a_new_site():
+    with pytest.raises(InputError, match=r"Set split\.by=group"):
+        drawn(cohort(), by="image")
+    views = [i.changed(group=None, magnification=40 * (1 + n % 3)) for n, i in enumerate(cohort())]
+    inventory = drawn(views, hold_out={"magnification": "40x"})
+    assert inventory.protocol == "no_groups"
+    assert "One patient may be on both sides" in inventory.describe_protocol()
