@@ -86,6 +86,7 @@ def test_the_same_blank_tile_under_every_patient_and_label_joins_none(look_alike
     assert (len(inventory.images), inventory.copy_count, inventory.left_out) == (24, 0, [])
 
 
+@pytest.mark.slow
 def test_real_fat_matches_its_copies(shared):
     files = sorted((shared / "kather2016" / "07_ADIPOSE").iterdir())
     tiles = [Image.open(file).convert("RGB") for file in files]
@@ -94,6 +95,7 @@ def test_real_fat_matches_its_copies(shared):
     assert len(pairs) > 0.94 * len(tiles)
 
 
+@pytest.mark.slow
 def test_the_comparisons_grow_with_the_images_not_with_the_pairs(monkeypatch):
     compared, correlation = [], near_copies._correlation
     monkeypatch.setattr(
@@ -106,6 +108,7 @@ def test_the_comparisons_grow_with_the_images_not_with_the_pairs(monkeypatch):
     assert sum(compared) < 20_000
 
 
+@pytest.mark.slow
 def test_real_tiles_match_their_copies_and_nothing_else(shared):
     files = sorted((shared / "kather2016").glob("*/*.jpg"))
     tiles = [Image.open(file).convert("RGB") for file in files]

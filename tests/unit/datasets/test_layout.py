@@ -25,6 +25,7 @@ def test_the_breakhis_tree_is_grouped_by_case_number(tmp_path):
     assert found(tmp_path, [], "label", task="subtype")[2] == ("ductal_carcinoma",)
 
 
+@pytest.mark.slow
 def test_all_of_breakhis_is_understood(tmp_path, shared):
     paths = (shared / "breakhis-all-paths.txt").read_text().split()
     images = listed(touch_all(tmp_path, paths))

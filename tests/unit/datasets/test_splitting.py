@@ -16,7 +16,7 @@ from histoline.datasets.ledger import Ledger, open_ledger
 from histoline.datasets.sifting import sift
 from histoline.datasets.splitting import assign_splits
 from histoline.settings.data import SplitSettings
-from support import listed, record, slow_but, touch_all
+from support import listed, record, touch_all
 
 
 def split_images(images, settings=None, ledger=None):
@@ -84,7 +84,8 @@ def test_the_seed_decides_the_split():
     assert first == again != other
 
 
-@pytest.mark.parametrize("seed", slow_but({0}, range(5)))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(5))
 def test_all_of_breakhis_is_split_close_to_the_fractions(tmp_path, shared, seed):
     paths = (shared / "breakhis-all-paths.txt").read_text().split()
     images = [record(**dict(image)) for image in listed(touch_all(tmp_path, paths))]
@@ -166,6 +167,7 @@ def test_added_data_moves_nothing(before, added, seed, by):
     assert by == "image" or all(len(each) == 1 for each in splits_by("group", second).values())
 
 
+@pytest.mark.slow
 def test_weekly_additions_keep_the_shares():
     ledger, groups = Ledger(settings=SplitSettings()), [{"ab"[n % 2]: 10} for n in range(100)]
     for count in range(10, 101, 5):
@@ -311,6 +313,7 @@ def many_classes(patients, each, classes):
     return images_of([Counter(f"c{label}" for label in own) for own in labels])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("patients", "each", "validated"), [(500, 10, 200), (300, 3, 190)])
 def test_200_classes_are_covered_without_the_exact_solver(monkeypatch, patients, each, validated):
     monkeypatch.delattr(covering, "milp")
@@ -324,6 +327,7 @@ def test_200_classes_are_covered_without_the_exact_solver(monkeypatch, patients,
     assert split_images(images, SplitSettings()) == inventory
 
 
+@pytest.mark.slow
 def test_the_splits_memory_does_not_grow_with_the_square_of_the_patients():
     peaks = []
     for patients in 250, 1000:

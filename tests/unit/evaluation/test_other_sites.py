@@ -80,6 +80,7 @@ def test_a_separate_set_is_compared_on_the_classes_that_it_has():
     assert "an external test" in card
 
 
+@pytest.mark.slow
 def test_patients_who_differ_are_seldom_taken_for_a_gap():
     inventory, random = held_out(cohort(patients=10, each=10)), np.random.default_rng(0)
     test, alarms = inventory.split("test"), []

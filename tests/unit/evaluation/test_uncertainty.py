@@ -90,6 +90,7 @@ def test_with_an_image_a_patient_each_classs_intervals_are_the_exact_ones():
             assert getattr(found, name) == pytest.approx(exact, abs=0.015)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mixed", [False, True])
 def test_the_interval_of_auc_is_that_of_a_plain_bootstrap_of_patients(mixed):
     random = np.random.default_rng(0)
@@ -104,6 +105,7 @@ def test_the_interval_of_auc_is_that_of_a_plain_bootstrap_of_patients(mixed):
     assert found.specificity == pytest.approx(found.per_class["0"].recall)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("patients", "each", "classes", "lead", "mixed"),
     [(8, 6, 2, 4, False), (60, 4, 3, 2, False), (5, 12, 4, 3, True)],
@@ -138,6 +140,7 @@ def test_a_few_patients_in_perfect_order_leave_auc_in_doubt():
     assert found.auc == pytest.approx(binomtest(5, 5).proportion_ci(), abs=0.02)
 
 
+@pytest.mark.slow
 def test_many_patients_who_share_weights_keep_the_exact_intervals():
     labels = np.repeat([0, 1], [20_000, 12])
     called = np.where(np.arange(len(labels)) % 6, labels, 1 - labels)

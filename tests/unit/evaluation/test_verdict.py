@@ -145,6 +145,7 @@ def test_a_drop_that_a_few_patients_share_fails():
     assert ("overall", "balanced_accuracy") in failed(result)
 
 
+@pytest.mark.slow
 def test_equal_models_that_differ_from_patient_to_patient_hardly_ever_fail_a_slice():
     random, patients = np.random.default_rng(0), np.arange(800) // 2 % 20
 
@@ -188,6 +189,7 @@ def test_a_drop_within_sampling_noise_passes():
     assert "within sampling noise: overall (95.0% to 92.0%)" in result.notes[-1]
 
 
+@pytest.mark.slow
 def test_a_certain_drop_must_also_exceed_two_points():
     assert verdict(wrong=range(100, 250), served_wrong=[], count=10_000).blessed
     assert not verdict(wrong=range(100, 350), served_wrong=[], count=10_000).blessed
