@@ -26,7 +26,7 @@ setup(
         "grpcio-health-checking",
         "imagecodecs",
         "matplotlib",
-        "numpy",
+        "numpy<2.6",  # TensorFlow 2.22 fails to import under 2.6.
         "openpyxl",
         "openslide-bin",
         "openslide-python",
