@@ -24,6 +24,7 @@ setup(
         "filelock",
         "grpcio",
         "grpcio-health-checking",
+        "h5py",
         "imagecodecs",
         "matplotlib",
         "numpy<2.6",  # TensorFlow 2.22 fails to import under 2.6.
@@ -37,6 +38,7 @@ setup(
         "rich",
         "scikit-image",
         "scipy",
+        "shapely>=2.1",
         "tenacity",
         "tensorflow>=2.21,<2.23",
         "tensorflow-serving-api",

@@ -15,6 +15,7 @@ from histoline.common.errors import InputError
 from histoline.datasets.cells import FORMER_LABEL
 from histoline.datasets.names import BREAKHIS, SYNTHETIC
 from histoline.datasets.names import Split as Split
+from histoline.settings.data import LabelLevel
 
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 # Sets a manifest's further columns apart from an example's own features.
@@ -34,6 +35,15 @@ def kind_key(known_as: tuple[str, str]) -> str:
     return f"{known_as[0]}:{id_key(known_as[1])}"
 
 
+class TilePlace(BaseModel, frozen=True):
+    """Where on a slide a tile was cut."""
+
+    slide: str  # As users know it.
+    location: str  # Where to read the slide.
+    box: tuple[int, int, int, int]  # In full-size pixels, from the top left of the scanned part.
+    verdict: str | None = None  # Its own class, from a review, where its label is the slide's.
+
+
 class Listing(BaseModel, frozen=True):
     """What an image's path, or its row in a manifest, says about it."""
 
@@ -51,6 +61,7 @@ class Listing(BaseModel, frozen=True):
     magnification: int | None = None
     source: str | None = None
     columns: dict[str, str] = {}
+    tile: TilePlace | None = None
 
     @property
     def group_key(self) -> str | None:
@@ -99,6 +110,7 @@ class Survey:
     left_out: list[LeftOut] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # How the data was read, where not plain.
     levels: Sequence[str] = ()  # What each level of folders was taken for.
+    label_level: LabelLevel = "image"
 
 
 class Inventory(BaseModel, frozen=True):
@@ -111,6 +123,8 @@ class Inventory(BaseModel, frozen=True):
     remarks: list[str] = []
     straddled: list[str] = []  # The patients whom earlier runs had on two sides.
     once_straddled: dict[str, int] = {}  # Those found before, with the time, as versions have it.
+    label_level: LabelLevel = "image"
+    microns_per_pixel: float | None = None  # Of tiles that were cut from slides.
 
     @property
     def classes(self) -> list[str]:

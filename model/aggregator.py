@@ -33,10 +33,14 @@ class Aggregator(BaseModel, frozen=True):
 
     def combine(self, probabilities: ArrayLike) -> NDArray[np.float64]:
         rows = np.asarray(probabilities, float)
-        if self.positive_index is not None:
-            count = math.ceil(self.top_share * len(rows) - 1e-9)
-            rows = rows[np.argsort(-rows[:, self.positive_index])[:count]]
-        return np.asarray(rows.mean(axis=0))
+        return np.asarray(rows[self.counted(rows)].mean(axis=0))
+
+    def counted(self, rows: NDArray[np.floating]) -> NDArray[np.intp]:
+        """Which of the images are averaged."""
+        if self.positive_index is None:
+            return np.arange(len(rows))
+        count = math.ceil(self.top_share * len(rows) - 1e-9)
+        return np.argsort(-rows[:, self.positive_index])[:count]
 
     def describe(self, classes: list[str]) -> str:
         if not self.is_meaningful:

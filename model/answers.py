@@ -40,6 +40,10 @@ class Prediction:
     unfamiliarity: float | None = None  # Flagged above 1.
     deferred: bool | None = None  # From `fast`: whether the whole ensemble had to answer.
     offsets: Vectors | None = field(default=None, compare=False, repr=False)  # For a ShiftTally.
+    # From a model that learned from diagnoses: how much the image counts in its bag, as a logit.
+    attention: float | None = None
+    vote: Vectors | None = field(default=None, compare=False, repr=False)  # For a Bag.
+    embedding: Vectors | None = field(default=None, compare=False, repr=False)
 
     @property
     def confidence(self) -> float:
@@ -63,6 +67,9 @@ class Prediction:
             unfamiliarity=float(row["unfamiliarity"]),
             deferred=bool(row["deferred"]) if "deferred" in row else None,
             offsets=row.get(OFFSETS),
+            attention=float(row["attention"]) if "attention" in row else None,
+            vote=row.get("vote"),
+            embedding=row.get("embedding"),
         )
 
 

@@ -14,6 +14,7 @@ from histoline.common.errors import InputError
 from histoline.common.parallel import map_in_threads
 from histoline.imaging.decode import Picture, decode_picture, read_picture
 from histoline.model.answers import Explanation, Prediction, Row
+from histoline.model.bag import Bag, Diagnosis
 from histoline.model.export.info import ModelInfo
 from histoline.model.export.tensors import Arrays, strings
 
@@ -110,6 +111,10 @@ class Predictor(ABC):
 
         for image, row, version in self._answers(ask, images, on_error):
             yield Explanation.of(row, version, image, class_index)
+
+    def diagnose(self, bag: Bag) -> Diagnosis | None:
+        """One answer for a slide or patient. None where the model gives them no class."""
+        return bag.by_rule(self.info())
 
     def info(self) -> ModelInfo:
         return self.identify()[0]

@@ -11,6 +11,7 @@ from histoline.imaging.magnification import read_magnification
 from histoline.settings.base import Settings, as_list
 
 type Task = Literal["binary", "subtype"]
+type LabelLevel = Literal["image", "group"]
 type Role = Literal["path", "label", "patient", "magnification", "subtype", "split"]
 
 
@@ -67,6 +68,8 @@ class SourceSettings(Settings):
     """The manifest's column for a role, as in `columns.label=grade`."""
     skip_unreadable: bool = False
     """Leaves unreadable images out, where they would stop the run."""
+    label_level: LabelLevel | None = None
+    """`group`: labels are slides' or patients' diagnoses, as for slides without outlines."""
 
 
 class DataSettings(SourceSettings):
