@@ -6,6 +6,7 @@ import zlib
 
 import numpy as np
 import tifffile
+from PIL import Image
 
 
 def png(width, height, depth, colour_type, rows=b"", significant=b""):
@@ -31,7 +32,7 @@ def pyramid(file, pixels, steps, tile=256, *, stated=None, padded=(), padding=24
     """`stated` gives a level's microns from its step. The `padded` steps fill whole tiles."""
     with tifffile.TiffWriter(file) as writer:
         for step in steps:
-            level = pixels[step // 2 :: step, step // 2 :: step]
+            level = np.asarray(Image.fromarray(pixels).reduce(step))
             if step in padded:
                 down, across = (side + -side % tile for side in level.shape[:2])
                 whole = np.full((down, across, 3), padding, np.uint8)
