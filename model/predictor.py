@@ -4,6 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -56,8 +57,14 @@ class MissingSignature(ServingError):
 @dataclass(frozen=True)
 class _Ready:
     image: Image.Image
-    encoded: bytes
+    encoded: bytes | None  # None where its pixels are sent.
     name: str  # To start an error with.
+
+    @property
+    def size(self) -> int:
+        return (
+            3 * self.image.width * self.image.height if self.encoded is None else len(self.encoded)
+        )
 
 
 type _Result = tuple[Image.Image, Row, int | None] | InputError
@@ -93,6 +100,13 @@ class Predictor(ABC):
         return (
             Prediction.of(row, version) for _, row, version in self._answers(ask, images, on_error)
         )
+
+    def iter_embed(
+        self, images: Iterable[ImageSource], *, on_error: OnError = None
+    ) -> Iterator[Prediction]:
+        """As `iter_predict`, with each image's `embedding`. The images go as pixels."""
+        answers = self._answers(partial(self._call, "pixels"), images, on_error, as_pixels=True)
+        return (Prediction.of(row, version) for _, row, version in answers)
 
     def iter_explain(
         self,
@@ -140,13 +154,19 @@ class Predictor(ABC):
         raise ServingError("The server's replicas differ in their classes. Ask for one version.")
 
     def _answers(
-        self, ask: Callable[[Arrays], Answered], images: Iterable[ImageSource], on_error: OnError
+        self,
+        ask: Callable[[Arrays], Answered],
+        images: Iterable[ImageSource],
+        on_error: OnError,
+        *,
+        as_pixels: bool = False,
     ) -> Iterator[tuple[Image.Image, Row, int | None]]:
         def answer(batch: list[_Ready | InputError]) -> list[_Result]:
             answers = iter(_ask_or_split(ask, [each for each in batch if isinstance(each, _Ready)]))
             return [next(answers) if isinstance(each, _Ready) else each for each in batch]
 
-        requests = _batches(map_in_threads(_prepare, images), self.bytes_per_request)
+        prepared = map_in_threads(partial(_prepare, as_pixels=as_pixels), images)
+        requests = _batches(prepared, self.bytes_per_request)
         for results in map_in_threads(answer, requests, self.concurrency):
             for result in results:
                 if not isinstance(result, InputError):
@@ -173,14 +193,14 @@ def _collect[Answer](stream: Callable[[OnError], Iterator[Answer]]) -> list[Answ
     return results
 
 
-def _prepare(source: ImageSource) -> _Ready | InputError:
+def _prepare(source: ImageSource, *, as_pixels: bool) -> _Ready | InputError:
     try:
         if isinstance(source, str | os.PathLike):
-            picture = read_picture(Path(source))
-            return _Ready(picture.rgb, picture.encoded(), f"{source}: ")
-        found = source() if callable(source) else source
-        picture = decode_picture(found) if isinstance(found, bytes) else found
-        return _Ready(picture.rgb, picture.encoded(), "")
+            picture, name = read_picture(Path(source)), f"{source}: "
+        else:
+            found = source() if callable(source) else source
+            picture, name = decode_picture(found) if isinstance(found, bytes) else found, ""
+        return _Ready(picture.rgb, None if as_pixels else picture.encoded(), name)
     except InputError as error:
         return error
 
@@ -191,13 +211,16 @@ def _batches(
     """Bounded in pixels too: a small file can hold a large image."""
     batch: list[_Ready | InputError] = []
     size = pixels = 0
+    sides = None
     for each in images:
         if isinstance(each, _Ready):
-            own_size, own_pixels = len(each.encoded), each.image.width * each.image.height
-            if batch and (size + own_size > most_bytes or pixels + own_pixels > PIXELS_PER_REQUEST):
+            own_size, own_pixels = each.size, each.image.width * each.image.height
+            is_full = size + own_size > most_bytes or pixels + own_pixels > PIXELS_PER_REQUEST
+            differs = each.encoded is None and each.image.size != sides  # One tensor, one size.
+            if batch and (is_full or differs):
                 yield batch
                 batch, size, pixels = [], 0, 0
-            size, pixels = size + own_size, pixels + own_pixels
+            size, pixels, sides = size + own_size, pixels + own_pixels, each.image.size
         batch.append(each)
         if len(batch) == IMAGES_PER_REQUEST:
             yield batch
@@ -211,7 +234,7 @@ def _ask_or_split(ask: Callable[[Arrays], Answered], batch: list[_Ready]) -> lis
     if not batch:
         return []
     try:
-        outputs, version = ask({"image_bytes": strings([each.encoded for each in batch])})
+        outputs, version = ask(_inputs(batch))
     except Refused as error:
         if len(batch) == 1:
             return [Refused(f"{batch[0].name}{error}")]
@@ -219,6 +242,12 @@ def _ask_or_split(ask: Callable[[Arrays], Answered], batch: list[_Ready]) -> lis
         return _ask_or_split(ask, batch[:half]) + _ask_or_split(ask, batch[half:])
     rows = ({name: values[n] for name, values in outputs.items()} for n in range(len(batch)))
     return [(each.image, row, version) for each, row in zip(batch, rows, strict=True)]
+
+
+def _inputs(batch: list[_Ready]) -> Arrays:
+    if encoded := [each.encoded for each in batch if each.encoded is not None]:
+        return {"image_bytes": strings(encoded)}
+    return {"pixels": np.stack([np.asarray(each.image) for each in batch])}
 
 
 def _with_class(inputs: Arrays, index: int) -> Arrays:

@@ -55,8 +55,8 @@ def in_batches(compute: Callable[..., Tensors], inputs: list[tf.Tensor], size: i
     """Call `compute` on `size` rows of `inputs` at a time."""
     specs = [tf.TensorSpec([None, *each.shape[1:]], each.dtype) for each in inputs]
     run = tf.function(compute, input_signature=specs, autograph=False)
-    count = tf.size(inputs[0])
-    with _requiring(count > 0, "image_bytes holds no image"):
+    count = tf.shape(inputs[0])[0]
+    with _requiring(count > 0, "the request holds no image"):
         batch_count = (count + size - 1) // size
 
     def step(index: tf.Tensor, arrays: Tensors) -> tuple[tf.Tensor, Tensors]:
@@ -74,8 +74,10 @@ def in_batches(compute: Callable[..., Tensors], inputs: list[tf.Tensor], size: i
 
 
 def read_batch(image_bytes: tf.Tensor, sizes: list[Size]) -> Batch:
-    def read(encoded: tf.Tensor) -> tuple[list[tf.Tensor], tf.Tensor, tf.Tensor]:
-        image = decode(encoded)
+    """Takes encoded images, or their pixels."""
+
+    def read(given: tf.Tensor) -> tuple[list[tf.Tensor], tf.Tensor, tf.Tensor]:
+        image = decode(given) if given.dtype == tf.string else _checked(given)
         return *fit(image, sizes), tf.shape(image)[:2]
 
     images, transposed, sides = tf.map_fn(
@@ -113,6 +115,12 @@ def decode(encoded: tf.Tensor) -> tf.Tensor:
         _requiring(is_jpeg | _starts_with(encoded, PNG_MAGIC), "not a PNG or JPEG image"),
     ):
         return tf.cond(is_jpeg, lambda: _decode_jpeg(encoded), lambda: _decode_png(encoded))
+
+
+def _checked(pixels: tf.Tensor) -> tf.Tensor:
+    sides = tf.shape(pixels)[:2]
+    with _within_limit(sides), _requiring(tf.reduce_min(sides) > 0, "image has no pixels"):
+        return tf.identity(pixels)
 
 
 def _decode_jpeg(encoded: tf.Tensor) -> tf.Tensor:

@@ -136,4 +136,5 @@ def inputs_by_signature(image):
     explained = "image_bytes", "class_index"
     names = {"serving_default": ["image_bytes"], "fast": ["image_bytes"], "gradcam": explained}
     names |= {"guided_gradcam": explained, "examples": ["examples"], "model_info": ["anything"]}
+    names |= {"pixels": ["pixels"]}
     return {signature: sample_inputs(image, own) for signature, own in names.items()}

@@ -11,6 +11,7 @@ from histoline.model.forward import CLASS_INDEX, IMAGE_BYTES, Forward, decided
 from histoline.model.preprocessing import Tensors
 
 EXAMPLES = tf.TensorSpec([None], tf.string, name="examples")
+PIXELS = tf.TensorSpec([None, None, None, 3], tf.uint8, name="pixels")
 ANYTHING = tf.TensorSpec([None], tf.string, name="anything")
 INTERNAL = "pooled", "cells", "peak_cell", "sides", "stain", "colour"
 
@@ -51,6 +52,11 @@ def build_signatures(
     def serving_default(image_bytes: tf.Tensor) -> Tensors:
         return answer(forward.classify(image_bytes))
 
+    @tf.function(input_signature=[PIXELS], autograph=False)
+    def pixels(pixels: tf.Tensor) -> Tensors:
+        raw = forward.classify(pixels)
+        return answer(raw) | {"embedding": profile.familiarity.embedding(raw["pooled"])}
+
     @tf.function(input_signature=[IMAGE_BYTES], autograph=False)
     def fast(image_bytes: tf.Tensor) -> Tensors:
         if cascade:
@@ -72,7 +78,7 @@ def build_signatures(
         raw = forward.classify(tf.io.parse_example(examples, features)["image_bytes"])
         return answer(raw) | (_as_fast(raw, cascade) if cascade else {})
 
-    signatures = serving_default, fast, gradcam, guided_gradcam, examples
+    signatures = serving_default, pixels, fast, gradcam, guided_gradcam, examples
     return {each.__name__: each for each in signatures}
 
 

@@ -23,6 +23,7 @@ TYPES: dict[int, tuple[np.dtype[Any], str]] = {
     types_pb2.DT_FLOAT: (np.dtype(np.float32), "float_val"),
     types_pb2.DT_INT64: (np.dtype(np.int64), "int64_val"),
     types_pb2.DT_INT32: (np.dtype(np.int32), "int_val"),
+    types_pb2.DT_UINT8: (np.dtype(np.uint8), "int_val"),
     types_pb2.DT_BOOL: (np.dtype(bool), "bool_val"),
 }
 
@@ -42,16 +43,20 @@ def _to_array(tensor: TensorProto) -> NDArray[Any]:
     if tensor.tensor_content:
         return np.frombuffer(tensor.tensor_content, dtype).reshape(shape).copy()
     values = list(getattr(tensor, field))
-    filler = values[-1:] or [b"" if dtype.hasobject else 0]
-    return np.array(values + filler * (math.prod(shape) - len(values)), dtype).reshape(shape)
+    filled = np.empty(max(math.prod(shape), len(values)), dtype)
+    filled[: len(values)] = values
+    filled[len(values) :] = values[-1:] or [b"" if dtype.hasobject else 0]
+    return filled.reshape(shape)
 
 
 def to_tensor(array: NDArray[Any]) -> TensorProto:
-    """With the values in repeated fields, as TF Serving answers."""
+    """With the values in repeated fields, as TF Serving answers. Pixels go as they are."""
     kind, field = next(
         (kind, field) for kind, (each, field) in TYPES.items() if each == array.dtype
     )
     shape = {"dim": [{"size": size} for size in array.shape]}
+    if kind == types_pb2.DT_UINT8:
+        return TensorProto(dtype=kind, tensor_shape=shape, tensor_content=array.tobytes())
     return TensorProto(dtype=kind, tensor_shape=shape, **{field: array.ravel().tolist()})
 
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from PIL import Image
 from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
 
-from histoline.imaging.decode import Picture
+from histoline.imaging.decode import Picture, decode_picture
 from histoline.model.export.info import WARMUP_FILE, Size
 from histoline.model.export.tensors import Arrays, predict_request, strings
 
@@ -20,6 +20,7 @@ def sample_inputs(image: bytes, names: Iterable[str]) -> Arrays:
     example.features.feature["image_bytes"].bytes_list.value.append(image)
     known = {
         "image_bytes": strings([image]),
+        "pixels": np.asarray(decode_picture(image).rgb)[None],
         "class_index": np.array([-1]),
         "examples": strings([example.SerializeToString()]),
         "anything": strings([b""]),

@@ -25,6 +25,10 @@ class Familiarity:
         offsets = tf.subtract(pooled, self.mean) / self.scale
         return tf.sqrt(tf.reduce_sum(offsets * offsets, axis=1))
 
+    def embedding(self, pooled: tf.Tensor) -> tf.Tensor:
+        """Standardised, so that its entries' mean square is the square of the distance."""
+        return tf.subtract(pooled, self.mean) / self.scale * math.sqrt(len(self.mean))
+
 
 @dataclass(frozen=True)
 class TrainingProfile:

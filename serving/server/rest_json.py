@@ -54,10 +54,12 @@ def _named(value: object, names: list[str]) -> dict[str, Any]:
 
 
 def _array(name: str, values: object) -> NDArray[Any]:
-    """The signatures take lists of strings and of integers. The service checks which."""
+    """The signatures take lists of strings or of integers, and pixels. The service checks which."""
     if not isinstance(values, list):
         raise Refusal(f"{name} must be a list")
     try:
+        if name == "pixels":
+            return np.array(values).astype(np.uint8, casting="same_value")
         if values and all(type(value) is int for value in values):
             return np.array(values, np.int64)
         return strings([_as_bytes(value) for value in values])

@@ -1,5 +1,7 @@
 """TF Serving's Predict, GetModelMetadata and GetModelStatus, for gRPC and REST alike."""
 
+import math
+
 import tensorflow as tf
 from grpc import StatusCode as Code
 from tensorflow_serving.apis.get_model_metadata_pb2 import GetModelMetadataResponse, SignatureDefMap
@@ -88,7 +90,12 @@ def size_of(request: PredictRequest) -> int:
         for each in request.inputs.values()
         if each.string_val and each.tensor_shape.dim
     )
-    return request.ByteSize() + sum(padding)
+    pixels = (
+        max(0, math.prod(side.size for side in each.tensor_shape.dim) - len(each.tensor_content))
+        for each in request.inputs.values()
+        if each.dtype == tf.uint8.as_datatype_enum
+    )
+    return request.ByteSize() + sum(padding) + sum(pixels)
 
 
 def _signature(session: ModelSession, name: str) -> SignatureDef:
@@ -107,9 +114,12 @@ def _check(request: PredictRequest, signature: SignatureDef) -> None:
         if tensor.dtype != wanted:
             raise Refusal(f"{name} must be of type {tf.as_dtype(wanted).name}")
         # A short tensor is padded to its stated shape, which could otherwise be any size.
-        if len(sizes) != 1 or not 0 <= sizes[0] <= MOST_VALUES_PER_INPUT:
+        shape = tf.TensorShape(signature.inputs[name].tensor_shape)
+        fits = min(sizes, default=-1) >= 0 and shape.is_compatible_with(sizes)
+        if not fits or sizes[0] > MOST_VALUES_PER_INPUT:
+            written = "[N]" if len(shape) == 1 else "[N,H,W,3]"
             raise Refusal(
-                f"{name} must have the shape [N], with N at most {MOST_VALUES_PER_INPUT:,}"
+                f"{name} must have the shape {written}, with N at most {MOST_VALUES_PER_INPUT:,}"
             )
     if size_of(request) > LARGEST_REQUEST:
         raise Refusal("The inputs, padded to their shapes, are over 2 GiB")

@@ -100,11 +100,19 @@ class TestSelection:
 
 @pytest.mark.parametrize("signature", inputs_by_signature(PNG))
 def test_every_signature_answers_for_each_row(server, signature):
-    inputs = {name: np.repeat(v, 3) for name, v in inputs_by_signature(PNG)[signature].items()}
+    inputs = {name: np.repeat(v, 3, 0) for name, v in inputs_by_signature(PNG)[signature].items()}
     outputs = to_arrays(
         server.stub.Predict(predict_request("histoline", signature, inputs)).outputs
     )
     assert {len(values) for values in outputs.values()} == {3}
+
+
+def test_pixels_give_one_embedding_over_grpc_and_rest(server, rest):
+    inputs = inputs_by_signature(PNG)["pixels"]
+    outputs = to_arrays(server.stub.Predict(predict_request("histoline", "pixels", inputs)).outputs)
+    body = {"signature_name": "pixels", "instances": inputs["pixels"].tolist()}
+    (row,) = rest(":predict", body).json()["predictions"]
+    np.testing.assert_allclose(row["embedding"], outputs["embedding"][0], rtol=1e-4, atol=1e-4)
 
 
 def test_the_output_filter_and_repeated_fields(server):

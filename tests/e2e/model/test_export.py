@@ -38,6 +38,7 @@ def test_the_folder_is_what_tf_serving_needs(model):
     warmed = {request.model_spec.signature_name for request in read_warmup(model.path)}
     assert warmed == {
         "serving_default",
+        "pixels",
         "fast",
         "gradcam",
         "guided_gradcam",

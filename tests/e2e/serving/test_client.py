@@ -18,8 +18,9 @@ from tensorflow_serving.apis.predict_pb2 import PredictResponse
 from histoline.cli.model_source import ModelSource
 from histoline.imaging.decode import Picture
 from histoline.model.export.tensors import to_arrays, to_tensor
-from histoline.serving.client import Client, InputError, ServingError, Tls
+from histoline.serving.client import Client, InputError, LocalModel, ServingError, Tls
 from histoline.serving.session import ModelSession
+from support import encode, noise
 from support import encode, noise
 
 IMAGE = encode(noise())
@@ -168,3 +169,11 @@ def test_mutual_tls_and_a_token(front, tmp_path, monkeypatch):
     assert tokens == ["Bearer secret"]
     with pytest.raises(InputError, match="only over TLS"):
         Client("models.invalid:8500", token="secret")
+
+
+def test_images_of_any_sizes_are_embedded_as_they_are_classified(two_versions):
+    model = LocalModel(two_versions)
+    images = [encode(noise(n, (48 + n // 2, 40))) for n in range(4)]
+    embedded = list(model.iter_embed(images))
+    assert embedded == model.predict(images)
+    assert len({each.embedding.tobytes() for each in embedded}) == 4

@@ -20,6 +20,7 @@ ARRAYS = [
     np.arange(6, dtype="f").reshape(2, 3) / 7,
     np.array([-1, 2**40]),
     np.array([True, False]),
+    np.arange(12, dtype=np.uint8).reshape(1, 2, 2, 3),
     strings([b"a\0", b""]),
     np.zeros((0, 3), "f"),
 ]
