@@ -21,7 +21,6 @@ from histoline.model.export.tensors import to_arrays, to_tensor
 from histoline.serving.client import Client, InputError, LocalModel, ServingError, Tls
 from histoline.serving.session import ModelSession
 from support import encode, noise
-from support import encode, noise
 
 IMAGE = encode(noise())
 Code = grpc.StatusCode
