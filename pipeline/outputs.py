@@ -57,19 +57,25 @@ class Output:
         write_together({self: content})
 
     @contextlib.contextmanager
-    def staging(self, content: bytes) -> Iterator[None]:
+    def staging(self, content: bytes | Path) -> Iterator[None]:
+        """A path is a finished file, which is moved: it may be too large to hold in memory."""
         self.check()  # Again, since the work may have taken hours.
         with writing_to(self.path):
             if self.is_stream:
                 yield
                 is_named = self.descriptor is None
                 with open(self.descriptor or self.path, "wb", closefd=is_named) as stream:
-                    stream.write(content)
+                    stream.write(content.read_bytes() if isinstance(content, Path) else content)
                 return
             with staged(self._target()) as partial:
+                if isinstance(content, Path):
+                    with content.open("ab") as file:
+                        os.fsync(file.fileno())
+                    shutil.move(content, partial)
                 if self.path.exists():
                     _take_permissions(partial, self.path)
-                write_through(partial, content, durable=self._holds_something())
+                if isinstance(content, bytes):
+                    write_through(partial, content, durable=self._holds_something())
                 yield
 
     def _holds_something(self) -> bool:
@@ -105,7 +111,7 @@ def check_distinct(outputs: Sequence[Output]) -> None:
             raise InputError(f"{other.option} and {output.option} would both write {output.path}")
 
 
-def write_together(contents: Mapping[Output, bytes]) -> None:
+def write_together(contents: Mapping[Output, bytes | Path]) -> None:
     """None is replaced until all are on the disk."""
     with contextlib.ExitStack() as stack:
         for output, content in reversed(list(contents.items())):
