@@ -17,6 +17,7 @@ from histoline.imaging.slides import Tiling
 
 OVERVIEW_SIDE = 2048
 LEAST_CELL = 4
+LEAST_TISSUE = 0.1  # Of a tile, by default.
 PIXELS_PER_READ = 2048**2
 # Stain has colour. Glass, dust and the scanner's black border have next to none.
 LEAST_COLOUR = 0.035
@@ -64,6 +65,11 @@ def read_overview(tiling: Tiling) -> Overview:
 
 def tissue_shares(overview: Overview) -> NDArray[np.float32]:
     """[rows, columns]: how much of each tile is stained. A pen's ink is no stain."""
+    return tissue_and_ink(overview)[0]
+
+
+def tissue_and_ink(overview: Overview) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """`tissue_shares`, and the share of each tile that has colour, but from a pen."""
     pixels, (width, height) = np.asarray(overview.image), overview.cell
     glass = _glass(pixels)
     strips = (_colours(strip, glass) for strip in np.split(pixels, len(pixels) // height))
@@ -85,10 +91,11 @@ def tissue_shares(overview: Overview) -> NDArray[np.float32]:
 
     places = [(row, column) for row, column in np.argwhere(may_be_ink | may_be_fat).tolist()]
     progress.expect(len(places), "doubtful tiles")
+    coloured = shares.copy()
     for place, share in zip(places, map_in_threads(look_closely, places), strict=True):
         shares[place] = share
         progress.advance()
-    return shares
+    return shares, np.maximum(coloured - shares, 0)
 
 
 def _colours(pixels: NDArray[np.uint8], glass: NDArray[np.float32]) -> tuple[Mask, Mask, Mask]:
