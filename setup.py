@@ -49,6 +49,7 @@ setup(
     extras_require={
         "pipeline": [
             "apache-beam==2.79.*",
+            "defusedxml",
             "huggingface-hub",
             "jinja2",
             "keras==3.16.*",
