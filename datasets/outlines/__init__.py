@@ -1,0 +1,1 @@
+"""Outlines that were drawn on slides, and the class that they give each tile."""
