@@ -72,6 +72,7 @@ setup(
             "import-linter",
             "mypy",
             "playwright",
+            "pydicom",
             "pytest",
             "pytest-xdist",
             "ruff",
