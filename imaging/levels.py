@@ -1,4 +1,4 @@
-"""Finds by how much each level of a TIFF pyramid is reduced.
+"""Finds by how much each level of a pyramid is reduced.
 
 OpenSlide divides the levels' sizes, which is wrong where a level is padded to whole tiles.
 """
@@ -24,6 +24,14 @@ def tiff_reductions(file: Any, sizes: Sequence[tuple[int, int]]) -> dict[int, fl
             if reduction := _stated(full, page) or _deduced(full, page, max(found.values())):
                 found[level] = reduction
     return found
+
+
+def whole_reductions(ratios: Sequence[float], side: int) -> dict[int, float]:
+    """For other formats, by the shorter side. A ratio of rounded sizes drifts along the longer."""
+    return {
+        level: round(ratio) if abs(side / round(ratio) - side / ratio) < ROUNDING else ratio
+        for level, ratio in enumerate(ratios)
+    }
 
 
 def _stated(full: Any, page: Any) -> float | None:

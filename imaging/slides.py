@@ -11,7 +11,7 @@ import tifffile
 from PIL import Image
 
 from histoline.common.errors import InputError
-from histoline.imaging.levels import tiff_reductions
+from histoline.imaging.levels import tiff_reductions, whole_reductions
 from histoline.imaging.slide_opening import damage, open_slide
 
 # Outside these, a file's resolution is a printing default such as 72 dots per inch.
@@ -30,13 +30,13 @@ type Pair = tuple[float, float]
 class Slide:
     def __init__(self, file: Path) -> None:
         self._slide = open_slide(file)
-        self._reductions = _reductions(file, self._slide)
         self.file, self._facts = file, self._slide.properties
         whole = zip(("x", "y", "width", "height"), (0, 0, *self._slide.dimensions), strict=True)
         # The scanned part. Some formats surround it with far more emptiness.
         self.left, self.top, self.width, self.height = (
             int(self._facts.get(f"openslide.bounds-{name}", default)) for name, default in whole
         )
+        self._reductions = _reductions(file, self._slide, min(self.width, self.height))
 
     @property
     def microns_per_pixel(self) -> Pair | None:
@@ -54,6 +54,7 @@ class Slide:
         left, top = self.left + box[0], self.top + box[1]
         # OpenSlide divides the corner by its own idea of the reduction.
         undo = self._slide.level_downsamples[level] / reduction
+        corner = self.left + round(box[0] * undo), self.top + round(box[1] * undo)
         # Past the slide's edge, a level holds whatever its writer padded it with.
         across, down = (
             math.ceil(min(side, (whole - start) / reduction))
@@ -62,9 +63,7 @@ class Slide:
             )
         )
         try:
-            region = self._slide.read_region(
-                (round(left * undo), round(top * undo)), level, (max(0, across), max(0, down))
-            )
+            region = self._slide.read_region(corner, level, (max(0, across), max(0, down)))
         except openslide.OpenSlideError as error:
             raise damage(self.file, error) from error
         rgb = Image.new("RGB", (math.ceil(width), math.ceil(height)), "white")
@@ -78,9 +77,9 @@ class Slide:
         return max(fine_enough, key=lambda each: each[1])
 
 
-def _reductions(file: Path, slide: openslide.OpenSlide) -> dict[int, float]:
+def _reductions(file: Path, slide: openslide.OpenSlide, side: int) -> dict[int, float]:
     if slide.properties[openslide.PROPERTY_NAME_VENDOR] not in SCALED_BY_SIZE:
-        return dict(enumerate(slide.level_downsamples))
+        return whole_reductions(slide.level_downsamples, side)
     with tifffile.TiffFile(file) as tiff:
         return tiff_reductions(tiff, slide.level_dimensions)
 
