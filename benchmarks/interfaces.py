@@ -14,7 +14,7 @@ from playwright.sync_api import Page, expect, sync_playwright
 from pyramid import write_pyramid
 
 from histoline.imaging.files import find_images
-from histoline.serving.slides.tables import CSV_FILE
+from histoline.serving.slides.results import TILES_FILE
 
 # The images that the page is given and the bare server is timed on, and the batches to try.
 SAMPLES = {"tiles": (192, (8, 16, 32)), "photos": (24, (1, 6))}
@@ -50,7 +50,7 @@ def _through(server: tuple[int, str], bench: Bench, name: str) -> Iterator[Cells
 
     def command(*words: object) -> Job:
         def job() -> tuple[int, float, str]:
-            table = Path(tempfile.mkdtemp(dir=bench.scratch), CSV_FILE)
+            table = Path(tempfile.mkdtemp(dir=bench.scratch), TILES_FILE)
             out = ("--csv", table) if words[0] == "predict" else ("--out", table.parent)
             measured = measure(*words, "--server", address, *out)
             return len(table.read_text().splitlines()) - 1, measured.seconds, str(measured)

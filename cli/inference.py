@@ -138,7 +138,10 @@ def review(
 
 @app.command()
 def slide(
-    file: Annotated[Path, Argument(help="A whole slide: SVS, NDPI, MRXS, tiled TIFF and others.")],
+    paths: Annotated[
+        list[Path],
+        Argument(metavar="PATH...", help="Slides (SVS, NDPI, DICOM...), folders or manifests."),
+    ],
     server: Server = None,
     model: Model = None,
     out: Annotated[
@@ -148,7 +151,7 @@ def slide(
     min_tissue: Annotated[
         float, Option(min=0, max=1, help="Skip tiles with a smaller share of tissue.")
     ] = 0.1,
-    slide_mpp: Annotated[float | None, Option(help="The slide's microns per pixel.")] = None,
+    slide_mpp: Annotated[float | None, Option(help="The slides' microns per pixel.")] = None,
     model_mpp: Annotated[
         float | None, Option(help="The training images' microns per pixel.")
     ] = None,
@@ -156,14 +159,18 @@ def slide(
         str | None, Option(metavar="WxH", help="The training images' size in pixels.")
     ] = None,
     fast: Fast = False,
+    embeddings: Annotated[
+        bool, Option("--embeddings", help="Write each tile's vector, as CLAM and TRIDENT do.")
+    ] = False,
     name: ModelName = None,
 ) -> None:
-    """Classify a whole slide, tile by tile: a class map, a CSV, GeoJSON and heatmaps."""
+    """Classify whole slides: a call for each, with its areas, regions, class map and heatmaps."""
     with command() as display:
-        from histoline.cli.commands.slide import Scale, classify_slide
+        from histoline.cli.commands.slide import classify_slides
         from histoline.cli.model_source import ModelSource
+        from histoline.serving.slides.request import Request, Scale
 
-        source, scale = ModelSource(server, model, name), Scale(slide_mpp, model_mpp, tile_size)
+        request = Request(Scale(slide_mpp, model_mpp, tile_size), top, min_tissue, fast, embeddings)
         if server:
             spare_tensorflow()
-        classify_slide(file, source, scale, out, top, min_tissue, display, fast=fast)
+        classify_slides(paths, ModelSource(server, model, name), request, out, display)

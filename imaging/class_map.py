@@ -1,11 +1,13 @@
-"""Draws each tile's class over a slide's overview, with a legend."""
+"""Draws each tile's class or attention over a slide's overview, with a legend."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib import colormaps
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from histoline.imaging.overlay import FONT, tinted, within
+from histoline.imaging.overlay import FONT, PALETTES, tinted, within
 from histoline.imaging.tissue import Overview
 
 type Colour = tuple[int, int, int]
@@ -16,6 +18,7 @@ LONGEST_SIDE = 4096
 NOT_CLASSIFIED = -1
 # Faint, or dense tissue would turn the light blue class into the dark blue one.
 DARKEST_SHADE = 0.65
+ATTENTION_MARKS = 30, 10, 3, 1, 0.3
 
 
 def class_colours(count: int) -> list[Colour]:
@@ -31,21 +34,48 @@ def draw_class_map(
     overview: Overview, classes: list[str], found: NDArray[np.int16], flagged: NDArray[np.bool_]
 ) -> Image.Image:
     """`found` is each tile's class. Flagged tiles are hatched."""
-    tissue = within(overview.image, LONGEST_SIDE)
-
-    def enlarged(grid: NDArray[np.generic]) -> Image.Image:
-        return Image.fromarray(grid).resize(tissue.size, Image.Resampling.NEAREST)
-
     colours = class_colours(len(classes))
-    painted = tinted(tissue, enlarged(np.array(colours, np.uint8)[found]), DARKEST_SHADE)
-    picture = Image.composite(painted, tissue, enlarged(found != NOT_CLASSIFIED))
-    unit = max(12, max(picture.size) // 64)
-    picture.paste(
-        "white", mask=Image.fromarray(np.asarray(enlarged(flagged)) & _hatching(picture.size, unit))
-    )
+    picture = _painted(overview, np.array(colours, np.uint8)[found], found != NOT_CLASSIFIED)
+    hatching = np.asarray(_enlarged(flagged, picture)) & _hatching(picture.size, _unit(picture))
+    picture.paste("white", mask=Image.fromarray(hatching))
     counts = tile_counts(found, len(classes))
     entries = [*zip(classes, colours, counts, strict=True), ("flagged", None, int(flagged.sum()))]
-    return _with_legend(picture, entries, max(1, sum(counts)), unit)
+    total = max(1, sum(counts))
+    return _with_legend(
+        picture, [(f"{name}  {count / total:.1%}", own) for name, own, count in entries if count]
+    )
+
+
+def draw_attention_map(
+    overview: Overview, shares: NDArray[np.float32], counted: NDArray[np.bool_]
+) -> Image.Image:
+    """On one scale for all slides, so that even attention looks even."""
+    palette, times = PALETTES["viridis"], shares * np.count_nonzero(counted)
+
+    def colours(multiples: ArrayLike) -> NDArray[np.uint8]:
+        least, most = min(ATTENTION_MARKS), max(ATTENTION_MARKS)
+        levels = np.log(np.clip(multiples, least, most) / least) / np.log(most / least)
+        return palette[np.round(levels * (len(palette) - 1)).astype(np.uint8)]
+
+    marks = zip(ATTENTION_MARKS, colours(ATTENTION_MARKS).tolist(), strict=True)
+    legend = [(f"{mark:g} x an equal share", (r, g, b)) for mark, (r, g, b) in marks]
+    return _with_legend(_painted(overview, colours(times), counted), legend)
+
+
+def _painted(
+    overview: Overview, colours: NDArray[np.uint8], where: NDArray[np.bool_]
+) -> Image.Image:
+    tissue = within(overview.image, LONGEST_SIDE)
+    painted = tinted(tissue, _enlarged(colours, tissue), DARKEST_SHADE)
+    return Image.composite(painted, tissue, _enlarged(where, tissue))
+
+
+def _enlarged(grid: NDArray[np.generic], like: Image.Image) -> Image.Image:
+    return Image.fromarray(grid).resize(like.size, Image.Resampling.NEAREST)
+
+
+def _unit(picture: Image.Image) -> int:
+    return max(12, max(picture.size) // 64)
 
 
 def _hatching(size: tuple[int, int], unit: int) -> NDArray[np.bool_]:
@@ -53,11 +83,10 @@ def _hatching(size: tuple[int, int], unit: int) -> NDArray[np.bool_]:
     return np.add.outer(down, across) % (unit // 2) < max(1, unit // 12)
 
 
-def _with_legend(
-    picture: Image.Image, entries: list[tuple[str, Colour | None, int]], total: int, unit: int
-) -> Image.Image:
+def _with_legend(picture: Image.Image, shown: Sequence[tuple[str, Colour | None]]) -> Image.Image:
+    """An entry with no colour is hatched."""
+    unit = _unit(picture)
     font = ImageFont.truetype(FONT, unit * 0.9)
-    shown = [(f"{name}  {count / total:.1%}", colour) for name, colour, count in entries if count]
     width = 4 * unit + round(max((font.getlength(text) for text, _ in shown), default=0))
     height = max(picture.height, round((1.6 * len(shown) + 2) * unit))
     sheet = Image.new("RGB", (picture.width + width, height), "white")

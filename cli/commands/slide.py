@@ -1,123 +1,160 @@
 """`histoline slide`."""
 
-import math
-import re
-from dataclasses import dataclass
+import contextlib
+import os
+import traceback
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from histoline.cli.files.slide_folder import slide_folder
+from histoline.cli.files.slide_folder import locked, slide_folder
+from histoline.cli.files.slide_list import Listed, list_slides
+from histoline.cli.files.slide_results import Results, has_slide_folders
+from histoline.cli.files.slide_table import WAITING, table_output
 from histoline.cli.model_source import ModelSource
-from histoline.common.display import Display
+from histoline.cli.slide_words import call_of, show_calls, show_slide
+from histoline.common.display import Display, StepLine
 from histoline.common.errors import InputError
-from histoline.imaging.class_map import draw_class_map, tile_counts
-from histoline.imaging.slides import Pair, Slide, Tiling
-from histoline.imaging.tissue import choose_tiles, read_overview, tissue_shares
-from histoline.serving.slides.tables import tile_tables
+from histoline.common.wording import counted
+from histoline.imaging.slides import Slide
+from histoline.serving.slides.job import Job
+from histoline.serving.slides.record import SlideRecord, Source
+from histoline.serving.slides.request import Request
+from histoline.serving.slides.results import SLIDES_FILE
 
 if TYPE_CHECKING:
-    from histoline.serving.client import Predictor
-    from histoline.serving.slides.survey import Survey
+    from histoline.serving.slides.classifier import Classifier
 
 
-@dataclass(frozen=True)
-class Scale:
-    """What the user gave, which wins over what the slide and the model say."""
-
-    slide_mpp: float | None
-    model_mpp: float | None
-    tile_size: str | None
-
-    def __post_init__(self) -> None:
-        for option, value in ("--slide-mpp", self.slide_mpp), ("--model-mpp", self.model_mpp):
-            if value is not None and not (math.isfinite(value) and value > 0.001):
-                raise InputError(f"{option} takes microns per pixel, such as 0.5")
-        if self.tile_size and not re.fullmatch(r"[1-9]\d{1,3}([xX][1-9]\d{1,3})?", self.tile_size):
-            raise InputError("--tile-size takes pixels, such as 150 or 700x460")
-
-    def of_slide(self, slide: Slide) -> Pair:
-        if self.slide_mpp:
-            return self.slide_mpp, self.slide_mpp
-        if microns := slide.microns_per_pixel:
-            return microns
-        raise InputError(
-            f"{slide.file} does not say its resolution. Give it with --slide-mpp: about 0.25 "
-            "microns per pixel for a 40X scan, and 0.5 for 20X."
-        )
-
-    def of_model(self, model: "Predictor") -> tuple[tuple[int, int], float]:
-        sides = [int(side) for side in re.findall(r"\d+", self.tile_size or "")]
-        info = model.info()
-        if not (microns := self.model_mpp or info.microns_per_pixel):
-            raise InputError(
-                "The model does not know its training images' resolution. Give it with "
-                "--model-mpp, or train with --set data.microns_per_pixel=NUMBER."
-            )
-        sides = sides or [info.image_size.width, info.image_size.height]
-        return (sides[0], sides[-1]), microns
-
-
-def classify_slide(
-    file: Path,
-    source: ModelSource,
-    scale: Scale,
-    out: Path | None,
-    top: int,
-    min_tissue: float,
-    display: Display,
-    *,
-    fast: bool = False,
+def classify_slides(
+    paths: Sequence[Path], source: ModelSource, request: Request, out: Path | None, display: Display
 ) -> None:
     source.check(display)
-    slide = Slide(file)
-    slide_microns = scale.of_slide(slide)
-    with slide_folder(file, out) as folder:
-        display.log_to()
-        with display.step("Loading the model"):
-            from histoline.serving.slides.survey import Survey
-
-            model = source.open()
-            tiling = Tiling.of(slide, slide_microns, *scale.of_model(model))
-            survey = Survey(tiling, model, top, fast=fast)
-            classes = survey.classes
-        with display.step("Finding tissue") as line:
-            overview = read_overview(tiling)
-            shares = tissue_shares(overview)
-            chosen = choose_tiles(shares, min_tissue)
-            across, down = tiling.step
-            line.summary = f"in {chosen.sum():,} of {chosen.size:,} tiles of {across}x{down} pixels"
-        if not chosen.any():
-            raise InputError(
-                f"No tissue was found on {file}. --min-tissue 0 classifies every tile."
-            )
-        with display.step("Classifying"), tile_tables(folder.path, classes) as write:
-            for tile in survey.classify(chosen, shares):
-                write(tile)
-        with display.step("Pictures") as line, folder.scratch() as heatmaps:
-            class_map = draw_class_map(overview, classes, survey.found, survey.flagged)
-            line.summary = f"the class map, and {survey.write_heatmaps(heatmaps)} heatmaps"
-            folder.finish(class_map, heatmaps)
-    _show_shares(survey, classes, display)
-    if fast:
-        display.say(f"{survey.deferred:,} of {chosen.sum():,} tiles went to the whole ensemble.")
-    display.say(f"Results: {folder.path}")
+    slides = list_slides(paths)
+    is_one_file = [each.source.name for each in slides] == list(map(str, paths)) and not paths[1:]
+    if is_one_file and not (out and has_slide_folders(out)):
+        _classify_one(slides[0], source, request, out, display)
+    else:
+        _classify_many(slides, source, request, out or _default_folder(paths), display)
 
 
-def _show_shares(survey: "Survey", classes: list[str], display: Display) -> None:
-    counts = tile_counts(survey.found, len(classes))
-    total = sum(counts)
-    display.say()
-    for count, name in sorted(zip(counts, classes, strict=True), reverse=True):
-        if count:
-            display.say(f"{count / total:7.1%}  {name}")
-    if survey.flags:
-        kinds = ", ".join(
-            f"{name} {count / total:.1%}" for name, count in survey.flags.most_common()
-        )
-        display.say(
-            f"Flagged: {survey.flagged.sum() / total:.1%} of the tiles ({kinds}).", "yellow"
-        )
-    shift = survey.tally.shift()
-    display.say(shift.words, shift.style)
-    if len(survey.versions) > 1:
-        display.say("The server changed version on the way. tiles.csv has each tile's.", "yellow")
+def _classify_one(
+    slide: Listed, source: ModelSource, request: Request, out: Path | None, display: Display
+) -> None:
+    """A failure leaves earlier results as they are, slides.csv among them."""
+    file = Path(slide.source.name)
+    request.scale.of_slide(Slide(file))  # Before the model loads.
+    with slide_folder(file, out) as path, _opened(path, source, request, display) as results:
+        job = _job(slide, results.classifier)
+        if record := results.reuse(job, path):
+            display.say("This model has classified the slide already, with these options.")
+        record = record or results.classify(job, path, display.step)
+        results.table.write()
+    show_slide(record, display)
+    display.say(f"Results: {path}")
+
+
+def _classify_many(
+    slides: list[Listed], source: ModelSource, request: Request, out: Path, display: Display
+) -> None:
+    with locked(out), _opened(out, source, request, display) as results:
+        batch = _Batch(results, display)
+        with display.step("Finding slides") as line:
+            waiting = [each for slide in slides if (each := batch.plan(slide))]
+            line.summary = f"{len(waiting):,} to classify, {batch.calls.total():,} done already"
+        results.table.write()
+        for number, (job, folder) in enumerate(waiting, start=1):
+            batch.classify(job, folder, f"Slide {number:,} of {len(waiting):,}")
+            results.table.write()
+    show_calls(batch.calls, results.classifier.info, display)
+    if batch.differing:
+        differ = counted(batch.differing, "slide differs", "slides differ")
+        display.say(f"{differ} from the training data: see the column shift.", "yellow")
+    if others := len(results.of_other_models):
+        hold = counted(others, "folder holds", "folders hold")
+        display.warn(f"{hold} another model's results, which {SLIDES_FILE} leaves out.")
+    display.say(f"Results: {out / SLIDES_FILE}")
+    if batch.problems:
+        heading = f"{len(batch.problems):,} of {counted(len(slides), 'slide')} had no answer:"
+        raise InputError.listing(heading, batch.problems)
+
+
+@dataclass
+class _Batch:
+    """A bad slide costs no other its result."""
+
+    results: Results
+    display: Display
+    calls: Counter[str | None] = field(default_factory=Counter)
+    differing: int = 0
+    problems: list[str] = field(default_factory=list)
+
+    def plan(self, slide: Listed) -> tuple[Job, Path] | None:
+        """None for a slide that is done, or cannot be."""
+        results, file = self.results, Path(slide.source.file)
+        with self._going_on(slide.source, results.places.known(file)):
+            job = _job(slide, results.classifier)
+            folder = results.places.find(file, slide.stem, job.fingerprint)
+            if record := results.reuse(job, folder):
+                self._count(record)
+                return None
+            results.table.withhold(folder, job.source, WAITING)
+            return job, folder
+        return None
+
+    def classify(self, job: Job, folder: Path, title: str) -> None:
+        with self._going_on(job.source, folder), self.display.step(title) as line:
+            line.summary = job.source.name
+            record = self.results.classify(job, folder, _unseen_step)
+            line.summary += f"  {call_of(record)}"
+            self._count(record)
+
+    def _count(self, record: SlideRecord) -> None:
+        self.calls[record.predicted] += 1
+        self.differing += record.shift.verdict == "differs"
+
+    @contextlib.contextmanager
+    def _going_on(self, source: Source, folder: Path | None) -> Iterator[None]:
+        from histoline.model.predictor import Refused, ServingError
+
+        try:
+            with self.display.unwrapping():
+                yield
+        except Exception as error:
+            if isinstance(error, ServingError) and not isinstance(error, Refused):
+                raise  # The next slide would fare no better.
+            cause = str(error)
+            if not isinstance(error, InputError):  # Readers of damaged files raise anything.
+                cause = traceback.format_exception_only(error)[0].strip()[:300]
+            self.results.table.withhold(folder, source, cause)
+            is_named = Path(source.file).name in cause
+            self.problems.append(cause if is_named else f"{source.name}: {cause}")
+
+
+@contextlib.contextmanager
+def _opened(
+    path: Path, source: ModelSource, request: Request, display: Display
+) -> Iterator[Results]:
+    table_output(path).check()
+    display.log_to()
+    with source.one_version(display) as (model, _):
+        from histoline.serving.slides.classifier import Classifier  # Late: it loads TensorFlow.
+
+        yield Results(path, Classifier(model, request, is_local=source.folder is not None))
+
+
+def _job(slide: Listed, classifier: "Classifier") -> Job:
+    request = classifier.request
+    microns = request.scale.of_slide(Slide(Path(slide.source.file)))
+    return Job(slide.source, slide.fingerprint(), request.options(microns, classifier.info))
+
+
+def _unseen_step(name: str) -> contextlib.AbstractContextManager[StepLine]:
+    return contextlib.nullcontext(StepLine(name))
+
+
+def _default_folder(paths: Sequence[Path]) -> Path:
+    name = "" if paths[1:] else Path(os.path.abspath(paths[0])).stem
+    return Path(f"{name or 'slides'}-histoline")

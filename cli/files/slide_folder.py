@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,124 +12,138 @@ from pathlib import Path
 
 from PIL import Image
 
-from histoline.cli.files.origins import marked_png, open_png, origin, origin_of
+from histoline.cli.files import slide_kinds as kinds
+from histoline.cli.files.origins import marked_png, origin, origin_of
 from histoline.common.errors import InputError
-from histoline.pipeline.outputs import (
-    Kind,
-    Output,
-    header_of,
-    locked_folder,
-    prepare_folder,
-    start_of,
-    write_together,
-)
-from histoline.serving.slides.tables import (
-    CSV_FILE,
-    FIRST_COLUMNS,
-    GEOJSON_FILE,
-    GEOJSON_START,
-    LAST_COLUMNS,
-    PARTIAL,
-)
+from histoline.pipeline.outputs import Output, locked_folder, prepare_folder, write_together
+from histoline.serving.slides.job import EMBEDDINGS_FILE, Draft
+from histoline.serving.slides.record import RECORD_FILE, SlideRecord
+from histoline.serving.slides.results import ATTENTION_FILE, MAP_FILE, TOP_FOLDER, finished_slide
+from histoline.serving.slides.tables import PARTIAL_FILE
+from histoline.serving.slides.top_tiles import HEATMAP_NAME
 
-MAP_FILE, TOP_FOLDER = "class_map.png", "top"
-HEATMAP_NAME = re.compile(r".*_\d+_x\d+_y\d+\.gradcam\.png")
 BYTES_SAMPLED = 2**20
+DRAFT = ".histoline-draft-"
+# What a command that was killed may leave. The second is from `atomic.staged`.
+LEFTOVER = re.compile(rf"{re.escape(DRAFT)}.*|\.[0-9a-f]{{32}}")
 
 
 class _Taken(InputError):
     pass
 
 
-def _is_tile_table(file: Path) -> bool:
-    fixed = [name for name in header_of(file) if not name.startswith("p_")]
-    return fixed == [*FIRST_COLUMNS, *LAST_COLUMNS]
-
-
-def _is_tile_map(file: Path) -> bool:
-    first, *features = start_of(file).splitlines()[:2] or [""]
-    return first == GEOJSON_START and all('"objectType":"tile"' in each for each in features)
-
-
-def _is_class_map(file: Path) -> bool:
-    """One without a mark is known by the table beside it."""
-    is_beside_table = file.with_name(CSV_FILE).is_file()
-    return bool(origin_of(file) or (is_beside_table and open_png(file)))
-
-
-TABLES = {
-    CSV_FILE: Kind("an earlier table of tiles", _is_tile_table),
-    GEOJSON_FILE: Kind("an earlier map of tiles", _is_tile_map),
-}
-CLASS_MAP = Kind("an earlier class map", _is_class_map)
-HEATMAP = Kind("an earlier heatmap", lambda file: open_png(file) is not None)
-
-
 @dataclass(frozen=True)
 class SlideFolder:
     path: Path
     mark: str
+    embeddings: Path  # All the slides' lie in one folder, as their loaders expect.
 
-    def check(self) -> None:
-        if origin_of(self.path / MAP_FILE) not in (None, self.mark):
-            raise _Taken(f"{self.path} holds another slide's results. Give --out another folder.")
-        for name, kind in TABLES.items():
-            self._output(name, kind).check()
-            self._output(PARTIAL + name, kind).check()
-        self._output(MAP_FILE, CLASS_MAP).check()
+    def check(self, *, with_embeddings: bool = False) -> None:
+        for name in kinds.BY_NAME:
+            self._output(name).check()
         if os.path.lexists(top := self.path / TOP_FOLDER):
             prepare_folder(top)
+        if with_embeddings:
+            self._output(EMBEDDINGS_FILE).check()
 
     @contextlib.contextmanager
-    def scratch(self) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(prefix=".", dir=self.path) as folder:
-            yield Path(folder)
+    def draft(self) -> Iterator[Draft]:
+        def save_map(picture: Image.Image, file: Path) -> None:
+            file.write_bytes(marked_png(picture, self.mark, 3))
 
-    def finish(self, class_map: Image.Image, heatmaps: Path) -> None:
-        """Takes in the partial tables, and the pictures in the folder `heatmaps`."""
-        top = self.path / TOP_FOLDER
-        partials = {name: self.path / (PARTIAL + name) for name in TABLES}
-        contents = {self._output(MAP_FILE, CLASS_MAP): marked_png(class_map, self.mark, 3)}
-        for name, kind in TABLES.items():
-            contents[self._output(name, kind)] = partials[name].read_bytes()
-        for file in heatmaps.iterdir():
-            contents[self._output(f"{TOP_FOLDER}/{file.name}", HEATMAP)] = file.read_bytes()
-        earlier = {file for file in top.glob("*") if HEATMAP_NAME.fullmatch(file.name)}
-        write_together(contents)
-        for file in [*partials.values(), *earlier - {output.path for output in contents}]:
-            file.unlink()
+        clear_leftovers(self.path)
+        with tempfile.TemporaryDirectory(prefix=DRAFT, dir=self.path) as folder:
+            partial = self.path / PARTIAL_FILE
+            yield Draft(self.embeddings.stem, self.path, Path(folder), partial, save_map)
 
-    def _output(self, name: str, kind: Kind) -> Output:
-        return Output("--out", self.path / name, kind)
+    def finish(self, draft: Draft, record: SlideRecord) -> SlideRecord:
+        """Takes in the draft's files. The folder has no record while they are a mix of two."""
+        files = sorted(file for file in draft.folder.rglob("*") if file.is_file())
+        contents = {self._output(f.relative_to(draft.folder).as_posix()): f for f in files}
+        sizes = {self._name(output.path): file.stat().st_size for output, file in contents.items()}
+        record = record.model_copy(update={"files": sizes})
+        for output in contents:
+            output.check()
+        stale = self._earlier_extras() - {output.path for output in contents}
+        with self._output(RECORD_FILE).staging(record.as_bytes()):
+            (self.path / RECORD_FILE).unlink(missing_ok=True)
+            write_together(contents)
+            for file in [draft.partial_table, *stale]:
+                file.unlink()
+        return record
+
+    def _earlier_extras(self) -> set[Path]:
+        """The files that not every slide gets. None may stay beside another model's answers."""
+        names = [f"{TOP_FOLDER}/{file.name}" for file in (self.path / TOP_FOLDER).glob("*")]
+        names = [*filter(HEATMAP_NAME.fullmatch, names), ATTENTION_FILE, EMBEDDINGS_FILE]
+        outputs = map(self._output, names)
+        return {
+            each.path for each in outputs if each.path.is_file() and each.kind.recognises(each.path)
+        }
+
+    def _output(self, name: str) -> Output:
+        if name == EMBEDDINGS_FILE:
+            return Output("--out", self.embeddings, kinds.EMBEDDINGS)
+        return Output("--out", self.path / name, kinds.BY_NAME.get(name, kinds.HEATMAP))
+
+    def _name(self, file: Path) -> str:
+        return Path(os.path.relpath(file, self.path)).as_posix()
 
 
 @contextlib.contextmanager
-def slide_folder(slide: Path, out: Path | None) -> Iterator[SlideFolder]:
-    """Without `out`, the first of NAME-histoline, NAME-histoline-2 and so on that is its own."""
-    endings = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+def slide_folder(slide: Path, out: Path | None) -> Iterator[Path]:
+    """For a slide that is given alone, whose results lie in `out` itself.
+
+    Without `out`, the first of NAME-histoline, NAME-histoline-2 and so on that is its own.
+    """
     with contextlib.ExitStack() as stack:
-        for path in [out] if out else (Path(f"{slide.stem}-histoline{e}") for e in endings):
+        for path in [out] if out else map(Path, numbered(f"{slide.stem}-histoline")):
             try:
-                folder = stack.enter_context(_claimed(path, slide))
+                stack.enter_context(_claimed(path, slide))
                 break
             except _Taken:
                 if out:
                     raise
-        yield folder
+        yield path
 
 
 @contextlib.contextmanager
-def _claimed(path: Path, slide: Path) -> Iterator[SlideFolder]:
+def _claimed(path: Path, slide: Path) -> Iterator[None]:
+    with locked(path):
+        if holds_another(path, slide):
+            raise _Taken(f"{path} holds another slide's results. Give --out another folder.")
+        SlideFolder(path, "", path).check()
+        yield
+
+
+def locked(path: Path) -> contextlib.AbstractContextManager[None]:
     busy = _Taken(f"Another command is writing to {path}. Give --out another folder.")
-    with locked_folder(path, busy):
-        folder = SlideFolder(path, origin(slide, path, _sample(slide)))
-        folder.check()
-        yield folder
+    return locked_folder(path, busy)
 
 
-def _sample(slide: Path) -> bytes:
-    """A script may copy one slide after another to the same name."""
+def holds_another(folder: Path, slide: Path) -> bool:
+    if mark := origin_of(folder / MAP_FILE):
+        return mark != mark_of(slide, folder)
+    finished = finished_slide(folder)
+    return finished is not None and os.path.realpath(finished.file) != os.path.realpath(slide)
+
+
+def mark_of(slide: Path, folder: Path) -> str:
+    """With a part of its content: a script may copy one slide after another to the same name."""
     size = slide.stat().st_size
     with slide.open("rb") as file:
         file.seek(size // 2)
-        return str(size).encode() + file.read(BYTES_SAMPLED)
+        return origin(slide, folder, str(size).encode() + file.read(BYTES_SAMPLED))
+
+
+def numbered(name: str) -> Iterator[str]:
+    return itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+
+
+def clear_leftovers(folder: Path) -> None:
+    """Only while the folder is locked."""
+    for path in folder.iterdir():
+        if path.name.startswith(DRAFT):
+            shutil.rmtree(path, ignore_errors=True)
+        elif LEFTOVER.fullmatch(path.name) and path.is_file():
+            path.unlink()

@@ -1,79 +1,56 @@
-"""Writes each tile's answer as it arrives: a row of a CSV file, and a GeoJSON feature."""
+"""Writes each tile's answer as it arrives, and the finished tables once the slide is called."""
 
 import contextlib
-import itertools
-import json
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from histoline.common.spreadsheet import Cell, write_rows
-from histoline.imaging.class_map import Colour, class_colours
-from histoline.imaging.slides import Box
-from histoline.model.answers import Prediction
+from histoline.serving.slides.findings import Findings
+from histoline.serving.slides.geojson import feature_file, tile_feature
+from histoline.serving.slides.results import TILE_SHAPES_FILE, TILES_FILE, TileRow, read_tiles
 
-CSV_FILE, GEOJSON_FILE = "tiles.csv", "tiles.geojson"
-PARTIAL = "partial-"
+PARTIAL_FILE = f"partial-{TILES_FILE}"
 FIRST_COLUMNS = "x", "y", "width", "height", "predicted"
 LAST_COLUMNS = "uncertainty", "flags", "tissue", "version"
-GEOJSON_START = '{"type": "FeatureCollection", "features": ['
-
-
-@dataclass(frozen=True)
-class Tile:
-    column: int
-    row: int
-    box: Box
-    tissue: float
-    prediction: Prediction
+# The first release had neither. Only a model that learned from diagnoses gives the second.
+ADDED_COLUMNS = "left_out", "attention"
 
 
 @contextlib.contextmanager
-def tile_tables(folder: Path, classes: list[str]) -> Iterator[Callable[[Tile], None]]:
-    """The files' names start with `PARTIAL`, so that a failure leaves earlier results alone."""
-    colours = dict(zip(classes, class_colours(len(classes)), strict=True))
-    csv, geojson = (folder / (PARTIAL + name) for name in (CSV_FILE, GEOJSON_FILE))
-    with csv.open("w", newline="", encoding="utf-8") as table, geojson.open("w") as features:
-        write_rows(table, [[*FIRST_COLUMNS, *(f"p_{name}" for name in classes), *LAST_COLUMNS]])
-        features.write(GEOJSON_START)
-        separators = itertools.chain(["\n"], itertools.repeat(",\n"))
-
-        def write(tile: Tile) -> None:
-            write_rows(table, [_row(tile)])
-            feature = _feature(tile, colours[tile.prediction.label])
-            features.write(next(separators) + json.dumps(feature, separators=(",", ":")))
-
-        yield write
-        features.write("\n]}\n")
+def tile_table(
+    file: Path, classes: list[str], *, has_attention: bool = False
+) -> Iterator[Callable[[TileRow], None]]:
+    header = [*FIRST_COLUMNS, *(f"p_{name}" for name in classes), *LAST_COLUMNS]
+    header += ADDED_COLUMNS[: 1 + has_attention]
+    with file.open("w", newline="", encoding="utf-8") as table:
+        write_rows(table, [header])
+        yield lambda tile: write_rows(table, [_cells(tile)[: len(header)]])
 
 
-def _row(tile: Tile) -> list[Cell]:
-    answer = tile.prediction
+def finish_tables(partial: Path, folder: Path, findings: Findings, *, has_attention: bool) -> None:
+    """A second pass, since a tile's share is known only after the last tile."""
+    classes, (across, down) = findings.classes, findings.grid.step
+    with (
+        tile_table(folder / TILES_FILE, classes, has_attention=has_attention) as write_row,
+        feature_file(folder / TILE_SHAPES_FILE, classes) as write_feature,
+    ):
+        for tile in read_tiles(partial):
+            place = tile.box[1] // down, tile.box[0] // across
+            share = float(findings.shares[place]) if has_attention else None
+            whole = replace(tile, label=classes[findings.found[place]], attention=share)
+            write_row(whole)
+            write_feature(tile_feature(whole))
+
+
+def is_tile_header(header: Sequence[str]) -> bool:
+    fixed = tuple(name for name in header if not name.startswith("p_"))
+    endings = (ADDED_COLUMNS[:count] for count in range(len(ADDED_COLUMNS) + 1))
+    return any(fixed == (*FIRST_COLUMNS, *LAST_COLUMNS, *ending) for ending in endings)
+
+
+def _cells(tile: TileRow) -> list[Cell]:
     return [
-        *(*tile.box, answer.label, *answer.probabilities.values(), answer.uncertainty),
-        *(" ".join(answer.flags), round(tile.tissue, 2), answer.version),
+        *(*tile.box, tile.label, *tile.probabilities.values(), tile.uncertainty),
+        *(" ".join(tile.flags), round(tile.tissue, 2), tile.version, tile.left_out, tile.attention),
     ]
-
-
-def _feature(tile: Tile, colour: Colour) -> dict[str, Any]:
-    """As QuPath writes a tile: in full-size pixels, from the top left of the scanned part."""
-    answer, (left, top, width, height) = tile.prediction, tile.box
-    right, bottom = left + width, top + height
-    ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
-    measurements = {f"p_{name}": round(p, 4) for name, p in answer.probabilities.items()}
-    if answer.uncertainty is not None:
-        measurements |= {
-            "uncertainty": round(answer.uncertainty, 4),
-            "flagged": int(any(answer.flags)),
-        }
-    return {
-        "type": "Feature",
-        "geometry": {"type": "Polygon", "coordinates": [ring]},
-        "properties": {
-            "objectType": "tile",
-            "classification": {"name": answer.label, "color": colour},
-            "measurements": measurements,
-        }
-        | ({"name": " ".join(answer.flags)} if answer.flags else {}),
-    }

@@ -40,7 +40,7 @@ def test_an_installation_runs_the_demo(source, tmp_path):
             refused = call(histoline, *command.split(), cwd=tmp_path)
             assert (refused.returncode, "histoline[pipeline]" in refused.stderr) == (2, True)
         modules = [f"cli.commands.{n}" for n in ("predict", "review", "slide", "serve", "versions")]
-        modules += ["review.app", "serving.server.local", "serving.slides.survey"]
+        modules += ["review.app", "serving.server.local", "serving.slides.classifier"]
         check(
             tmp_path / "env/bin/python",
             "-c",

@@ -16,18 +16,20 @@ from histoline.cli.commands.demo import run_demo
 from histoline.cli.commands.predict import predict_files
 from histoline.cli.commands.review import open_review
 from histoline.cli.commands.runs import show_runs
-from histoline.cli.commands.slide import Scale, classify_slide
+from histoline.cli.commands.slide import classify_slides
 from histoline.cli.files.bach import SUBMISSION
 from histoline.cli.files.overlays import Overlays
 from histoline.cli.files.results import ResultsTable
 from histoline.cli.files.slide_folder import slide_folder
+from histoline.cli.files.slide_kinds import BY_NAME
 from histoline.cli.model_source import ModelSource
 from histoline.common.display import Display
 from histoline.common.errors import InputError
 from histoline.pipeline.outputs import claim, write_together
 from histoline.review.store import DATABASE, Store
 from histoline.serving.client import Client, ServingError
-from histoline.serving.slides.survey import Survey
+from histoline.serving.slides import classifier
+from histoline.serving.slides.request import Request, Scale
 from support import HISTOLINE, field, noise, read_csv
 
 RESULTS = ResultsTable.of([]).kind
@@ -230,8 +232,8 @@ def slide_at(name, seed):
 
 @pytest.fixture
 def classify(display, source):
-    return lambda file, out=None: classify_slide(
-        file, source, Scale(0.5, 0.5, None), out, 1, 0.1, display
+    return lambda file, out=None: classify_slides(
+        [file], source, Request(Scale(0.5, 0.5, None), 1, 0.1), out, display
     )
 
 
@@ -257,14 +259,14 @@ def test_a_slide_that_fails_late_leaves_the_earlier_results(classify, monkeypatc
     holding(table, table.read_bytes().splitlines()[0])
     before = contents()
     with monkeypatch.context() as patch, pytest.raises(ServingError):
-        patch.setattr(Survey, "write_heatmaps", fail)
+        patch.setattr(classifier, "write_heatmaps", fail)
         classify(file)
     assert before.items() < contents().items()
     classify(file)
     assert (contents().keys(), len(read_csv(table)), mine.exists()) == (before.keys(), 1, True)
 
 
-@pytest.mark.parametrize("name", ["tiles.csv", "tiles.geojson", "class_map.png", "top"])
+@pytest.mark.parametrize("name", [*BY_NAME, "top"])
 def test_a_slides_results_replace_no_file_of_the_users(display, name):
     slide, mine = holding("s.tif", b"slide"), holding(f"out/{name}", MANIFEST)
     with pytest.raises(InputError, match=name), slide_folder(slide, Path("out")):
@@ -275,5 +277,5 @@ def test_a_slides_results_replace_no_file_of_the_users(display, name):
 def test_two_slides_at_once_get_two_folders(display):
     one, other = holding("s.svs", b"one"), holding("s.ndpi", b"other")
     with slide_folder(one, None) as first, slide_folder(other, None) as second:
-        assert (first.path.name, second.path.name) == ("s-histoline", "s-histoline-2")
+        assert (first.name, second.name) == ("s-histoline", "s-histoline-2")
     assert sorted(os.listdir()) == ["s.ndpi", "s.svs"]

@@ -189,7 +189,10 @@ def test_a_slide_is_classified_over_grpc(slide, address, tmp_path):
     )
     assert (done.returncode, done.stderr) == (0, "")
     out = tmp_path / "slide-histoline"
-    assert sorted(os.listdir(out)) == ["class_map.png", "tiles.csv", "tiles.geojson", "top"]
+    assert sorted(os.listdir(out)) == [
+        *("class_map.png", "regions.geojson", "slide.json", "slides.csv"),
+        *("tiles.csv", "tiles.geojson", "top"),
+    ]
     rows = read_csv(out / "tiles.csv")
     found = {(int(row["x"]) / 576, int(row["y"]) / 448): row["predicted"] for row in rows}
     assert found == {place: "lesion" if place == LESION_AT else "normal" for place in TISSUE}

@@ -1,0 +1,66 @@
+"""The columns and rows of slides.csv."""
+
+from collections.abc import Sequence
+
+from histoline.common.spreadsheet import Cell
+from histoline.serving.slides.record import SlideRecord, Source
+
+FLAWS = "blur", "fold", "pen"
+FIRST_COLUMNS = "slide", "predicted"
+FOR_EACH_CLASS = "p_", "area_", "largest_area_", "largest_diameter_"
+LAST_COLUMNS = (
+    *("tiles", *FLAWS, "flagged", "flags", "shift", "patient", "label"),
+    *("folder", "version", "note", "error"),
+)
+
+
+def header(classes: Sequence[str]) -> list[str]:
+    own = [prefix + name for prefix in FOR_EACH_CLASS for name in classes]
+    return [*FIRST_COLUMNS, *own, *LAST_COLUMNS]
+
+
+def is_header(names: Sequence[str]) -> bool:
+    """Not so once the user has added a column."""
+    return list(names) == header([name[2:] for name in names if name.startswith("p_")])
+
+
+def answered_row(record: SlideRecord, folder: str) -> list[Cell]:
+    quality = record.quality
+    cells = _named(record.source) | {
+        "predicted": record.predicted,
+        "tiles": quality.tiles,
+        **{flaw: quality.left_out.get(flaw, 0) for flaw in FLAWS},
+        "flagged": quality.flagged,
+        "flags": " ".join(f"{flag}={count}" for flag, count in quality.flags.items()),
+        "shift": record.shift.verdict,
+        "folder": folder,
+        "version": record.version,
+        "note": note(record),
+    }
+    for name in record.classes:
+        largest = record.largest.get(name)
+        sizes = (largest.area_mm2, largest.diameter_mm) if largest else (0, 0)
+        figures = record.probabilities.get(name), record.areas[name], *sizes
+        cells |= {prefix + name: each for prefix, each in zip(FOR_EACH_CLASS, figures, strict=True)}
+    return [cells.get(name) for name in header(record.classes)]
+
+
+def unanswered_row(source: Source, cause: str, classes: Sequence[str]) -> list[Cell]:
+    cells = _named(source) | {"error": " ".join(cause.split())}
+    return [cells.get(name) for name in header(classes)]
+
+
+def note(record: SlideRecord) -> str:
+    """What the call alone does not say."""
+    if not record.largest:
+        return "No call: every tile is blurred, folded or under ink."
+    if record.predicted is None:
+        return "No call: the model gives slides no class."
+    focus = record.largest.get(record.positive_class or "")
+    if focus and focus.tiles > 1 and focus.label != record.predicted and not record.has_attention:
+        return f"Has {focus.label} {focus.diameter_mm:.2f} mm across, which the call averages away."
+    return ""
+
+
+def _named(source: Source) -> dict[str, Cell]:
+    return {"slide": source.name, "patient": source.patient, "label": source.label}
