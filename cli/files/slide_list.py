@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from histoline.cli.files.slide_folder import mark_of
+from histoline.imaging.fingerprint import fingerprint
 from histoline.serving.slides.record import Source
 
 
@@ -15,7 +15,7 @@ class Listed:
     stem: str  # For its folder.
 
     def fingerprint(self) -> str:
-        return mark_of(file := Path(self.source.file), file)
+        return fingerprint(Path(self.source.file))
 
 
 def list_slides(paths: Sequence[Path]) -> list[Listed]:

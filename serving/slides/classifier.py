@@ -12,6 +12,7 @@ from PIL import Image
 from histoline.common.errors import InputError
 from histoline.imaging.class_map import draw_attention_map, draw_class_map
 from histoline.imaging.decode import Picture
+from histoline.imaging.quality import Quality
 from histoline.imaging.slides import Slide, Tiling
 from histoline.imaging.tissue import Overview, choose_tiles, read_overview, tissue_shares
 from histoline.model.answers import Prediction
@@ -60,7 +61,7 @@ class Classifier:
                 f"No tissue was found on {job.source.name}. --min-tissue 0 classifies every tile."
             )
         with step("Classifying"):
-            survey = self._survey(tiling, options, draft, chosen, tissue)
+            survey = self._survey(overview, options, draft, chosen, tissue)
             if diagnosis := self._model.diagnose(survey.bag) if len(survey.bag) else None:
                 survey.findings.shares[survey.findings.counted] = diagnosis.shares
         with step("Tables and regions"):
@@ -72,16 +73,18 @@ class Classifier:
 
     def _survey(
         self,
-        tiling: Tiling,
+        overview: Overview,
         options: Options,
         draft: Draft,
         chosen: NDArray[np.bool_],
         tissue: NDArray[np.float32],
     ) -> Survey:
-        info = self.info
+        info, tiling = self.info, overview.tiling
+        rules = Quality.of(overview, options.model_mpp)
+        judge = functools.partial(rules.fault, sought=options.leave_out)
         grid = Grid(width=tiling.slide.width, height=tiling.slide.height, step=tiling.step)
         findings = Findings.blank(grid, options.slide_mpp, info.classes)
-        survey = Survey(tiling, findings, ShiftTally(info.reference, self.version))
+        survey = Survey(tiling, findings, ShiftTally(info.reference, self.version), judge)
         with contextlib.ExitStack() as files:
             write_row = files.enter_context(tile_table(draft.partial_table, info.classes))
             write_embedding = None

@@ -7,6 +7,7 @@ from typing import Self
 from pydantic import BaseModel
 
 from histoline.common.errors import InputError
+from histoline.imaging.quality import FAULTS, Fault
 from histoline.model.shift import Shift
 
 RECORD_FILE = "slide.json"
@@ -41,6 +42,7 @@ class Options(BaseModel, frozen=True):
     min_tissue: float
     top: int
     fast: bool
+    leave_out: tuple[Fault, ...] = FAULTS
 
 
 class Grid(BaseModel, frozen=True):

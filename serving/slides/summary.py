@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from histoline.common.spreadsheet import Cell
+from histoline.imaging.quality import FAULTS
 from histoline.serving.slides.record import SlideRecord, Source
 
-FLAWS = "blur", "fold", "pen"
 FIRST_COLUMNS = "slide", "predicted"
 FOR_EACH_CLASS = "p_", "area_", "largest_area_", "largest_diameter_"
 LAST_COLUMNS = (
-    *("tiles", *FLAWS, "flagged", "flags", "shift", "patient", "label"),
+    *("tiles", *FAULTS, "flagged", "flags", "shift", "patient", "label"),
     *("folder", "version", "note", "error"),
 )
 
@@ -29,7 +29,7 @@ def answered_row(record: SlideRecord, folder: str) -> list[Cell]:
     cells = _named(record.source) | {
         "predicted": record.predicted,
         "tiles": quality.tiles,
-        **{flaw: quality.left_out.get(flaw, 0) for flaw in FLAWS},
+        **{fault: quality.left_out.get(fault, 0) for fault in FAULTS},
         "flagged": quality.flagged,
         "flags": " ".join(f"{flag}={count}" for flag, count in quality.flags.items()),
         "shift": record.shift.verdict,
@@ -53,7 +53,7 @@ def unanswered_row(source: Source, cause: str, classes: Sequence[str]) -> list[C
 def note(record: SlideRecord) -> str:
     """What the call alone does not say."""
     if not record.largest:
-        return "No call: every tile is blurred, folded or under ink."
+        return "No call: every tile is left out, as glass, pen, a fold or blur."
     if record.predicted is None:
         return "No call: the model gives slides no class."
     focus = record.largest.get(record.positive_class or "")

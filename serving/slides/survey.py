@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from histoline.common import progress
 from histoline.imaging.decode import Picture
+from histoline.imaging.quality import Fault
 from histoline.imaging.slides import Tiling
 from histoline.model.answers import Prediction
 from histoline.model.bag import Bag
@@ -19,17 +21,20 @@ from histoline.serving.slides.record import Quality
 from histoline.serving.slides.results import TileRow
 
 type Asking = Callable[[Iterable[ImageSource]], Iterator[Prediction]]
+type Judging = Callable[[Image.Image], Fault | None]
 
 
 class Survey:
-    def __init__(self, tiling: Tiling, findings: Findings, tally: ShiftTally) -> None:
-        self.tiling, self.findings, self.tally = tiling, findings, tally
+    def __init__(
+        self, tiling: Tiling, findings: Findings, tally: ShiftTally, judge: Judging
+    ) -> None:
+        self.tiling, self.findings, self.tally, self._judge = tiling, findings, tally, judge
         self.bag = Bag()  # Of the tiles that count.
         self.has_attention = False
         self._tiles = self._deferred = 0
         self._flags: Counter[str] = Counter()
         self._left_out: Counter[str] = Counter()
-        self._flaws: dict[Place, str] = {}  # Of the tiles that wait for their answers.
+        self._faults: dict[Place, str] = {}  # Of the tiles that wait for their answers.
 
     @property
     def quality(self) -> Quality:
@@ -56,7 +61,7 @@ class Survey:
                 flags=answer.flags,
                 tissue=float(tissue[row, column]),
                 version=answer.version,
-                left_out=self._flaws.pop((column, row)),
+                left_out=self._faults.pop((column, row)),
             )
             self._note((row, column), answer, tile.left_out)
             progress.advance()
@@ -64,19 +69,19 @@ class Survey:
 
     def _read(self, place: Place) -> Picture:
         image = self.tiling.read(*place)
-        self._flaws[place] = ""
+        self._faults[place] = self._judge(image) or ""
         return Picture(image)
 
-    def _note(self, cell: tuple[int, int], answer: Prediction, flaw: str) -> None:
+    def _note(self, cell: tuple[int, int], answer: Prediction, fault: str) -> None:
         findings = self.findings
         findings.found[cell], findings.confidence[cell] = answer.class_index, answer.confidence
-        findings.flagged[cell], findings.counted[cell] = bool(answer.flags), not flaw
+        findings.flagged[cell], findings.counted[cell] = bool(answer.flags), not fault
         self._tiles += 1
         self._deferred += bool(answer.deferred)
         self._flags.update(answer.flags)
         self.has_attention = answer.attention is not None
-        if flaw:
-            self._left_out[flaw] += 1
+        if fault:
+            self._left_out[fault] += 1
         else:
             self.bag.add(answer)
             self.tally.add("the slide", answer.offsets, answer.version)
