@@ -1,5 +1,7 @@
 """Counts and figures, as messages give them."""
 
+from collections.abc import Sequence
+
 # Figures closer than this differ only by the rounding of floats, and the gate takes them as equal.
 SAME_WITHIN = 1e-9
 MOST_PLACES = 9
@@ -10,6 +12,11 @@ NARROW = 0.1
 def counted(count: int, one: str, many: str = "") -> str:
     """`1 run`, `1,200 runs`; or, with a verb, `counted(n, "run has", "runs have")`."""
     return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    """The first few."""
+    return ", ".join(names[:most]) + f", and {len(names) - most:,} more" * (len(names) > most)
 
 
 def compared(*figures: float, style: str = "%", places: int = 1) -> list[str]:

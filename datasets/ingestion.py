@@ -1,30 +1,54 @@
 """From inspected images to a run's inventory: which are used, in which split, and which not."""
 
+import contextlib
+import functools
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from histoline.common.errors import InputError
 from histoline.common.parallel import map_in_threads
 from histoline.datasets.columns import site_features
 from histoline.datasets.holding_out import by_column, choose, complete_feature, held_out
 from histoline.datasets.inspection import Inspected
-from histoline.datasets.inventory import SPLITS, ImageRecord, Inventory, LeftOut, Split, Survey
+from histoline.datasets.inventory import (
+    SPLITS,
+    ImageRecord,
+    Inventory,
+    LeftOut,
+    Listing,
+    Split,
+    Survey,
+)
 from histoline.datasets.ledger import FRESH_START, Ledger
 from histoline.datasets.sifting import Sifted, sift
+from histoline.datasets.slides.cache import slide_digest
+from histoline.datasets.slides.rows import SlideRow
 from histoline.datasets.splitting import assign_folds, assign_splits
 from histoline.datasets.storage import version_of
 
 MOST_FOLDS = 100
 
 
-def content_digest(survey: Survey, settings: str) -> str:
+def content_digest(survey: Survey, settings: str, tiles: Path) -> str:
     """Labels and contents: sizes and times miss an edit, and change with a mere copy."""
     digest = hashlib.sha256(f"{settings}{survey.left_out}".encode())
-    versions = map_in_threads(version_of, (listing.location for listing in survey.images))
-    for listing, version in zip(survey.images, versions, strict=True):
-        digest.update(f"{listing.model_dump_json(exclude={'row'})}{version}".encode())
+    files = {listing.location: listing for listing in survey.images}
+    for listing in survey.images:
+        digest.update(listing.model_dump_json(exclude={"row"}).encode())
+    for version in map_in_threads(functools.partial(_version, tiles), files.values()):
+        digest.update(str(version).encode())
     return digest.hexdigest()[:16]
+
+
+def _version(tiles: Path, listing: Listing) -> str | None:
+    if not isinstance(listing, SlideRow):
+        return version_of(listing.location)
+    with contextlib.suppress(InputError):  # Tiling reports it.
+        outlines = listing.outlines and version_of(listing.outlines)
+        return f"{slide_digest(Path(listing.location), tiles)}{outlines}"
+    return None
 
 
 def require_readable(results: Iterable[Inspected | LeftOut]) -> None:
@@ -46,7 +70,7 @@ def draw_split(sifted: Sifted, ledger: Ledger) -> Inventory:
     if chosen := choose(ledger.settings, sifted.usable):
         sifted = held_out(sifted, chosen, ledger)
     usable = sifted.usable
-    assigned = assign_splits(usable, ledger, sifted.doubtful)
+    assigned = assign_splits(usable, ledger, sifted.doubtful, by_bags=sifted.has_bags)
     stranded = _stranded_copies(usable, assigned)
     dropped = {each.path for each in stranded}
     former = zip(usable, ledger.former_sides([*usable, *sifted.doubtful]), strict=False)
@@ -57,9 +81,9 @@ def draw_split(sifted: Sifted, ledger: Ledger) -> Inventory:
         is_other_site=not chosen.keys().isdisjoint(site_features(usable)),
         given_splits=[s for s in SPLITS if any(image.split == s for image in usable)],
         left_out=sorted(sifted.left_out + stranded, key=lambda each: each.path),
-        remarks=sifted.remarks,
         once_straddled=ledger.straddled,
         straddled=sorted({str(image.group) for image, sides in former if len(sides) > 1}),
+        **sifted.carried,
     )
     _require_enough(inventory, ledger)
     return inventory
@@ -70,7 +94,7 @@ def draw_folds(sifted: Sifted, ledger: Ledger, folds: int | str) -> list[Invento
     if any(image.split for image in sifted.usable) or ledger.settings.hold_out:
         raise InputError("This data names its own splits or test set, so it cannot have folds")
     if isinstance(folds, int):
-        drawn = assign_folds(sifted.usable, ledger, sifted.doubtful, folds)
+        drawn = assign_folds(sifted.usable, ledger, sifted.doubtful, folds, by_bags=sifted.has_bags)
         return [draw_split(replace(sifted, usable=images), ledger) for images in drawn]
     feature = complete_feature(folds, sifted.usable)
     values = sorted({str(image.feature(feature)) for image in sifted.usable})

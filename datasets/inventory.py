@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
@@ -15,6 +15,7 @@ from histoline.common.errors import InputError
 from histoline.datasets.cells import FORMER_LABEL
 from histoline.datasets.names import BREAKHIS, SYNTHETIC
 from histoline.datasets.names import Split as Split
+from histoline.datasets.slides.counts import SlideCount
 from histoline.settings.data import LabelLevel
 
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
@@ -42,6 +43,7 @@ class TilePlace(BaseModel, frozen=True):
     location: str  # Where to read the slide.
     box: tuple[int, int, int, int]  # In full-size pixels, from the top left of the scanned part.
     verdict: str | None = None  # Its own class, from a review, where its label is the slide's.
+    digest: str | None = None  # Of the slide's files.
 
 
 class Listing(BaseModel, frozen=True):
@@ -93,6 +95,11 @@ class ImageRecord(Listing, frozen=True):
     is_plain: bool  # The SavedModel reads the file as it is.
     appearance: dict[str, float]
 
+    @property
+    def digests(self) -> list[str]:
+        """By which to remember it. Its slide's holds under any other tiling."""
+        return [self.digest, self.tile.digest] if self.tile and self.tile.digest else [self.digest]
+
 
 class LeftOut(BaseModel, frozen=True):
     path: str
@@ -111,6 +118,16 @@ class Survey:
     remarks: list[str] = field(default_factory=list)  # How the data was read, where not plain.
     levels: Sequence[str] = ()  # What each level of folders was taken for.
     label_level: LabelLevel = "image"
+    # The rest is of whole slides.
+    microns_per_pixel: float | None = None  # Of their tiles.
+    slides: Sequence[SlideCount] = ()  # Once they are cut.
+    stray_outlines: Sequence[str] = ()
+    lacks_resolutions: bool = False
+
+    def carried(self) -> dict[str, Any]:
+        """The fields that an Inventory takes over."""
+        names = "remarks", "label_level", "microns_per_pixel", "slides"
+        return {name: getattr(self, name) for name in names}
 
 
 class Inventory(BaseModel, frozen=True):
@@ -125,6 +142,7 @@ class Inventory(BaseModel, frozen=True):
     once_straddled: dict[str, int] = {}  # Those found before, with the time, as versions have it.
     label_level: LabelLevel = "image"
     microns_per_pixel: float | None = None  # Of tiles that were cut from slides.
+    slides: list[SlideCount] = []
 
     @property
     def classes(self) -> list[str]:

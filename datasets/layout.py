@@ -5,7 +5,7 @@ import posixpath
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from histoline.common.errors import InputError
@@ -14,6 +14,7 @@ from histoline.datasets.inventory import Listing, Split, Survey
 from histoline.datasets.levels import (
     IGNORED,
     PATIENT,
+    FoldersAreSlidesError,
     NoClassesError,
     further_levels,
     guess_levels,
@@ -22,7 +23,6 @@ from histoline.datasets.levels import (
 from histoline.datasets.masks import find_masks
 from histoline.datasets.names import read_name, read_split
 from histoline.datasets.patients import FOLDER, identify
-from histoline.datasets.storage import list_image_paths
 from histoline.imaging.files import FORMATS
 from histoline.imaging.magnification import read_magnification
 
@@ -42,14 +42,21 @@ class _Folders:
     others: list[str]
 
 
-def list_folder(root: str, levels: Sequence[str] = (), pattern: str | None = None) -> Survey:
-    """`levels` says what the folders on each level are: `label`, `patient` or any other name."""
-    paths = list_image_paths(root)
-    if not paths:
+def read_layout(
+    root: str,
+    locations: Mapping[str, str],
+    levels: Sequence[str] = (),
+    pattern: str | None = None,
+    *,
+    needs_labels: bool = True,
+) -> Survey:
+    """`locations` are by path. `levels` says what the folders on each level are: `label`,
+    `patient` or any other name."""
+    if not (paths := list(locations)):
         raise InputError(f"{root} holds no {FORMATS} images")
     if unreadable := [ascii(path) for path in paths if re.search("[\ud800-\udfff]", path)]:
         raise InputError.listing("These names are not valid UTF-8. Rename them:", unreadable)
-    masks = find_masks({path: join(root, path) for path in paths})
+    masks = find_masks(locations)
     paths = sorted(set(paths) - {mask.path for mask in masks})
     if not paths:
         raise InputError(f"{root} holds only masks. Give the folder of the tissue's images.")
@@ -58,9 +65,16 @@ def list_folder(root: str, levels: Sequence[str] = (), pattern: str | None = Non
     _take_bare_magnifications(folders)
     _drop_wrappers(folders, keeping=len(levels))
     _check_splits(root, paths, folders)
-    read_as = _levels_of(root, paths, folders, levels)
-    listings = [_listing(root, *pair, read_as) for pair in zip(paths, folders, strict=True)]
-    _check_classes(root, listings)
+    try:
+        read_as = _levels_of(root, paths, folders, levels)
+    except FoldersAreSlidesError as error:
+        if needs_labels:
+            raise
+        read_as = list(error.levels)
+    pairs = zip(paths, folders, strict=True)
+    listings = [_listing(path, locations[path], own, read_as) for path, own in pairs]
+    if needs_labels:
+        _check_classes(root, listings)
     if PATIENT not in levels and (odd := odd_ones_out({i.group for i in listings if i.group})):
         listings = [i.changed(group=None) if i.group in odd else i for i in listings]
     images, remarks = identify(listings, PATIENT if PATIENT in levels else FOLDER, pattern)
@@ -131,8 +145,8 @@ def _levels_of(
     return further_levels(chains, named) if named else guess_levels(root, chains)
 
 
-def _listing(root: str, path: str, folders: _Folders, levels: Sequence[str]) -> Listing:
-    name, location = read_name(posixpath.basename(path)), join(root, path)
+def _listing(path: str, location: str, folders: _Folders, levels: Sequence[str]) -> Listing:
+    name = read_name(posixpath.basename(path))
     named = dict(zip(levels, folders.others, strict=False))
     named.pop(IGNORED, None)
     if in_tree := BREAKHIS_TREE.search(location):

@@ -39,7 +39,7 @@ class NoClassesError(InputError):
 
 
 class FoldersAreSlidesError(NoClassesError):
-    pass
+    levels: Sequence[str] = ()  # How to read them, where something else gives the classes.
 
 
 def guess_levels(root: str, chains: Counter[tuple[str, ...]]) -> list[str]:
@@ -63,9 +63,11 @@ def guess_levels(root: str, chains: Counter[tuple[str, ...]]) -> list[str]:
     if PATIENT in levels and (not words or _has_only_own_folders(chains, levels)):
         depth = levels.index(PATIENT)
         names = _some({chain[depth] for chain in chains if chain[depth:]})
-        raise FoldersAreSlidesError(
+        error = FoldersAreSlidesError(
             f"The folders in {root} ({names}) look like slides or patients, not classes."
         )
+        error.levels = [IGNORED if level == LABEL else level for level in levels]
+        raise error
     if len(words) > 1:
         heading = f"The folders in {root} can be read in more than one way. Choose one:"
         raise InputError.listing(heading, _readings(chains, levels, words))

@@ -1,10 +1,11 @@
 """Lists the images that a manifest names."""
 
+import functools
 import posixpath
 import re
 import unicodedata
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from histoline.common.errors import InputError
 from histoline.common.locations import is_url, join
@@ -31,10 +32,8 @@ class _Reader:
 
     def listing(self, row: int, written: list[str], split: str) -> Listing:
         cells = cells_of(self.table, written, self.classes)
-        path, label = path_in(self.table, cells), cells.get(self.roles["label"])
-        if label is None:
-            raise InputError(f"it has no {self._no_label(written)}")
-        _require_one_line(label)
+        path = path_in(self.table, cells)
+        _require_one_line(cells.get(self.roles.get("label", ""), ""))
         cells = tidied(cells)
         role = {name: cells.get(heading) for name, heading in self.roles.items()}
         is_external, magnification = split.lower() == EXTERNAL, role.get("magnification")
@@ -48,7 +47,7 @@ class _Reader:
             path=path,
             location=placed(self.folder, path),
             row=row,
-            label=role["label"],
+            label=role.get("label") or "",
             split="test" if is_external else read_split(split),
             is_external=is_external,
             group=role.get("patient"),
@@ -58,10 +57,27 @@ class _Reader:
             columns={name: cells[h] for h, name in self.further.items() if h in cells},
         )
 
-    def _no_label(self, cells: list[str]) -> str:
-        if cell := dict(zip(self.table.headings, cells, strict=False)).get(self.roles["label"]):
-            return f"label. If {cell} is a class, write '{cell}"
-        return "label"
+
+@dataclass(frozen=True)
+class Rows:
+    """A manifest's rows, each read on its own. Any may lack a label, as a slide's can."""
+
+    location: str
+    table: Table
+    chosen: Chosen
+    patient_heading: str
+    has_splits: bool
+    listings: list[Listing]
+    problems: list[str]
+
+    @functools.cached_property
+    def _written(self) -> dict[int, list[str]]:
+        return dict(self.table.rows)
+
+    def cell(self, listing: Listing, heading: str) -> str:
+        """As it is written."""
+        cells = zip(self.table.headings, self._written[listing.row or 0], strict=False)
+        return dict(cells).get(heading, "")
 
 
 def cells_of(table: Table, cells: list[str], classes: Collection[str] = ()) -> dict[str, str]:
@@ -75,7 +91,7 @@ def cells_of(table: Table, cells: list[str], classes: Collection[str] = ()) -> d
     return {
         heading: cell[1:] if cell[0] == "'" and cell[1:] in MISSING - {""} else cell
         for heading, cell in zip(table.headings, cells, strict=False)
-        if cell not in MISSING or (cell in classes and heading == table.roles["label"])
+        if cell not in MISSING or (cell in classes and heading == table.roles.get("label"))
     }
 
 
@@ -100,12 +116,12 @@ def _require_one_line(cell: str) -> None:
         raise InputError("its path or label runs over several lines. Is a quote left open?")
 
 
-def list_manifest(
-    location: str, chosen: Chosen, pattern: str | None = None, known_classes: Collection[str] = ()
-) -> Survey:
+def read_rows(
+    location: str, chosen: Chosen, known_classes: Collection[str] = (), *, needs_labels: bool = True
+) -> Rows:
     """`chosen` gives the heading for any role whose column is not found by name."""
     try:
-        table = read_manifest_table(location, chosen)
+        table = read_manifest_table(location, chosen, needs_labels=needs_labels)
         split_headings, splits = read_splits(table, chosen)
     except InputError as error:
         raise InputError(f"{location}: {error}") from error
@@ -117,17 +133,36 @@ def list_manifest(
         except InputError as error:
             problems.append(f"row {number}: {error}")
     located, unclear = locate(listings, location, are_slides=bool(kind_of(table.path[1:-1])))
+    patient, has_splits = reader.roles.get("patient", ""), bool(split_headings)
+    return Rows(location, table, chosen, patient, has_splits, located, problems + unclear)
+
+
+def with_labels(rows: Rows) -> Rows:
+    """Those that have none become problems."""
+    heading = rows.table.roles["label"]
+    cells = {each.row: rows.cell(each, heading) for each in rows.listings if not each.label}
+    problems = [
+        f"row {row}: it has no label" + f". If {cell} is a class, write '{cell}" * bool(cell)
+        for row, cell in cells.items()
+    ]
+    labelled = [each for each in rows.listings if each.label]
+    in_order = sorted(rows.problems + problems, key=lambda line: int(re.findall(r"\d+", line)[0]))
+    return replace(rows, listings=labelled, problems=in_order)
+
+
+def survey_rows(rows: Rows, pattern: str | None) -> Survey:
+    location, located, chosen = rows.location, rows.listings, rows.chosen
     masks = find_masks({image.path: image.location for image in located})
     left_out = {mask.path for mask in masks}
     unique, repeats = _without_repeats([_named(i) for i in located if i.path not in left_out])
-    kind = None if "patient" in chosen else kind_of(reader.roles.get("patient", ""))
+    kind = None if "patient" in chosen else kind_of(rows.patient_heading)
     images, remarks = identify(unique, kind or PATIENT, pattern)
-    if problems := problems + unclear + repeats + _unknown_patients(images):
+    if problems := rows.problems + repeats + _unknown_patients(images):
         raise InputError.listing(f"{location} has rows that cannot be used:", problems)
     if not images:
         raise InputError(f"{location} lists no images")
-    _require_files(location, table, images)
-    if not split_headings and "split" not in chosen and (found := splits_in_paths(images)):
+    _require_files(location, rows.table, images)
+    if not rows.has_splits and "split" not in chosen and (found := splits_in_paths(images)):
         images = [i.changed(split=split) for i, split in zip(images, found, strict=True)]
         remarks += ["The split is that of the folders in the manifest's paths."]
     return Survey(images, masks, remarks)

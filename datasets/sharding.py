@@ -5,14 +5,18 @@ writes the shards, each straight from its files, so that no image is shuffled.
 """
 
 import itertools
+import pickle
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
 from pydantic import TypeAdapter
 
 from histoline.common import progress
+from histoline.common.atomic import write_atomically
 from histoline.common.parallel import map_in_threads
 from histoline.datasets.inspection import Inspected, encoded_for_model, inspect_image
 from histoline.datasets.inventory import SPLITS, ImageRecord, Inventory, LeftOut, Listing
@@ -53,6 +57,26 @@ def _inspect_batch(listings: bytes) -> Iterator[bytes]:
     for result in map_in_threads(inspect_image, LISTINGS.validate_json(listings)):
         progress.advance()
         yield INSPECTION.dump_json(result)
+
+
+def spread_over[Item, Result](
+    options: PipelineOptions,
+    scratch: str,
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+) -> list[Result]:
+    """Like `map`, on Beam's workers. The results come back through the `scratch` folder."""
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        files = [Path(folder, str(number)) for number in range(len(items))]
+        with beam.Pipeline(options=options) as pipeline:
+            tasks = zip(map(str, files), map(pickle.dumps, items), strict=True)
+            _ = pipeline | beam.Create(tasks) | beam.Map(_work_into, function)
+        return [pickle.loads(file.read_bytes()) for file in files]
+
+
+def _work_into(task: tuple[str, bytes], function: Callable[[Any], object]) -> None:
+    file, item = task
+    write_atomically(Path(file), pickle.dumps(function(pickle.loads(item))), durable=False)
 
 
 def write_examples(pipeline: beam.Pipeline, inventory: Inventory, examples: str) -> None:

@@ -13,7 +13,7 @@ from histoline.common.errors import InputError
 from histoline.common.locations import join
 from histoline.datasets.cells import MISSING
 from histoline.datasets.inventory import Listing, Survey
-from histoline.datasets.levels import as_setting
+from histoline.datasets.levels import LABEL, as_setting
 from histoline.datasets.locating import split_in_name, without_slide_suffix
 from histoline.datasets.patients import join_patients, kind_of
 from histoline.datasets.sheets import is_manifest
@@ -22,6 +22,7 @@ from histoline.datasets.storage import list_files, list_folders, list_image_path
 from histoline.datasets.tables import Table, fill, read_any_table
 
 LIKE_A_LABEL = re.compile("label|class|diagnos|grade|tumou?r|cancer|target|malignan")
+BY_FOLDERS = "To label whole folders, give a CSV file with the columns slide and label."
 MOST_TABLES, MOST_CLASSES = 20, 20
 
 
@@ -30,7 +31,7 @@ def tables_in(folder: str) -> list[str]:
     return [join(folder, name) for name in names if name[0] not in ".~"][:MOST_TABLES]
 
 
-def advice_on_labels(root: str) -> str:
+def advice_on_labels(root: str, otherwise: str = BY_FOLDERS) -> str:
     """For a folder that gives no classes: the command that reads them from a table."""
     paths = list_image_paths(root)
     for location, table in _readable([*tables_in(root), *tables_in(posixpath.dirname(root))]):
@@ -42,7 +43,7 @@ def advice_on_labels(root: str) -> str:
                 f"The labels seem to be in {posixpath.basename(location)}. To use them, give that "
                 f"file in place of the folder: {shlex.join([location, *words])}"
             )
-    return "To label whole folders, give a CSV file with the columns slide and label."
+    return otherwise
 
 
 def only_manifest(root: str, read: Callable[[str], Survey]) -> Survey | None:
@@ -60,7 +61,8 @@ def only_manifest(root: str, read: Callable[[str], Survey]) -> Survey | None:
 
 def require_nothing_ignored(root: str, survey: Survey) -> None:
     """A table may know the split, or the patients, better than the folders do."""
-    images, by_folders = survey.images, f"or pass {as_setting(survey.levels)} to go by the folders."
+    levels = survey.levels if any(survey.levels) else [LABEL]
+    images, by_folders = survey.images, f"or pass {as_setting(levels)} to go by the folders."
     others = set(list_folders(root)) - {image.path.partition("/")[0] for image in images}
     locations = [each for name in ["", *sorted(others)] for each in tables_in(join(root, name))]
     has_splits = any(image.split for image in images)

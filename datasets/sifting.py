@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
@@ -22,7 +23,11 @@ class Sifted:
     usable: list[ImageRecord]
     doubtful: list[ImageRecord]  # Their copies have other labels, but still join patients.
     left_out: list[LeftOut]
-    remarks: list[str]
+    carried: dict[str, Any] = field(default_factory=dict)  # From the survey to the Inventory.
+
+    @property
+    def has_bags(self) -> bool:
+        return self.carried.get("label_level") == "group"
 
 
 def sift(
@@ -41,7 +46,7 @@ def sift(
         [image for image in images if image.path not in doubtful],
         [image for image in images if image.path in doubtful],
         left_out + conflicts + (survey.left_out if survey else []),
-        survey.remarks if survey else [],
+        survey.carried() if survey else {},
     )
 
 

@@ -2,18 +2,29 @@
 
 import functools
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from histoline.common.errors import InputError
-from histoline.common.locations import absolute
+from histoline.common.locations import absolute, is_url, join
+from histoline.datasets.bags import require_bags
 from histoline.datasets.inventory import Listing, Survey, find_class, training_classes
-from histoline.datasets.layout import list_folder
+from histoline.datasets.layout import read_layout
 from histoline.datasets.levels import FoldersAreSlidesError, NoClassesError
-from histoline.datasets.manifest import list_manifest
+from histoline.datasets.manifest import read_rows, survey_rows, with_labels
 from histoline.datasets.normalisation import refuse_misspelt_classes, with_unified_case
 from histoline.datasets.patients import join_patients, require_pattern
 from histoline.datasets.sheets import is_manifest
 from histoline.datasets.side_tables import advice_on_labels, only_manifest, require_nothing_ignored
-from histoline.settings.data import SourceSettings, Task
+from histoline.datasets.slides.folders import list_slide_folder
+from histoline.datasets.slides.labelling import labelled_slides
+from histoline.datasets.slides.manifests import list_slide_manifest, lists_slides
+from histoline.datasets.slides.opening import opened_slides
+from histoline.datasets.slides.rows import SlideRow, has_slides
+from histoline.datasets.storage import list_image_paths
+from histoline.datasets.tables import Chosen
+from histoline.imaging.slide_finding import find_slides
+from histoline.settings.data import LabelLevel, SourceSettings, Task
 
 
 def survey_images(
@@ -35,10 +46,10 @@ def survey_cohort(
         raise InputError(f"data.label_map leaves out every image of {data}")
     _require_known(survey.images, classes, f"{data} has classes that the model lacks")
     has_splits = len({image.split for image in survey.images}) > 1
-    return Survey(
-        [image.changed(split="test") for image in survey.images],
-        survey.left_out,
-        survey.remarks + ["The images of all the split folders are scored."] * has_splits,
+    return replace(
+        survey,
+        images=[image.changed(split="test") for image in survey.images],
+        remarks=survey.remarks + ["The images of all the split folders are scored."] * has_splits,
     )
 
 
@@ -47,13 +58,15 @@ def _labelled(
 ) -> Survey:
     named = [*known_classes, *settings.label_map]
     surveys = [_survey(data, settings, named, settings.folders)]
-    images = surveys[0].images
     if settings.group_pattern:  # Not of data.test: another lab names its files in its own way.
-        require_pattern(images)
-    if images[0].row is None and not settings.folders:
+        require_pattern(surveys[0].images)
+    if surveys[0].images[0].row is None and not settings.folders:
         require_nothing_ignored(data, surveys[0])
     if settings.test:
         surveys.append(_survey(settings.test, settings, named))
+    surveys = [_with_slides_read(survey, settings) for survey in surveys]
+    images, level = surveys[0].images, _label_level(surveys, settings)
+    if settings.test:
         images = images + _external_test(surveys[1].images, images, settings)
     images = join_patients(images)
     if task == "subtype":
@@ -61,24 +74,56 @@ def _labelled(
     images = _at_magnifications(settings.magnifications, _mapped(settings.label_map, images))
     images = with_unified_case(images, known_classes)
     refuse_misspelt_classes(images, confirmed=[*known_classes, *settings.label_map.values()])
+    if level == "group":
+        require_bags([image for image in images if not isinstance(image, SlideRow)])
     return Survey(
         sorted(images, key=lambda image: image.path),
         [each for survey in surveys for each in survey.left_out],
-        [each for survey in surveys for each in survey.remarks],
+        list(dict.fromkeys(each for survey in surveys for each in survey.remarks)),
+        label_level=level,
+        microns_per_pixel=settings.tile_microns if has_slides(images) else None,
+        lacks_resolutions=any(survey.lacks_resolutions for survey in surveys),
     )
+
+
+def _with_slides_read(survey: Survey, settings: SourceSettings) -> Survey:
+    if not has_slides(survey.images):
+        return survey
+    return labelled_slides(opened_slides(survey, settings), settings)
+
+
+def _label_level(surveys: list[Survey], settings: SourceSettings) -> LabelLevel:
+    """Of the data, with which data.test must agree."""
+    own, test = surveys[0], surveys[-1]
+    level = settings.label_level or own.label_level
+    if has_slides(test.images) and test.label_level != level:
+        kinds = {"image": "a class for each tile", "group": "a diagnosis for each slide"}
+        raise InputError(
+            f"The data has {kinds[level]}, and data.test has {kinds[test.label_level]}. Train "
+            "without data.test, and then score those slides with `histoline evaluate`."
+        )
+    is_settled = settings.tile_size and settings.microns_per_pixel
+    if has_slides(test.images) and not (has_slides(own.images) or is_settled):
+        raise InputError(
+            "data.test has whole slides, which must be cut like the data's tiles. Set "
+            "data.tile_size and data.microns_per_pixel to those tiles' size and resolution."
+        )
+    return level
 
 
 def _survey(
     location: str, settings: SourceSettings, classes: Collection[str], levels: Sequence[str] = ()
 ) -> Survey:
     chosen = {str(role): name for role, name in settings.columns.items()}
-    read = functools.partial(
-        list_manifest, chosen=chosen, pattern=settings.group_pattern, known_classes=classes
-    )
+    pattern = settings.group_pattern
+    read = functools.partial(list_manifest, chosen=chosen, pattern=pattern, known_classes=classes)
     if is_manifest(location):
         return read(location)
+    files = {path: join(location, path) for path in list_image_paths(location)}
+    if not is_url(location) and (found := find_slides(list(map(Path, files.values())))).are_most:
+        return list_slide_folder(location, found, levels, pattern, read)
     try:
-        survey = list_folder(location, levels, settings.group_pattern)
+        survey = read_layout(location, files, levels, pattern)
     except FoldersAreSlidesError as error:
         raise InputError(
             f"{error}\n{advice_on_labels(location)}\nIf the folders are the classes after all, "
@@ -90,6 +135,23 @@ def _survey(
         raise InputError(f"{error}\n{advice_on_labels(location)}") from error
     is_one_folder = len({image.label for image in survey.images}) == 1
     return (is_one_folder and only_manifest(location, read)) or survey
+
+
+def list_manifest(
+    location: str, chosen: Chosen, pattern: str | None = None, known_classes: Collection[str] = ()
+) -> Survey:
+    try:
+        rows = read_rows(location, chosen, known_classes)
+    except InputError as error:
+        try:  # Only slides can do without a column of labels.
+            rows = read_rows(location, chosen, known_classes, needs_labels=False)
+        except InputError:
+            raise error from None
+        if not lists_slides(rows):
+            raise
+    if lists_slides(rows):
+        return list_slide_manifest(rows, pattern)
+    return survey_rows(with_labels(rows), pattern)
 
 
 def _external_test(

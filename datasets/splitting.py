@@ -6,6 +6,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from histoline.common.errors import InputError
+from histoline.datasets.bags import bags_of
 from histoline.datasets.balancing import balance, share_out
 from histoline.datasets.covering import Floats
 from histoline.datasets.inventory import SPLITS, ImageRecord, Split
@@ -13,13 +14,17 @@ from histoline.datasets.ledger import Ledger
 
 
 def assign_splits(
-    images: Sequence[ImageRecord], ledger: Ledger, set_aside: Sequence[ImageRecord] = ()
+    images: Sequence[ImageRecord],
+    ledger: Ledger,
+    set_aside: Sequence[ImageRecord] = (),
+    *,
+    by_bags: bool = False,
 ) -> list[ImageRecord]:
     """Splits that the data names come first, then the ledger's; the other images are drawn.
 
     Where the data names only some splits, the rest come from its images that have none, or
     else out of its training images. Images that are `set_aside` get no split, but still show
-    which patients belong together.
+    which patients belong together. `by_bags` evens out slides or patients, and not tiles.
     """
     all_units = units_of([*images, *set_aside], by_group=ledger.settings.by == "group")
     units = all_units[: len(images)]
@@ -35,14 +40,19 @@ def assign_splits(
     pooled = [images[n] for n in pool]
     former = ledger.former_sides([*images, *set_aside])
     kept = _kept_sides(pooled, [former[n] for n in pool], open_splits)
-    drawn = _draw(pooled, _numbered([units[n] for n in pool]), kept, open_splits, ledger)
+    drawn = _draw(pooled, _numbered([units[n] for n in pool]), kept, open_splits, ledger, by_bags)
     for index, split in zip(pool, drawn, strict=True):
         sides[index] = split
     return [image.changed(split=side) for image, side in zip(images, sides, strict=True)]
 
 
 def assign_folds(
-    images: Sequence[ImageRecord], ledger: Ledger, set_aside: Sequence[ImageRecord], count: int
+    images: Sequence[ImageRecord],
+    ledger: Ledger,
+    set_aside: Sequence[ImageRecord],
+    count: int,
+    *,
+    by_bags: bool = False,
 ) -> Iterator[list[ImageRecord]]:
     """Each fold is tested once, and is the validation split of the fold before it."""
     joined = units_of([*images, *set_aside], by_group=ledger.settings.by == "group")
@@ -51,7 +61,7 @@ def assign_folds(
         raise InputError(
             f"{count} folds need more patients, slides or images than {max(units) + 1}"
         )
-    folds = share_out(*_strata(images, units), count, ledger.settings.seed)
+    folds = share_out(*_strata(images, units, by_bags), count, ledger.settings.seed)
     labels, of_image = np.array([image.label for image in images]), folds[units]
     for tested, following in zip(used := np.unique(folds), np.roll(used, -1), strict=True):
         in_test, in_validation = of_image == tested, of_image == following
@@ -83,6 +93,7 @@ def _draw(
     kept: list[set[Split]],
     open_splits: list[Split],
     ledger: Ledger,
+    by_bags: bool,
 ) -> list[Split]:
     if not images:
         return []
@@ -98,11 +109,18 @@ def _draw(
     for unit, side in _first_sides(zip(units, hints, strict=True)).items():
         former[unit] = [side == split for split in SPLITS]
     fractions = np.array(ledger.settings.fractions) * np.isin(SPLITS, open_splits)
-    places = balance(*_strata(images, units), fractions, former, ledger.settings.seed)
+    places = balance(*_strata(images, units, by_bags), fractions, former, ledger.settings.seed)
     return [side or SPLITS[places[unit]] for side, unit in zip(settled, units, strict=True)]
 
 
-def _strata(images: Sequence[ImageRecord], units: list[int]) -> tuple[Floats, Floats]:
+def _strata(
+    images: Sequence[ImageRecord], units: list[int], by_bags: bool
+) -> tuple[Floats, Floats]:
+    if by_bags:
+        unit_of = {image.path: unit for image, unit in zip(images, units, strict=True)}
+        # A tile stands for its bag. A bag in several units is counted in each.
+        pairs = {(name, unit_of[i.path]): i for name, bag in bags_of(images).items() for i in bag}
+        images, units = list(pairs.values()), [unit for _, unit in pairs]
     classes = _counts(units, [image.label for image in images])
     subtypes = _counts(units, [(image.label, image.subtype) for image in images])
     # Classes are balanced first: many small subtypes must not outvote them.

@@ -9,8 +9,9 @@ from typing import Any
 
 from histoline.common.errors import InputError
 from histoline.common.locations import is_url
-from histoline.imaging.files import find_images, is_image_path, read_file, refuse_slides
+from histoline.imaging.files import find_images, is_image_path, read_file
 from histoline.imaging.limits import check_bytes
+from histoline.imaging.slide_files import WHOLE_SLIDE, is_slide
 
 
 def as_stored(location: str) -> str:
@@ -30,13 +31,13 @@ def list_image_paths(folder: str) -> list[str]:
         found = (file.path.removeprefix(f"{folder}/") for file in _match(folder, "/**"))
         return sorted(filter(is_image_path, found))
     if not os.path.isdir(folder):
-        refuse_slides([Path(folder)])
+        if os.path.isfile(folder) and is_slide(Path(folder)):
+            raise InputError(f"{folder} is {WHOLE_SLIDE}")
         problem = (
             "is not a folder, CSV, TSV or xlsx file" if os.path.exists(folder) else "does not exist"
         )
         raise InputError(f"{folder} {problem}")
-    refuse_slides(images := find_images(Path(folder)))
-    return [os.fspath(path).removeprefix(f"{folder}/") for path in images]
+    return [os.fspath(path).removeprefix(f"{folder}/") for path in find_images(Path(folder))]
 
 
 def list_files(folder: str) -> list[str]:

@@ -21,6 +21,7 @@ HEADINGS = {
     "subtype": ["subtype"],
     "split": ["split", "partition", "set", "subset"],
 }
+OUTLINE_HEADINGS = ["(annotation|outline)s?(_?(path|file(_?name)?))?"]
 # Where no sheet has a column of paths, one of these may name the files.
 FILE_IDS = ["(tile|patch|image|img|file)s?(_?(path|file|file_?name|name|id))?", "(uu)?id|name"]
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
@@ -124,16 +125,18 @@ def _filled(rows: Rows) -> list[tuple[int, list[str]]]:
 
 def _roles(headings: list[str], chosen: Chosen) -> dict[str, str]:
     wanted = HEADINGS | {r: [re.escape(column_name(n))] if n else [] for r, n in chosen.items()}
-    found = {role: _first(wanted[role], headings) for role in wanted if role != "path"}
+    found = {role: first_heading(wanted[role], headings) for role in wanted if role != "path"}
     return {role: heading for role, heading in found.items() if heading}
 
 
 def _path_of(headings: list[str], *, by_id: bool) -> str | None:
     """A slide or patient stands for the folder of that name."""
     ids = sorted(filter(kind_of, headings), key=lambda heading: kind_of(heading) != "slide")
-    heading = _first(HEADINGS["path"] + FILE_IDS * by_id, headings) or (by_id and ids and ids[0])
+    heading = first_heading(HEADINGS["path"] + FILE_IDS * by_id, headings) or (
+        by_id and ids and ids[0]
+    )
     return f"{{{heading}}}" if heading else None
 
 
-def _first(patterns: list[str], headings: list[str]) -> str | None:
+def first_heading(patterns: list[str], headings: list[str]) -> str | None:
     return next((h for pattern in patterns for h in headings if re.fullmatch(pattern, h)), None)

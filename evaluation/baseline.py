@@ -21,10 +21,11 @@ def unseen_test_images(
 ) -> list[ImageRecord]:
     """A model scored on patients that it trained on would beat every honest successor.
 
-    `seen` are images' digests, and `also` are further patients.
+    `seen` are images' and slides' digests, and `also` are further patients.
     """
     known = [image for image in inventory.images if image.identity and image.digest in seen]
     copies = {image.identity for image in known}
+    known += [image for image in inventory.images if image.tile and image.tile.digest in seen]
     groups = {i.group_key for i in known if i.group and inventory.split_by == "group"}
     groups |= set(map(id_key, also))
     test = inventory.split("test")

@@ -32,7 +32,7 @@ class SweepUse(BaseModel):
 
 def record_use(file: Path, recipe: Recipe, inventories: list[Inventory]) -> None:
     use, key = SweepUse.read(file) or SweepUse(), recipe_key(recipe)
-    used = {i.digest for each in inventories for i in each.images if i.split != "test"}
+    used = {d for e in inventories for i in e.images if i.split != "test" for d in i.digests}
     if key not in use.recipes or not used <= use.digests:
         grown = SweepUse(recipes=use.recipes | {key}, digests=use.digests | used)
         write_atomically(file, grown.model_dump_json().encode())

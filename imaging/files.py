@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from histoline.common.errors import InputError
@@ -33,10 +33,20 @@ HOUSEKEEPING_FOLDERS = {"__MACOSX", "@eaDir", "lost+found"}
 
 def find_images(folder: Path) -> list[Path]:
     """List the images below `folder` in a fixed order. Follows links, and skips hidden files."""
-    return list(_walk(folder, frozenset()))
+    return find_files(folder, _is_image)
 
 
-def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+def find_files(folder: Path, is_wanted: Callable[[Path], bool]) -> list[Path]:
+    return list(_walk(folder, is_wanted, frozenset()))
+
+
+def _is_image(path: Path) -> bool:
+    return _has_image_suffix(path.name) or _starts_like_an_image(path)
+
+
+def _walk(
+    folder: Path, is_wanted: Callable[[Path], bool], ancestors: frozenset[Path]
+) -> Iterator[Path]:
     real = folder.resolve()
     if real in ancestors:
         return
@@ -49,8 +59,8 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
             continue
         path = folder / entry.name
         if entry.is_dir():
-            yield from _walk(path, ancestors | {real})
-        elif _has_image_suffix(entry.name) or _starts_like_an_image(path):
+            yield from _walk(path, is_wanted, ancestors | {real})
+        elif is_wanted(path):
             yield path
         elif entry.is_symlink() and not path.suffix and not path.exists():
             # It may have been a whole class, on a disk that is not mounted.
@@ -79,12 +89,6 @@ def _starts_like_an_image(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(8).startswith(IMAGE_STARTS)
-
-
-def refuse_slides(paths: Sequence[Path]) -> None:
-    """Where there is nothing else, advice on arranging the files into classes would not help."""
-    if paths and all(path.is_file() and is_slide(path) for path in paths):
-        raise InputError.listing(f"Each of these is {WHOLE_SLIDE}:", list(map(str, paths)))
 
 
 def _refuse_slide(path: Path) -> None:

@@ -20,8 +20,8 @@ SCANNERS = "svs", "scn", "bif", "philips", "qpi"
 # Up to this side, an image with one smaller copy is a tile with its thumbnail.
 LARGEST_THUMBNAILED = 512
 WHOLE_SLIDE = (
-    "a whole slide, not a tile. Classify it with `histoline slide`; to train on it, cut it into "
-    "labelled tiles"
+    "a whole slide, not a tile. Classify it with `histoline slide`; to train on slides, give a "
+    "folder or manifest that has no tiles"
 )
 FOREIGN_SLIDE = "a whole slide in a closed format. Export it as a tiled TIFF for `histoline slide`"
 CUT_SLIDE = "a whole slide that is cut short. Copy it again, then use `histoline slide`"

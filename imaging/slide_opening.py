@@ -19,7 +19,18 @@ from histoline.imaging.tiff import are_planes, full_size_pages, stated_depths
 CONVERT = "as a tiled TIFF in 8-bit RGB"
 
 
+class UnreadableSlideError(InputError):
+    """The fault is in the slide's file, and not in how it is used."""
+
+
 def open_slide(file: Path) -> openslide.OpenSlide:
+    try:
+        return _open(file)
+    except InputError as error:
+        raise UnreadableSlideError(str(error)) from error
+
+
+def _open(file: Path) -> openslide.OpenSlide:
     if not file.is_file():
         raise InputError(f"{file} {'is not a file' if file.exists() else 'does not exist'}")
     if not os.access(file, os.R_OK):
@@ -41,9 +52,8 @@ def open_slide(file: Path) -> openslide.OpenSlide:
 
 def damage(file: Path, cause: object) -> InputError:
     if is_cut_short(file):
-        size = file.stat().st_size
-        return InputError(f"{file} is damaged: it is cut short, at {size:,} bytes. Copy it again.")
-    return InputError(f"{file} is damaged: {cause}. Copy it again.")
+        cause = f"it is cut short, at {file.stat().st_size:,} bytes"
+    return UnreadableSlideError(f"{file} is damaged: {cause}. Copy it again.")
 
 
 def _unsupported(file: Path) -> InputError:

@@ -1,17 +1,23 @@
 """Reads a labelled cohort for a finished model to be scored on."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from histoline.common.display import Display
+from histoline.common.errors import InputError
 from histoline.common.wording import counted
 from histoline.datasets.ingestion import require_readable
 from histoline.datasets.inspection import inspect_all
-from histoline.datasets.inventory import Inventory, positive_class
+from histoline.datasets.inventory import Inventory, Survey, positive_class
 from histoline.datasets.sifting import sift
+from histoline.datasets.slides.effects import idle_for_slides
+from histoline.datasets.slides.rows import has_slides
+from histoline.datasets.slides.tiling import cut_slides
 from histoline.datasets.sources import survey_cohort
 from histoline.evaluation.cohort.overlap import Overlap, without_seen
 from histoline.evaluation.cohort.record import Lineage
 from histoline.evaluation.slices import Slicing, slicings_for
+from histoline.model.export.info import ModelInfo
 from histoline.pipeline.model_history import History
 from histoline.pipeline.preflight import idle_for_layout, refuse_given
 from histoline.settings.config import Config
@@ -26,10 +32,12 @@ class Cohort:
     slicings: list[Slicing]
 
 
-def read_cohort(data: str, config: Config, history: History, display: Display) -> Cohort:
+def read_cohort(
+    data: str, config: Config, history: History, display: Display, tiles: Path
+) -> Cohort:
+    """`tiles` is a folder for the tiles of any slides."""
     classes, lineage = history.info.classes, history.lineage
-    survey = survey_cohort(data, config.data, config.task, classes)
-    refuse_given(idle_for_layout(survey.images), config)
+    survey = _survey(data, config, history.info, display, tiles)
     point = history.info.operating_point
     named = config.data.positive_class or (
         point.positive_class if point else lineage.positive_class
@@ -45,3 +53,26 @@ def read_cohort(data: str, config: Config, history: History, display: Display) -
         left_out = f", {len(inventory.left_out):,} left out" * bool(inventory.left_out)
         line.summary = counted(len(survey.images), "image") + left_out
     return Cohort(inventory, overlap, lineage, positive, slicings)
+
+
+def _survey(data: str, config: Config, info: ModelInfo, display: Display, tiles: Path) -> Survey:
+    """Slides are cut like the images that the model learned from."""
+    microns = info.microns_per_pixel or config.data.microns_per_pixel
+    size = f"{info.image_size.width}x{info.image_size.height}"
+    settings = config.data.model_copy(update={"tile_size": size, "microns_per_pixel": microns})
+    survey = survey_cohort(data, settings, config.task, info.classes)
+    idle = idle_for_layout(survey.images) | idle_for_slides(survey, settings)
+    if info.microns_per_pixel or not has_slides(survey.images):
+        idle["data.microns_per_pixel"] = "but for slides, and a model that has no resolution"
+    refuse_given(idle, config)
+    if not has_slides(survey.images):
+        return survey
+    if not microns:
+        raise InputError(
+            "The model does not know its training images' resolution. Give it with "
+            "--set data.microns_per_pixel=NUMBER."
+        )
+    with display.step("Tiling") as line:
+        survey = cut_slides(survey, settings, tiles)
+        line.summary = counted(len(survey.slides), "slide")
+    return survey

@@ -54,6 +54,7 @@ def build_pipeline(
         ledger_file=workspace.ledger(config.serving.name),
         serving_dir=serving_dir,
         awaits_verdict=True,
+        tile_cache=workspace.tiles,
     )
     example_gen = ImageExampleGen(settings=ingest.model_dump_json())
     examples, inventory = example_gen.outputs["examples"], example_gen.outputs["inventory"]

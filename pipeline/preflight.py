@@ -8,6 +8,7 @@ from histoline.common.errors import InputError
 from histoline.datasets.holding_out import choose, is_held
 from histoline.datasets.inventory import SPLITS, Listing, Survey, positive_class, training_classes
 from histoline.datasets.ledger import Ledger, open_ledger
+from histoline.datasets.slides.effects import idle_for_slides
 from histoline.datasets.sources import survey_images
 from histoline.evaluation.classes import class_change
 from histoline.evaluation.floors import slice_floors
@@ -36,7 +37,9 @@ def estimated_rows(config: Config, images: Sequence[Listing]) -> int:
 
 def survey_for(data: str, config: Config, workspace: Workspace | None) -> Survey:
     known = served_classes(workspace.serving(config.serving)) if workspace else []
-    return survey_images(data, config.data, config.task, known)
+    survey = survey_images(data, config.data, config.task, known)
+    refuse_given(idle_for_slides(survey, config.data), config)
+    return survey
 
 
 def check_against_data(config: Config, images: Sequence[Listing]) -> Config:

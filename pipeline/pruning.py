@@ -9,7 +9,7 @@ from histoline.model.export.info import INFO_FILE, LINEAGE_FILE, SEEN_FILE
 from histoline.pipeline.workspace import Workspace
 from histoline.serving.versions import STAGING, WITHDRAWN, list_versions, whole_versions
 
-CACHES = "features", "images", "training"
+CACHES = "features", "images", "tiles", "training"
 REMEMBERED = INFO_FILE, LINEAGE_FILE, SEEN_FILE
 
 

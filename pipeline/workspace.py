@@ -21,6 +21,7 @@ class Workspace:
         self.runs = root / "runs"
         self.cache = root / "pipeline"
         self.artifacts = self.cache / "artifacts"
+        self.tiles = self.cache / "tiles"  # Those that were cut from slides.
         self.metadata = self.cache / "metadata.sqlite"
         self.sweeps = root / "sweeps"
         self.swept = self.sweeps / "used"  # What each sweep has trained and validated on.

@@ -23,7 +23,7 @@ from histoline.model.export.integrity import check_whole
 from histoline.pipeline.workspace import Workspace
 from histoline.review.cases import Answer, Answered, Case, ReviewedRun
 from histoline.settings.config import Config, stored_config
-from histoline.settings.data import SourceSettings
+from histoline.settings.data import SourceSettings, TileSettings
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,8 @@ class FinishedRun:
 
     def rerun(self, manifest: str) -> str:
         """The manifest has these settings applied already, so the command takes them back."""
-        defaults = SourceSettings().model_dump(mode="json", exclude={"skip_unreadable"})
+        kept = {"skip_unreadable", "label_level", *TileSettings.model_fields}
+        defaults = SourceSettings().model_dump(mode="json", exclude=kept)
         used = self.config.data.model_dump(mode="json")
         undone = [f"data.{k}={json.dumps(v)}" for k, v in defaults.items() if used[k] != v]
         undone += ["task=null"] if self.config.task == "subtype" else []

@@ -13,6 +13,26 @@ from histoline.settings.base import Settings, as_list
 type Task = Literal["binary", "subtype"]
 type LabelLevel = Literal["image", "group"]
 type Role = Literal["path", "label", "patient", "magnification", "subtype", "split"]
+type Flaw = Literal["pen", "fold", "blur"]
+
+# What most backbones take, at the resolution of a 20X scan.
+TILE_SIZE, TILE_MICRONS = "224", 0.5
+TILE_SIDES = range(32, 4097)
+# A bag must keep a rare lesion. At the default size, this many tiles are 627 mm² of tissue.
+MOST_OF_A_CLASS, MOST_IN_A_BAG = 1_000, 50_000
+
+
+def _tile_size(size: str) -> str:
+    size = size.strip().lower()
+    if not re.fullmatch(r"\d{1,9}(x\d{1,9})?", size) or not all(
+        int(side) in TILE_SIDES for side in size.split("x")
+    ):
+        raise ValueError(f"give {TILE_SIDES[0]} to {TILE_SIDES[-1]} pixels, as in 256 or 288x224")
+    return size
+
+
+def _flaws(value: object) -> object:
+    return () if value in (None, "none") else as_list(value)
 
 
 def _magnification(value: object) -> object:
@@ -47,7 +67,38 @@ def _without_nulls(entries: object) -> object:
     return entries or {}
 
 
-class SourceSettings(Settings):
+class TileSettings(Settings):
+    """The `data` settings for whole slides."""
+
+    tile_size: Annotated[str, AfterValidator(_tile_size)] | None = None
+    """The tiles to cut from slides, in pixels: `256` or `288x224`. By default 224."""
+    microns_per_pixel: Annotated[float, Field(gt=0)] | None = None
+    """The tiles' resolution. Slides are cut at 0.5 by default. Known for the public tile sets."""
+    slide_microns_per_pixel: Annotated[float, Field(gt=0)] | None = None
+    """The resolution of any slide that states none."""
+    max_tiles: Annotated[int, Field(gt=0)] | None = None
+    """The most tiles from one slide for one class. By default 1,000, or 50,000 for a diagnosis."""
+    unoutlined: Annotated[str, Field(min_length=1)] | None = None
+    """The class of tissue outside the outlines. By default such tissue is left out."""
+    whole_slide_labels: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
+    """Among outlined slides, labels that hold for all of a slide's tissue, such as `normal`."""
+    leave_out: Annotated[tuple[Flaw, ...], BeforeValidator(_flaws)] = ("pen", "fold", "blur")
+    """The flaws for which a slide's tile is left out, or `none`. Glass always is."""
+
+    @property
+    def tile_sides(self) -> tuple[int, int]:
+        sides = list(map(int, (self.tile_size or TILE_SIZE).split("x")))
+        return sides[0], sides[-1]
+
+    @property
+    def tile_microns(self) -> float:
+        return self.microns_per_pixel or TILE_MICRONS
+
+    def cap(self, *, is_diagnosed: bool) -> int:
+        return self.max_tiles or (MOST_IN_A_BAG if is_diagnosed else MOST_OF_A_CLASS)
+
+
+class SourceSettings(TileSettings):
     """The `data` settings that decide which images a run has."""
 
     test: Annotated[str, AfterValidator(absolute)] | None = None
@@ -71,12 +122,14 @@ class SourceSettings(Settings):
     label_level: LabelLevel | None = None
     """`group`: labels are slides' or patients' diagnoses, as for slides without outlines."""
 
+    def mapped(self, label: str) -> str | None:
+        targets = {old.strip().casefold(): new for old, new in self.label_map.items()}
+        return targets.get(label.casefold(), label)
+
 
 class DataSettings(SourceSettings):
     positive_class: str | None = None
     """The class of a binary task's precision, recall and F1. For BreakHis, `malignant`."""
-    microns_per_pixel: Annotated[float, Field(gt=0)] | None = None
-    """The images' resolution, for whole slides. Known for Kather 2016, NCT-CRC and BACH."""
 
 
 class SplitSettings(Settings):

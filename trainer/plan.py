@@ -34,6 +34,7 @@ class TrainingPlan(BaseModel, frozen=True):
     ensemble: Ensemble
     image_size: Size
     microns_per_pixel: float | None
+    slides: list[str] = []  # The digests of those that train or validate.
     synthetic: bool
     # The least and the most of the training images' shorter and longer sides.
     sides: tuple[tuple[int, int], tuple[int, int]]
@@ -123,9 +124,12 @@ def plan_training(
         classes=inventory.classes,
         ensemble=plan_ensemble(settings, seed, image_size),
         image_size=image_size,
-        microns_per_pixel=microns_per_pixel or (published.pop() if len(published) == 1 else None),
+        microns_per_pixel=microns_per_pixel
+        or inventory.microns_per_pixel
+        or (published.pop() if len(published) == 1 else None),
         sides=((min(shorter), min(longer)), (max(shorter), max(longer))),
         synthetic=inventory.is_synthetic,
+        slides=sorted({d for i in inventory.images if i.split != "test" for d in i.digests[1:]}),
         groups={
             i.path: group
             for i in images + inventory.split("validation")

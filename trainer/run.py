@@ -98,7 +98,7 @@ def train_and_export(
         aggregator=fit_aggregator(data, validated, index, point),
         reference=reference,
     )
-    export(forward, profile, cascade, info, everything.digests, saved_model)
+    export(forward, profile, cascade, info, [*everything.digests, *plan.slides], saved_model)
     accuracy = trained.record.validation_balanced_accuracy
     progress.summarise(f"{info.head} head, {accuracy:.1%} balanced accuracy in validation")
 
@@ -117,7 +117,7 @@ def describe(plan: TrainingPlan, trained: Trained, **others: Any) -> ModelInfo:
         multiply_adds=ensemble.multiply_adds(),
         fine_tuned=ensemble.is_tuned,
         **others,
-        **plan.model_dump(exclude={"ensemble", "sides", "groups"}),
+        **plan.model_dump(exclude={"ensemble", "sides", "groups", "slides"}),
     )
 
 

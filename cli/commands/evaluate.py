@@ -1,5 +1,6 @@
 """`histoline evaluate`."""
 
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from histoline.common.errors import InputError
 from histoline.common.locations import absolute
 from histoline.common.spreadsheet import csv_bytes
 from histoline.common.wording import counted
+from histoline.datasets.slides.counts import TILING_FILE, tiling_table
 from histoline.evaluation.cohort.record import CohortRecord
 from histoline.evaluation.patient_table import PATIENTS_FILE
 from histoline.evaluation.report.console import show_cohort
@@ -23,6 +25,7 @@ from histoline.pipeline.outputs import Output, write_together
 from histoline.pipeline.preflight import check_apart
 from histoline.serving.versions import find_saved_model
 from histoline.settings.config import Config, config_within
+from histoline.settings.data import TileSettings
 
 SETTINGS = [
     "data.label_map",
@@ -33,6 +36,8 @@ SETTINGS = [
     "data.magnifications",
     "data.skip_unreadable",
     "data.test_has_own_ids",
+    "data.label_level",
+    *(f"data.{name}" for name in TileSettings.model_fields if name != "tile_size"),
     "evaluation.slices",
     "task",
 ]
@@ -44,9 +49,9 @@ def evaluate_cohort(
     config = _settings(overrides, source)
     source.check(display)
     check_apart(out.resolve(), data, config)
-    with files.cohort_folder(out) as outputs:
+    with files.cohort_folder(out) as outputs, tempfile.TemporaryDirectory() as tiles:
         display.log_to()
-        record, gallery = _score(data, source, config, display)
+        record, gallery = _score(data, source, config, display, Path(tiles))
         with display.step("Report"):
             metrics = record.metrics()
             _write(record, metrics, gallery, outputs)
@@ -69,20 +74,20 @@ def _settings(overrides: Sequence[str], source: ModelSource) -> Config:
 
 
 def _score(
-    data: str, source: ModelSource, config: Config, display: Display
+    data: str, source: ModelSource, config: Config, display: Display, tiles: Path
 ) -> tuple[CohortRecord, Gallery]:
     cohort = None
     if source.folder:  # Then a mistake in the data is reported before TensorFlow loads.
         saved = find_saved_model(source.folder, source.name)
         history = history_of(saved, source.folder, by_ids=not config.data.test_has_own_ids)
-        cohort = read_cohort(data, config, history, display)
+        cohort = read_cohort(data, config, history, display, tiles)
         source = ModelSource(None, saved, None)  # A run may push another meanwhile.
     with source.one_version(display) as (model, version):
         from histoline.datasets.samples import samples_of
         from histoline.evaluation.cohort.scoring import ask_about, score_answers
 
         info = model.info()
-        cohort = cohort or read_cohort(data, config, History(info), display)
+        cohort = cohort or read_cohort(data, config, History(info), display, tiles)
         with display.step("Classifying") as line:
             skips, tally = config.data.skip_unreadable, ShiftTally(info.reference)
             inventory, answers = ask_about(model, cohort.inventory, tally, skip_refused=skips)
@@ -129,7 +134,9 @@ def _write(
     }
     if results.by_patient:
         contents[PATIENTS_FILE] = csv_bytes(results.by_patient.table(record.model))
+    if record.inventory.slides:
+        contents[TILING_FILE] = csv_bytes(tiling_table(record.inventory.slides))
     outputs[PATIENTS_FILE].check()
     write_together({outputs[name]: content for name, content in contents.items()})
-    if not results.by_patient:  # An earlier cohort's would pass for this one's.
-        outputs[PATIENTS_FILE].path.unlink(missing_ok=True)
+    for name in outputs.keys() - contents.keys():  # An earlier cohort's would pass for this one's.
+        outputs[name].path.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """`histoline data inspect`: what a run would see, and every problem, without TensorFlow."""
 
+import tempfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -15,6 +16,8 @@ from histoline.datasets.inventory import SPLITS, Inventory, Listing
 from histoline.datasets.leaks import require_no_leaks
 from histoline.datasets.ledger import Ledger
 from histoline.datasets.schema import require_schema
+from histoline.datasets.slides.rows import has_slides
+from histoline.datasets.slides.tiling import cut_slides
 from histoline.evaluation.confounding import find_confounding
 from histoline.pipeline.member_checks import check_weight_files
 from histoline.pipeline.preflight import check_against_data, check_against_workspace, survey_for
@@ -28,7 +31,17 @@ def inspect_data(data: str, out: Path | None, config: Config, display: Display) 
     """With `out`, the split is the one that this workspace would make. Nothing is written."""
     display.log_to()
     workspace = Workspace(out.resolve()) if out else None
+    with tempfile.TemporaryDirectory() as tiles:
+        _inspect(data, workspace, config, display, Path(tiles))
+
+
+def _inspect(
+    data: str, workspace: Workspace | None, config: Config, display: Display, tiles: Path
+) -> None:
     survey = survey_for(data, config, workspace)
+    if has_slides(survey.images):
+        with display.step("Tiling"):
+            survey = cut_slides(survey, config.data, tiles)
     listings = survey.images
     _show_listings(listings, display)
     problems: list[str] = []

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from histoline.common.errors import InputError
+from histoline.datasets.slides.counts import TILING_FILE, is_tiling_header
 from histoline.evaluation.patient_figures import LABEL
 from histoline.evaluation.patient_table import PATIENTS_FILE, fixed_columns, without_classes
 from histoline.pipeline.outputs import Kind, Output, header_of, locked_folder, start_of
@@ -38,6 +39,9 @@ KINDS = {
     PREDICTIONS: _table("path", "group", "label", "predicted"),
     PATIENTS_FILE: _table(*fixed_columns(LABEL)),
     LEFT_OUT: _table("path", "reason"),
+    TILING_FILE: Kind(
+        "a table from an earlier `evaluate`", lambda file: is_tiling_header(header_of(file))
+    ),
 }
 
 

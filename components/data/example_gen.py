@@ -1,5 +1,6 @@
 """ImageExampleGen: from a folder or manifest to sharded TFRecords, split by patient."""
 
+import functools
 from pathlib import Path
 
 import apache_beam as beam
@@ -21,7 +22,8 @@ from histoline.datasets.ledger import (
     read_ledger,
     revision,
 )
-from histoline.datasets.sharding import inspect_images, write_examples
+from histoline.datasets.sharding import inspect_images, spread_over, write_examples
+from histoline.datasets.slides.tiling import cut_slides
 from histoline.datasets.sources import survey_images
 from histoline.serving.versions import list_versions, served_classes
 from histoline.settings.data import SourceSettings, SplitSettings, Task
@@ -38,6 +40,11 @@ class Ingest(BaseModel):
     split: SplitSettings = SplitSettings()
     # Otherwise the sides count at once, since no Pusher may follow to adopt them.
     awaits_verdict: bool = False
+    tile_cache: Path | None = None  # For slides' tiles. By default, beside the ledger.
+
+    @property
+    def tiles(self) -> Path:
+        return self.tile_cache or self.ledger_file.with_name("tiles")
 
     def survey(self) -> tuple[Survey, Ledger]:
         found = survey_images(self.data, self.source, self.task, served_classes(self.serving_dir))
@@ -48,7 +55,8 @@ class Ingest(BaseModel):
 def data_fingerprint(execution: Execution) -> str:
     ingest = Ingest.model_validate_json(execution.exec_properties["settings"])
     ledger = read_ledger(ingest.ledger_file)
-    key = cache_key(content_digest(ingest.survey()[0], ingest.model_dump_json()), ledger)
+    digest = content_digest(ingest.survey()[0], ingest.model_dump_json(), ingest.tiles)
+    key = cache_key(digest, ledger)
     must_write_ledger = not (ledger or ingest.awaits_verdict)
     return f"{key}{execution.pipeline_run_id}" if must_write_ledger else key
 
@@ -65,6 +73,8 @@ def ImageExampleGen(
     ingest = Ingest.model_validate_json(settings)
     before, (survey, known) = revision(read_ledger(ingest.ledger_file)), ingest.survey()
     save(known, ledger)
+    spread = functools.partial(spread_over, beam_pipeline.options, inventory.uri)
+    survey = cut_slides(survey, ingest.source, ingest.tiles, spread)
     results = inspect_images(beam_pipeline, survey.images, scratch=inventory.uri)
     if not ingest.source.skip_unreadable:
         require_readable(results)
@@ -78,6 +88,7 @@ def ImageExampleGen(
         proposal.adopt()
     sizes = " / ".join(f"{len(table.split(name)):,}" for name in SPLITS)
     left_out = f"; {len(table.left_out):,} left out" if table.left_out else ""
+    what = f"tiles of {len(table.slides):,} slides" if table.slides else "images"
     progress.summarise(
-        f"{len(table.images):,} images, {len(table.classes)} classes, split {sizes}{left_out}"
+        f"{len(table.images):,} {what}, {len(table.classes)} classes, split {sizes}{left_out}"
     )

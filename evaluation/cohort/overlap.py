@@ -88,7 +88,7 @@ def without_seen(sifted: Sifted, known: Known) -> tuple[Inventory, Overlap]:
         patients=sorted({image.group for image in seen if image.group}),
         tested_before=sum("test" in sides[image.path] for image in kept),
     )
-    update = {"images": kept, "left_out": left_out, "remarks": sifted.remarks}
+    update = {"images": kept, "left_out": left_out, **sifted.carried}
     return whole.model_copy(update=update), overlap
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from histoline.common.atomic import write_atomically
 from histoline.common.spreadsheet import write_csv, write_table
+from histoline.datasets.slides.counts import TILING_FILE, tiling_table
 from histoline.evaluation.drift import Drift
 from histoline.evaluation.patient_table import PATIENTS_FILE
 from histoline.evaluation.report.metrics import METRICS_FILE, FastMetrics, Metrics, Timing
@@ -60,6 +61,8 @@ class RunRecord(Scored):
             ([i.path, i.group, i.label, i.split] for i in self.inventory.images),
         )
         write_table(folder / "left_out.csv", left_out_table(self.inventory.left_out))
+        if self.inventory.slides:
+            write_table(folder / TILING_FILE, tiling_table(self.inventory.slides))
         for name, split, probabilities in [
             (TEST_FILE, "test", results.probabilities),
             (VALIDATION_FILE, "validation", self.training.validation_probabilities),

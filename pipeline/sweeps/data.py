@@ -12,6 +12,7 @@ from histoline.datasets.leaks import require_no_leaks
 from histoline.datasets.ledger import Ledger
 from histoline.datasets.schema import require_schema
 from histoline.datasets.sifting import sift
+from histoline.datasets.slides.tiling import cut_slides
 from histoline.datasets.sources import survey_images
 from histoline.pipeline.sweeps.reserve import ledgers_of, without_test_patients
 from histoline.pipeline.workspace import Workspace
@@ -22,6 +23,7 @@ from histoline.settings.data import DataSettings, SplitSettings, Task
 class SweepData:
     def __init__(self, workspace: Workspace) -> None:
         self._by_location: dict[str, Inspected | LeftOut] = {}
+        self._tiles = workspace.tiles
         self.ledgers = functools.cache(functools.partial(ledgers_of, workspace))
         # A sweep ends one data set's runs before it starts on the next.
         self._inspected = functools.lru_cache(1)(self._inspect)
@@ -63,7 +65,7 @@ class SweepData:
         self, data: str, source: str, task: Task | None
     ) -> tuple[list[Inspected | LeftOut], Survey]:
         settings = DataSettings.model_validate_json(source)
-        survey = survey_images(data, settings, task)
+        survey = cut_slides(survey_images(data, settings, task), settings, self._tiles)
         new = [each for each in survey.images if each.location not in self._by_location]
         progress.expect(len(new), "images checked")
         for listing, result in zip(new, map_in_threads(inspect_image, new), strict=True):

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from histoline.common.errors import InputError
+from histoline.datasets.slides.effects import TILE_KEYS, idle_for_slides
+from histoline.datasets.sources import survey_images
 from histoline.settings.config import Config, idle_settings
+from histoline.settings.data import DataSettings, Task
 from histoline.settings.effects import is_turned_off
 from histoline.settings.layers import Layer, Tree, by_key, givers, merged
 from histoline.settings.sections import keys_in
@@ -14,9 +17,7 @@ SEEDED = "split", "training"
 FOR_RUN = "which exports and pushes nothing. Give it to `histoline run`"
 # What a sweep never reads, and what to do instead.
 UNREAD = {
-    **dict.fromkeys(
-        [*keys_in("gate", "decision"), "model.fast_agreement", "data.microns_per_pixel"], FOR_RUN
-    ),
+    **dict.fromkeys([*keys_in("gate", "decision"), "model.fast_agreement"], FOR_RUN),
     **dict.fromkeys(keys_in("beam"), "which does not use Beam. Give it to `histoline run`"),
     **dict.fromkeys(keys_in("kubeflow"), "which is local. Give it to `kubeflow compile`"),
     "gate.slice_floors": "which has no gate. For each slice's figures, set evaluation.slices",
@@ -38,7 +39,24 @@ class Draft:
 
     @functools.cached_property
     def idle(self) -> dict[str, str]:
-        return idle_settings(self.layers, self.config) if isinstance(self.config, Config) else {}
+        if not isinstance(self.config, Config):
+            return {}
+        idle = idle_settings(self.layers, self.config)
+        if given := TILE_KEYS & givers(self.layers).keys():
+            unused = _idle_for_data(self.data, self.config.data.model_dump_json(), self.config.task)
+            idle |= {key: f"{key} does nothing {unused[key]}" for key in given & unused.keys()}
+        return idle
+
+
+@functools.lru_cache(16)
+def _idle_for_data(data: str, source: str, task: Task | None) -> dict[str, str]:
+    settings = DataSettings.model_validate_json(source)
+    try:
+        survey = survey_images(data, settings, task)
+    except InputError:
+        return {}  # Each of its runs reports that.
+    unread = {"data.microns_per_pixel": f"without slides in a sweep, {FOR_RUN}"}
+    return idle_for_slides(survey, settings) | ({} if survey.microns_per_pixel else unread)
 
 
 def require_sweepable(*layers: Layer) -> None:

@@ -25,7 +25,7 @@ def cohort():
 
 def drawn(images, ledger=None, **settings):
     settings = SplitSettings(**{"hold_out": {"Site": "south"}} | settings)
-    return draw_split(Sifted(images, [], [], []), ledger or Ledger(settings=settings))
+    return draw_split(Sifted(images, [], []), ledger or Ledger(settings=settings))
 
 
 def paths(images):
@@ -92,12 +92,12 @@ def test_a_pushed_models_held_out_site_is_fixed_but_not_its_spelling(tmp_path):
 
 
 def test_folds_by_a_column_test_each_value_once():
-    folds = draw_folds(Sifted(cohort(), [], [], []), Ledger(settings=SplitSettings()), "site")
+    folds = draw_folds(Sifted(cohort(), [], []), Ledger(settings=SplitSettings()), "site")
     for site, fold in zip(SITES, folds, strict=True):
         assert {i.split == "test" for i in fold.images if i.columns["site"] == site} == {True}
         assert len(fold.split("test")) == 16
     with pytest.raises(InputError, match="site has 1"):
-        draw_folds(Sifted(cohort()[:16], [], [], []), Ledger(settings=SplitSettings()), "site")
+        draw_folds(Sifted(cohort()[:16], [], []), Ledger(settings=SplitSettings()), "site")
 
 
 def test_sites_and_scanners_are_sliced_unasked():

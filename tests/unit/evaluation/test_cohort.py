@@ -1,6 +1,7 @@
 """Which images of a cohort are scored."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -29,7 +30,9 @@ def manifest(folder, *rows, header="path,label,patient"):
 
 def read(data, *settings, history=None):
     history = history or History(model_info("m", ["lesion", "normal"]))
-    return read_cohort(data, load_config(overrides=settings), history, Display())
+    return read_cohort(
+        data, load_config(overrides=settings), history, Display(), tiles=Path(data).parent
+    )
 
 
 def scored(cohort):

@@ -1,0 +1,1 @@
+"""Lists whole slides, and cuts them into the tiles that a run learns from."""

@@ -1,0 +1,38 @@
+"""Names slides by their content, and reads each file for that only once."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from histoline.common.atomic import write_atomically
+from histoline.common.errors import InputError, writing_to
+from histoline.imaging.slide_finding import files_of
+
+DIGEST_LENGTH = 32
+
+
+def slide_digest(file: Path, cache: Path) -> str:
+    """Equal for copies of a slide, whatever their files are called."""
+    try:
+        parts = sorted(_file_digest(part, cache) for part in files_of(file))
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}") from error
+    return _short("".join(parts))
+
+
+def _file_digest(file: Path, cache: Path) -> str:
+    """No edit leaves a file's time of change as it was, even one that restores its other times."""
+    status = os.stat(file)
+    stamp = file.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    note = cache / "digests" / _short(repr(stamp))
+    if note.is_file() and len(known := note.read_text(errors="replace")) == DIGEST_LENGTH:
+        return known
+    with file.open("rb") as stream:
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()[:DIGEST_LENGTH]
+    with writing_to(cache):
+        write_atomically(note, digest.encode(), durable=False)
+    return digest
+
+
+def _short(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:DIGEST_LENGTH]

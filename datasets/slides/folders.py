@@ -1,0 +1,65 @@
+"""Lists a folder of slides: with outlines, in folders of diagnoses, or with a table of either."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from histoline.common.errors import InputError
+from histoline.common.wording import counted, some
+from histoline.datasets.inventory import Survey
+from histoline.datasets.layout import read_layout
+from histoline.datasets.side_tables import advice_on_labels, only_manifest
+from histoline.datasets.slides.beside import with_outlines
+from histoline.datasets.slides.rows import SlideRow
+from histoline.imaging.slide_finding import FoundSlides
+
+NO_LABELS = (
+    "The slides in {root} have no labels. Put each one's outlines beside it, in a file of the same "
+    "stem; or sort them into a folder for each diagnosis; or give a table with the columns path "
+    "and label. To classify a whole slide, use `histoline slide`."
+)
+FOLDERS_ARE_CLASSES = "If its folders are the diagnoses, pass --set data.folders=label."
+
+
+def list_slide_folder(
+    root: str,
+    found: FoundSlides,
+    levels: Sequence[str],
+    pattern: str | None,
+    read_manifest: Callable[[str], Survey],
+) -> Survey:
+    if found.others:
+        raise InputError.listing(
+            f"{root} holds whole slides, and also these images. Move them out, or give a manifest:",
+            [str(path.relative_to(root)) for path in found.others],
+        )
+    files = {name.relative_to(root).as_posix(): str(file) for name, file in found.slides.items()}
+    survey = read_layout(root, files, levels, pattern, needs_labels=False)
+    has_classes = len({slide.label for slide in survey.images}) > 1
+    if not (has_classes or levels) and (listed := only_manifest(root, read_manifest)):
+        survey = replace(listed, remarks=listed.remarks + _unlisted(files, listed))
+    else:
+        rows = [SlideRow.of(each) for each in survey.images]
+        survey = replace(survey, images=[r.changed(label=r.label * has_classes) for r in rows])
+    survey = _with_outlines(root, survey)
+    slides = [each for each in survey.images if isinstance(each, SlideRow)]
+    if not any(each.outlines or each.verdicts or each.label for each in slides):
+        advice = advice_on_labels(root, otherwise=FOLDERS_ARE_CLASSES * any(survey.levels))
+        raise InputError(f"{NO_LABELS.format(root=root)}\n{advice}".strip())
+    return survey
+
+
+def _with_outlines(root: str, survey: Survey) -> Survey:
+    """Unless a table has named them."""
+    slides = [each for each in survey.images if isinstance(each, SlideRow)]
+    if any(slide.outlines for slide in slides):
+        return survey
+    slides, strays = with_outlines(root, slides)
+    has_outlines = any(slide.outlines for slide in slides)
+    return replace(survey, images=list(slides), stray_outlines=strays * has_outlines)
+
+
+def _unlisted(files: dict[str, str], listed: Survey) -> list[str]:
+    used = {slide.location for slide in listed.images}
+    paths = [path for path, file in files.items() if file not in used]
+    how_many = counted(len(paths), "slide is", "slides are")
+    return [f"{how_many} not in that table, and left out: {some(paths)}."] * bool(paths)

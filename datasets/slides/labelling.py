@@ -1,0 +1,146 @@
+"""Settles what labels each slide's tiles: its outlines, or its diagnosis."""
+
+import posixpath
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from histoline.common.errors import InputError, noting
+from histoline.common.wording import counted, some
+from histoline.datasets.cells import FORMER_LABEL
+from histoline.datasets.inventory import LeftOut, Listing, Survey
+from histoline.datasets.outlines.reading import read_outlines
+from histoline.datasets.slides.beside import stem_of
+from histoline.datasets.slides.rows import SlideRow, Verdict
+from histoline.settings.data import LabelLevel, SourceSettings
+
+UNLABELLED = "it has no outlines and no label"
+
+
+def labelled_slides(survey: Survey, settings: SourceSettings) -> Survey:
+    """With a row for each slide and class."""
+    slides = _with_own_ids([each for each in survey.images if isinstance(each, SlideRow)])
+    level = settings.label_level or _usual_level(slides)
+    survey = replace(survey, label_level=level, remarks=survey.remarks + _on_patients(slides))
+    if level == "group":
+        return _diagnosed(survey, slides, settings)
+    return _outlined(survey, slides, settings)
+
+
+def _usual_level(slides: list[SlideRow]) -> LabelLevel:
+    is_outlined = (slide.outlines or (slide.verdicts and not slide.label) for slide in slides)
+    return "image" if any(is_outlined) else "group"
+
+
+def _with_own_ids(slides: list[SlideRow]) -> list[SlideRow]:
+    """A slide whose patient is not known is a group of its own."""
+    stems = [stem_of(slide.path) for slide in slides]
+    if len(set(map(str.casefold, stems))) < len(stems):
+        stems = [
+            posixpath.join(posixpath.dirname(slide.path), stem)
+            for slide, stem in zip(slides, stems, strict=True)
+        ]
+    return [
+        slide if slide.ids else slide.changed(ids=(("slide", stem),))
+        for slide, stem in zip(slides, stems, strict=True)
+    ]
+
+
+def _on_patients(slides: list[SlideRow]) -> list[str]:
+    count = sum({kind for kind, _ in slide.ids} == {"slide"} for slide in slides)
+    how_many = "the slides" if count == len(slides) else f"{count:,} of the slides"
+    return [
+        f"The patients of {how_many} are not known, so each slide is its own group. If a patient "
+        "has several, the figures may overstate the accuracy: give a column `patient`, or set "
+        "data.group_pattern."
+    ] * bool(count)
+
+
+def _diagnosed(survey: Survey, slides: list[SlideRow], settings: SourceSettings) -> Survey:
+    if missing := [_name(slide) for slide in slides if not slide.label]:
+        raise InputError.listing("Labels are diagnoses here, and these slides have none:", missing)
+    unused = ["The outlines are not used, since data.label_level=group."]
+    classes = {name.casefold(): name for s in slides if (name := settings.mapped(s.label))}
+    rows = [
+        slide.changed(
+            outlines=None,
+            named=slide.label,
+            rest=slide.label,
+            verdicts=tuple(_mapped(slide.verdicts, settings, classes)),
+        )
+        for slide in slides
+    ]
+    remarks = survey.remarks + unused * any(slide.outlines for slide in slides)
+    return replace(survey, images=list(rows), remarks=remarks)
+
+
+def _mapped(
+    verdicts: Iterable[Verdict], settings: SourceSettings, classes: dict[str, str]
+) -> Iterator[Verdict]:
+    for verdict in verdicts:
+        if name := settings.mapped(verdict.label):
+            yield verdict.model_copy(update={"label": classes.get(name.casefold(), name)})
+
+
+def _outlined(survey: Survey, slides: list[SlideRow], settings: SourceSettings) -> Survey:
+    bare = [slide for slide in slides if not slide.outlines]
+    if len(bare) < len(slides) or not settings.label_level:
+        _require_safe_labels(bare, settings)
+    if survey.stray_outlines and settings.unoutlined and bare:
+        raise InputError.listing(
+            f"With data.unoutlined, a slide without outlines is {settings.unoutlined} throughout, "
+            f"as {some([slide.path for slide in bare])} would be. So these files must be named "
+            "after their slides, or be moved out:",
+            survey.stray_outlines,
+        )
+    rows: list[Listing] = []
+    left_out, problems = list(survey.left_out), list[str]()
+    for slide in slides:
+        with noting(problems):
+            rows += (own := _by_class(slide, settings))
+            reason = "its file of outlines has no regions" if slide.outlines else UNLABELLED
+            left_out += [LeftOut(path=slide.path, reason=reason)] * (not own)
+    if problems:
+        raise InputError.listing("These outlines cannot be used:", problems)
+    if not rows:
+        raise InputError.listing("No slide has a label:", list(map(str, left_out)))
+    strays = [f"No slide is named like {some(survey.stray_outlines)}."]
+    remarks = survey.remarks + strays * bool(survey.stray_outlines)
+    return replace(survey, images=rows, left_out=left_out, remarks=remarks)
+
+
+def _require_safe_labels(bare: list[SlideRow], settings: SourceSettings) -> None:
+    """A normal slide is normal throughout. A tumour slide whose outlines are missing is not."""
+    trusted = {
+        name.casefold() for name in [*settings.whole_slide_labels, settings.unoutlined or ""]
+    }
+    doubtful = [
+        slide
+        for slide in bare
+        if slide.label
+        and (target := settings.mapped(slide.label))
+        and trusted.isdisjoint({slide.label.casefold(), target.casefold()})
+    ]
+    if doubtful:
+        labels = sorted({slide.label for slide in doubtful})
+        raise InputError.listing(
+            f"Some slides have outlines, and {counted(len(doubtful), 'has', 'have')} only a label "
+            f"({some(labels)}). If a label holds for all of its slides' tissue, as `normal` does, "
+            "name it in --set data.whole_slide_labels=LABEL. To learn from the slides' labels "
+            "alone, pass --set data.label_level=group. These have no outlines:",
+            [f"{_name(slide)}: {slide.label}" for slide in doubtful],
+        )
+
+
+def _by_class(slide: SlideRow, settings: SourceSettings) -> list[SlideRow]:
+    rest, names = slide.label or settings.unoutlined, []
+    if slide.outlines:
+        rest, names = settings.unoutlined, read_outlines(slide.outlines, settings.label_map).classes
+        # A review's change to the slide's diagnosis changes no tile's class.
+        slide = slide.changed(columns={k: v for k, v in slide.columns.items() if k != FORMER_LABEL})
+    names = [*names, *(verdict.label for verdict in slide.verdicts), *filter(None, [rest])]
+    distinct = {name.casefold(): name for name in names}
+    return [slide.changed(label=name, named=name, rest=rest) for name in distinct.values()]
+
+
+def _name(slide: SlideRow) -> str:
+    return f"{slide.path} (row {slide.row})" if slide.row else slide.path
