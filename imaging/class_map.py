@@ -49,17 +49,17 @@ def draw_class_map(
 def draw_attention_map(
     overview: Overview, shares: NDArray[np.float32], counted: NDArray[np.bool_]
 ) -> Image.Image:
-    """On one scale for all slides, so that even attention looks even."""
-    palette, times = PALETTES["viridis"], shares * np.count_nonzero(counted)
-
-    def colours(multiples: ArrayLike) -> NDArray[np.uint8]:
-        least, most = min(ATTENTION_MARKS), max(ATTENTION_MARKS)
-        levels = np.log(np.clip(multiples, least, most) / least) / np.log(most / least)
-        return palette[np.round(levels * (len(palette) - 1)).astype(np.uint8)]
-
-    marks = zip(ATTENTION_MARKS, colours(ATTENTION_MARKS).tolist(), strict=True)
+    marks = zip(ATTENTION_MARKS, attention_colours(ATTENTION_MARKS).tolist(), strict=True)
     legend = [(f"{mark:g} x an equal share", (r, g, b)) for mark, (r, g, b) in marks]
-    return _with_legend(_painted(overview, colours(times), counted), legend)
+    colours = attention_colours(shares * np.count_nonzero(counted))
+    return _with_legend(_painted(overview, colours, counted), legend)
+
+
+def attention_colours(multiples: ArrayLike) -> NDArray[np.uint8]:
+    """For multiples of an equal share. All slides have one scale, so even attention looks even."""
+    palette, least, most = PALETTES["viridis"], min(ATTENTION_MARKS), max(ATTENTION_MARKS)
+    levels = np.log(np.clip(multiples, least, most) / least) / np.log(most / least)
+    return palette[np.round(levels * (len(palette) - 1)).astype(np.uint8)]
 
 
 def _painted(

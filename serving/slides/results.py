@@ -73,12 +73,12 @@ def finished_slide(folder: Path) -> FinishedSlide | None:
 def read_tiles(file: Path) -> Iterator[TileRow]:
     try:
         with file.open(newline="", encoding="utf-8-sig") as table:
-            yield from map(_tile, csv.DictReader(table))
+            yield from map(tile_of, csv.DictReader(table))
     except (OSError, ValueError, KeyError, TypeError, AttributeError, csv.Error) as error:
         raise InputError(f"{file} is missing or damaged. Run `histoline slide` again.") from error
 
 
-def _tile(cells: dict[str, str]) -> TileRow:
+def tile_of(cells: dict[str, str]) -> TileRow:
     return TileRow(
         box=(int(cells["x"]), int(cells["y"]), int(cells["width"]), int(cells["height"])),
         label=as_typed(cells["predicted"]),
