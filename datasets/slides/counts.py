@@ -17,11 +17,23 @@ FLAWS = "pen", "fold", "blur"
 MANY_FLAWED = 0.25
 
 
+class SlideOrigin(BaseModel, frozen=True):
+    """What a review needs to list the slide again, as it was given."""
+
+    location: str
+    fingerprint: str
+    outlines: str | None
+    label: str  # Before `data.label_map`, as the rectangles' are. Empty where it had none.
+    verdicts: list[tuple[tuple[int, int, int, int], str]]
+    columns: dict[str, str]
+
+
 class SlideCount(BaseModel, frozen=True):
     slide: str
     microns_per_pixel: float  # The slide's own.
     kept: dict[str, int]  # By class.
     left_out: dict[str, int]  # By reason.
+    origin: SlideOrigin | None = None
 
     @property
     def is_much_flawed(self) -> bool:

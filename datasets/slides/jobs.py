@@ -14,10 +14,11 @@ from histoline.datasets.outlines.reading import read_outlines
 from histoline.datasets.outlines.regions import Outlines
 from histoline.datasets.slides.cache import slide_digest
 from histoline.datasets.slides.choosing import NO_VERDICT, TileGrid, label_tiles, sample_tiles
-from histoline.datasets.slides.counts import REASONS, SlideCount
+from histoline.datasets.slides.counts import REASONS, SlideCount, SlideOrigin
 from histoline.datasets.slides.cutting import Cut, Cutter, Place
 from histoline.datasets.slides.opening import cut_for
 from histoline.datasets.slides.rows import SlideRow, Verdict, by_slide
+from histoline.imaging.fingerprint import fingerprint
 from histoline.imaging.slide_opening import UnreadableSlideError
 from histoline.settings.data import SourceSettings
 
@@ -99,9 +100,24 @@ def _outcome(job: SlideJob, *, cuts: bool) -> Outcome:
     kept, left_out = grid.counts()
     microns = max(work.cut.slide_microns)
     count = SlideCount(
-        slide=job.slide.path, microns_per_pixel=microns, kept=kept, left_out=left_out
+        slide=job.slide.path,
+        microns_per_pixel=microns,
+        kept=kept,
+        left_out=left_out,
+        origin=_origin(job.slide),
     )
     return Outcome(list(work.listings(grid)), count)
+
+
+def _origin(slide: SlideRow) -> SlideOrigin:
+    return SlideOrigin(
+        location=slide.location,
+        fingerprint=fingerprint(Path(slide.location)),
+        outlines=slide.outlines,
+        label=slide.given_label,
+        verdicts=[(verdict.box, verdict.label) for verdict in slide.verdicts],
+        columns=slide.columns,
+    )
 
 
 class _Work:

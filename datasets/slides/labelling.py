@@ -19,6 +19,7 @@ UNLABELLED = "it has no outlines and no label"
 def labelled_slides(survey: Survey, settings: SourceSettings) -> Survey:
     """With a row for each slide and class."""
     slides = _with_own_ids([each for each in survey.images if isinstance(each, SlideRow)])
+    slides = [slide.changed(given_label=slide.label) for slide in slides]
     level = settings.label_level or _usual_level(slides)
     survey = replace(survey, label_level=level, remarks=survey.remarks + _on_patients(slides))
     if level == "group":

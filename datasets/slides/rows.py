@@ -24,6 +24,7 @@ class SlideRow(Listing, frozen=True):
     outlines: str | None = None  # Where to read them.
     microns: float | None = None  # Its resolution, where the manifest gives one.
     verdicts: tuple[Verdict, ...] = ()
+    given_label: str = ""  # The slide's own, though its tiles have the outlines' classes.
     named: str = ""  # The class, before `data.label_map`.
     rest: str | None = None  # The class of the tissue outside any outline, before that too.
 
