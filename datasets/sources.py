@@ -53,6 +53,13 @@ def survey_cohort(
     )
 
 
+def listed_slides(data: str, settings: SourceSettings) -> list[SlideRow]:
+    """With their files of outlines, none of which is read."""
+    surveys = [_survey(absolute(data), settings, [*settings.label_map], settings.folders)]
+    surveys += [_survey(test, settings, [*settings.label_map]) for test in [settings.test] if test]
+    return [each for survey in surveys for each in survey.images if isinstance(each, SlideRow)]
+
+
 def _labelled(
     data: str, settings: SourceSettings, task: Task | None, known_classes: Sequence[str]
 ) -> Survey:
