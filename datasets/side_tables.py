@@ -20,6 +20,7 @@ from histoline.datasets.sheets import is_manifest
 from histoline.datasets.split_columns import has_split
 from histoline.datasets.storage import list_files, list_folders, list_image_paths, read_bytes
 from histoline.datasets.tables import Table, fill, read_any_table
+from histoline.imaging.slide_results import FIRST_COLUMNS, SLIDES_FILE
 
 LIKE_A_LABEL = re.compile("label|class|diagnos|grade|tumou?r|cancer|target|malignan")
 BY_FOLDERS = "To label whole folders, give a CSV file with the columns slide and label."
@@ -28,7 +29,16 @@ MOST_TABLES, MOST_CLASSES = 20, 20
 
 def tables_in(folder: str) -> list[str]:
     names = (name for name in list_files(folder) if is_manifest(name))
-    return [join(folder, name) for name in names if name[0] not in ".~"][:MOST_TABLES]
+    tables = [join(folder, name) for name in names if name[0] not in ".~"][:MOST_TABLES]
+    return [table for table in tables if not _holds_answers(table)]
+
+
+def _holds_answers(location: str) -> bool:
+    """The table that `histoline slide` writes has slides, patients and labels too."""
+    with contextlib.suppress(InputError):
+        if posixpath.basename(location) == SLIDES_FILE:
+            return read_bytes(location).startswith(f"{','.join(FIRST_COLUMNS)},p_".encode())
+    return False
 
 
 def advice_on_labels(root: str, otherwise: str = BY_FOLDERS) -> str:

@@ -18,6 +18,7 @@ from histoline.imaging.slide_files import (
     is_cut_short,
     is_slide,
 )
+from histoline.imaging.slide_results import results_among
 
 FORMATS = "PNG, JPEG, JPEG 2000, TIFF, BMP or WebP"
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".webp"}
@@ -54,8 +55,9 @@ def _walk(
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError as error:
         raise InputError(f"{folder}: {error.strerror}") from error
+    results = results_among([entry.name for entry in entries])
     for entry in entries:
-        if _is_clutter(entry.name):
+        if _is_clutter(entry.name) or entry.name in results:
             continue
         path = folder / entry.name
         if entry.is_dir():

@@ -8,9 +8,9 @@ from pydantic import BaseModel
 
 from histoline.common.errors import InputError
 from histoline.imaging.quality import FAULTS, Fault
+from histoline.imaging.slide_results import RECORD_FILE as RECORD_FILE
 from histoline.model.shift import Shift
 
-RECORD_FILE = "slide.json"
 FORMAT_VERSION = 1
 
 # Left, top, width and height, in full-size pixels from the top left of the scanned part.

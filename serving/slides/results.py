@@ -11,12 +11,15 @@ from pathlib import Path
 
 from histoline.common.errors import InputError
 from histoline.common.spreadsheet import as_typed
+from histoline.imaging.slide_results import ATTENTION_FILE as ATTENTION_FILE
+from histoline.imaging.slide_results import EMBEDDINGS_FOLDER as EMBEDDINGS_FOLDER
+from histoline.imaging.slide_results import MAP_FILE as MAP_FILE
+from histoline.imaging.slide_results import REGIONS_FILE as REGIONS_FILE
+from histoline.imaging.slide_results import SLIDES_FILE as SLIDES_FILE
+from histoline.imaging.slide_results import TILE_SHAPES_FILE as TILE_SHAPES_FILE
+from histoline.imaging.slide_results import TILES_FILE as TILES_FILE
+from histoline.imaging.slide_results import TOP_FOLDER as TOP_FOLDER
 from histoline.serving.slides.record import RECORD_FILE, Box, NewerResults, SlideRecord
-
-SLIDES_FILE = "slides.csv"
-TILES_FILE, TILE_SHAPES_FILE, REGIONS_FILE = "tiles.csv", "tiles.geojson", "regions.geojson"
-MAP_FILE, ATTENTION_FILE = "class_map.png", "attention_map.png"
-TOP_FOLDER, EMBEDDINGS_FOLDER = "top", "h5_files"
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from histoline.common.spreadsheet import Cell
 from histoline.imaging.quality import FAULTS
+from histoline.imaging.slide_results import FIRST_COLUMNS
 from histoline.serving.slides.record import SlideRecord, Source
 
-FIRST_COLUMNS = "slide", "predicted"
 FOR_EACH_CLASS = "p_", "area_", "largest_area_", "largest_diameter_"
 LAST_COLUMNS = (
     *("tiles", *FAULTS, "flagged", "flags", "shift", "patient", "label"),
