@@ -14,6 +14,7 @@ from histoline.imaging.slide_files import (
     TIFF_MAGIC,
     is_cut_short,
 )
+from histoline.imaging.slide_finding import PLAIN_SUFFIXES
 from histoline.imaging.tiff import are_planes, full_size_pages, stated_depths
 
 CONVERT = "as a tiled TIFF in 8-bit RGB"
@@ -48,6 +49,16 @@ def _open(file: Path) -> openslide.OpenSlide:
     if slide.properties[openslide.PROPERTY_NAME_VENDOR] == "generic-tiff":
         _require_plain_samples(file)
     return slide
+
+
+def may_be_a_slide(file: Path) -> bool:
+    """Of a file that is no pyramid: it may be one level in tiles, or too damaged to tell."""
+    if file.suffix.lower() in PLAIN_SUFFIXES:
+        return False
+    try:
+        return openslide.OpenSlide.detect_format(file) is not None or is_cut_short(file)
+    except OSError:
+        return True
 
 
 def damage(file: Path, cause: object) -> InputError:

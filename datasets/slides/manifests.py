@@ -33,15 +33,21 @@ def lists_slides(rows: Rows) -> bool:
     return find_slides(list(map(Path, files[:: max(1, len(files) // SAMPLED)]))).are_most
 
 
-def list_slide_manifest(rows: Rows, pattern: str | None) -> Survey:
-    headings, folder = rows.table.headings, posixpath.dirname(rows.location)
+def slide_rows(rows: Rows) -> tuple[list[SlideRow], list[str]]:
+    """The slides with their verdicts, and what is wrong with any row."""
     if remote := [each.path for each in rows.listings if is_url(each.location)]:
         raise InputError.listing(
             "OpenSlide reads only local files. Mount the store, or copy these slides:", remote
         )
     problems = list(rows.problems)
-    slides = _with_verdicts(list(_read_rows(rows, folder, problems)))
-    problems += _disagreements(slides) + _plain_images(slides)
+    slides = _with_verdicts(list(_read_rows(rows, posixpath.dirname(rows.location), problems)))
+    return slides, problems + _disagreements(slides)
+
+
+def list_slide_manifest(rows: Rows, pattern: str | None) -> Survey:
+    headings, folder = rows.table.headings, posixpath.dirname(rows.location)
+    slides, problems = slide_rows(rows)
+    problems += _plain_images(slides)
     survey = survey_rows(replace(rows, listings=list(slides), problems=problems), pattern)
     if "label" in rows.table.roles or first_heading(OUTLINE_HEADINGS, headings):
         return survey
