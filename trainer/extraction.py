@@ -34,6 +34,7 @@ class Extraction(BaseModel):
     copies: AugmentationSettings
     cache: Path
     microns_per_pixel: float | None
+    leave_out: list[str]
 
     @classmethod
     def of(cls, config: Sections, cache: Path) -> Self:
@@ -43,10 +44,12 @@ class Extraction(BaseModel):
             copies=config.copies_for_head,
             cache=cache,
             microns_per_pixel=config.data.microns_per_pixel,
+            leave_out=list(config.data.leave_out),
         )
 
     def plan(self, inventory: Inventory) -> TrainingPlan:
-        return plan_training(inventory, self.members, self.seed, self.microns_per_pixel)
+        plan = plan_training(inventory, self.members, self.seed, self.microns_per_pixel)
+        return plan.model_copy(update={"leave_out": self.leave_out})
 
     def rows(self, inventory: Inventory, *splits: Split) -> int:
         return sum(

@@ -21,6 +21,7 @@ from histoline.model.backbones.weights import (
 from histoline.model.ensemble import Ensemble, Member
 from histoline.model.export.info import Size
 from histoline.model.graph_digest import computation_digest
+from histoline.settings.data import TileSettings
 from histoline.settings.members import MemberSettings
 
 # The members halve an image five times.
@@ -34,6 +35,7 @@ class TrainingPlan(BaseModel, frozen=True):
     ensemble: Ensemble
     image_size: Size
     microns_per_pixel: float | None
+    leave_out: list[str] = list(TileSettings().leave_out)
     slides: list[str] = []  # The digests of those that train or validate.
     synthetic: bool
     # The least and the most of the training images' shorter and longer sides.

@@ -75,6 +75,7 @@ class ModelInfo(BaseModel, frozen=True):
     operating_point: OperatingPoint | None = None  # Without it, the likeliest class is called.
     aggregator: Aggregator = Aggregator()  # The first release stored none.
     reference: Reference | None = None  # Without it, a new site cannot be noticed.
+    leave_out: list[str] = ["pen", "fold", "blur"]  # As in training: tiles with these do not count.
 
     @classmethod
     def read(cls, saved_model: Path) -> "ModelInfo":
