@@ -151,7 +151,9 @@ def slide(
     min_tissue: Annotated[
         float, Option(min=0, max=1, help="Skip tiles with a smaller share of tissue.")
     ] = 0.1,
-    slide_mpp: Annotated[float | None, Option(help="The slides' microns per pixel.")] = None,
+    slide_mpp: Annotated[
+        float | None, Option(help="Microns per pixel of one slide, or of those that state none.")
+    ] = None,
     model_mpp: Annotated[
         float | None, Option(help="The training images' microns per pixel.")
     ] = None,
@@ -163,6 +165,10 @@ def slide(
         bool, Option("--embeddings", help="Write each tile's vector, as CLAM and TRIDENT do.")
     ] = False,
     name: ModelName = None,
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="data.leave_out, or a manifest's data.columns."),
+    ] = None,
 ) -> None:
     """Classify whole slides: a call for each, with its areas, regions, class map and heatmaps."""
     with command() as display:
@@ -173,4 +179,5 @@ def slide(
         request = Request(Scale(slide_mpp, model_mpp, tile_size), top, min_tissue, fast, embeddings)
         if server:
             spare_tensorflow()
-        classify_slides(paths, ModelSource(server, model, name), request, out, display)
+        source = ModelSource(server, model, name)
+        classify_slides(paths, source, request, out, display, overrides or ())

@@ -5,7 +5,7 @@ import os
 import traceback
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,10 @@ from histoline.cli.slide_words import call_of, show_calls, show_slide
 from histoline.common.display import Display, StepLine
 from histoline.common.errors import InputError
 from histoline.common.wording import counted
+from histoline.datasets.tables import Chosen
+from histoline.imaging.fingerprint import fingerprint
 from histoline.imaging.slides import Slide
+from histoline.serving.slides.content import stamp_of
 from histoline.serving.slides.job import Job
 from histoline.serving.slides.record import SlideRecord, Source
 from histoline.serving.slides.request import Request
@@ -28,26 +31,45 @@ if TYPE_CHECKING:
     from histoline.serving.slides.classifier import Classifier
 
 
+SETTINGS = "data.columns.path", "data.columns.label", "data.columns.patient", "data.leave_out"
+
+
 def classify_slides(
-    paths: Sequence[Path], source: ModelSource, request: Request, out: Path | None, display: Display
+    paths: Sequence[Path],
+    source: ModelSource,
+    request: Request,
+    out: Path | None,
+    display: Display,
+    overrides: Sequence[str] = (),
 ) -> None:
     source.check(display)
-    slides = list_slides(paths)
-    is_one_file = [each.source.name for each in slides] == list(map(str, paths)) and not paths[1:]
-    if is_one_file and not (out and has_slide_folders(out)):
-        _classify_one(slides[0], source, request, out, display)
+    request, columns = _with_settings(request, overrides)
+    first, *others = slides = list_slides(paths, columns)
+    is_alone = not others and not first.source.manifest and Path(first.source.name) in paths
+    if is_alone and not (out and has_slide_folders(out)):
+        _classify_one(first, source, request, out, display)
     else:
         _classify_many(slides, source, request, out or _default_folder(paths), display)
+
+
+def _with_settings(request: Request, overrides: Sequence[str]) -> tuple[Request, Chosen]:
+    if not overrides:
+        return request, {}
+    from histoline.settings.config import config_within  # Slow, and seldom needed.
+
+    config = config_within(SETTINGS, overrides, "slide")
+    if "data.leave_out" in config.given:
+        request = replace(request, leave_out=config.data.leave_out)
+    return request, {str(role): name for role, name in config.data.columns.items()}
 
 
 def _classify_one(
     slide: Listed, source: ModelSource, request: Request, out: Path | None, display: Display
 ) -> None:
     """A failure leaves earlier results as they are, slides.csv among them."""
-    file = Path(slide.source.name)
-    request.scale.of_slide(Slide(file))  # Before the model loads.
-    with slide_folder(file, out) as path, _opened(path, source, request, display) as results:
-        job = _job(slide, results.classifier)
+    request.scale.of_slide(Slide(slide.file), is_alone=True)  # Before the model loads.
+    with slide_folder(slide.file, out) as path, _opened(path, source, request, display) as results:
+        job = _job(slide, results.classifier, is_alone=True)
         if record := results.reuse(job, path):
             display.say("This model has classified the slide already, with these options.")
         record = record or results.classify(job, path, display.step)
@@ -60,10 +82,13 @@ def _classify_many(
     slides: list[Listed], source: ModelSource, request: Request, out: Path, display: Display
 ) -> None:
     with locked(out), _opened(out, source, request, display) as results:
-        batch = _Batch(results, display)
+        batch = _Batch(results, display, is_alone=not slides[1:])
         with display.step("Finding slides") as line:
             waiting = [each for slide in slides if (each := batch.plan(slide))]
             line.summary = f"{len(waiting):,} to classify, {batch.calls.total():,} done already"
+        if request.scale.slide_mpp and batch.at_own_resolution:
+            have = counted(batch.at_own_resolution, "slide keeps", "slides keep")
+            display.warn(f"--slide-mpp is for slides that state no resolution: {have} another.")
         results.table.write()
         for number, (job, folder) in enumerate(waiting, start=1):
             batch.classify(job, folder, f"Slide {number:,} of {len(waiting):,}")
@@ -87,16 +112,20 @@ class _Batch:
 
     results: Results
     display: Display
+    is_alone: bool
     calls: Counter[str | None] = field(default_factory=Counter)
     differing: int = 0
+    at_own_resolution: int = 0
     problems: list[str] = field(default_factory=list)
 
     def plan(self, slide: Listed) -> tuple[Job, Path] | None:
         """None for a slide that is done, or cannot be."""
-        results, file = self.results, Path(slide.source.file)
+        results, file = self.results, slide.file
         with self._going_on(slide.source, results.places.known(file)):
-            job = _job(slide, results.classifier)
-            folder = results.places.find(file, slide.stem, job.fingerprint)
+            job = _job(slide, results.classifier, is_alone=self.is_alone)
+            given = results.classifier.request.scale.slide_mpp
+            self.at_own_resolution += job.options.slide_mpp != (given, given)
+            folder = results.places.find(file, job.fingerprint)
             if record := results.reuse(job, folder):
                 self._count(record)
                 return None
@@ -145,10 +174,13 @@ def _opened(
         yield Results(path, Classifier(model, request, is_local=source.folder is not None))
 
 
-def _job(slide: Listed, classifier: "Classifier") -> Job:
-    request = classifier.request
-    microns = request.scale.of_slide(Slide(Path(slide.source.file)))
-    return Job(slide.source, slide.fingerprint(), request.options(microns, classifier.info))
+def _job(slide: Listed, classifier: "Classifier", *, is_alone: bool) -> Job:
+    request, opened = classifier.request, Slide(slide.file)
+    listed = (slide.microns, slide.microns) if slide.microns else None
+    options = request.options(
+        listed or request.scale.of_slide(opened, is_alone=is_alone), classifier.info
+    )
+    return Job(slide.source, fingerprint(slide.file), stamp_of(slide.file), options)
 
 
 def _unseen_step(name: str) -> contextlib.AbstractContextManager[StepLine]:

@@ -15,6 +15,7 @@ from PIL import Image
 from histoline.cli.files import slide_kinds as kinds
 from histoline.cli.files.origins import marked_png, origin, origin_of
 from histoline.common.errors import InputError
+from histoline.imaging.slide_finding import name_of
 from histoline.pipeline.outputs import Output, locked_folder, prepare_folder, write_together
 from histoline.serving.slides.job import EMBEDDINGS_FILE, Draft
 from histoline.serving.slides.record import RECORD_FILE, SlideRecord
@@ -97,7 +98,7 @@ def slide_folder(slide: Path, out: Path | None) -> Iterator[Path]:
     Without `out`, the first of NAME-histoline, NAME-histoline-2 and so on that is its own.
     """
     with contextlib.ExitStack() as stack:
-        for path in [out] if out else map(Path, numbered(f"{slide.stem}-histoline")):
+        for path in [out] if out else map(Path, numbered(f"{stem_for(slide)}-histoline")):
             try:
                 stack.enter_context(_claimed(path, slide))
                 break
@@ -134,6 +135,12 @@ def mark_of(slide: Path, folder: Path) -> str:
     with slide.open("rb") as file:
         file.seek(size // 2)
         return origin(slide, folder, str(size).encode() + file.read(BYTES_SAMPLED))
+
+
+def stem_for(slide: Path) -> str:
+    """A DICOM series goes by its folder."""
+    name = name_of(slide)
+    return name.name if name.is_dir() else name.stem
 
 
 def numbered(name: str) -> Iterator[str]:

@@ -1,27 +1,97 @@
 """From the paths that `histoline slide` is given to its slides."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from histoline.imaging.fingerprint import fingerprint
+from histoline.common.errors import InputError
+from histoline.common.locations import absolute
+from histoline.datasets.manifest import Rows, read_rows
+from histoline.datasets.outlines.reading import OUTLINE_SUFFIXES
+from histoline.datasets.sheets import is_manifest
+from histoline.datasets.slides.manifests import slide_rows
+from histoline.datasets.slides.rows import SlideRow
+from histoline.datasets.tables import Chosen
+from histoline.imaging.files import find_images
+from histoline.imaging.slide_finding import find_slides, main_file, name_of
+from histoline.imaging.slide_opening import may_be_a_slide
 from histoline.serving.slides.record import Source
 
 
 @dataclass(frozen=True)
 class Listed:
     source: Source
-    stem: str  # For its folder.
+    microns: float | None = None  # Where its manifest gives a resolution.
 
-    def fingerprint(self) -> str:
-        return fingerprint(Path(self.source.file))
+    @property
+    def file(self) -> Path:
+        return Path(self.source.file)
 
 
-def list_slides(paths: Sequence[Path]) -> list[Listed]:
-    """A slide that is named twice counts once."""
+def list_slides(paths: Sequence[Path], columns: Chosen) -> list[Listed]:
+    """A slide that is named twice counts once, and by its manifest if it has one."""
+    tables = [path for path in paths if is_manifest(path.name) and not path.is_dir()]
+    if columns and not tables:
+        raise InputError(f"data.columns.{min(columns)} does nothing without a manifest")
+    found = [slide for table in tables for slide in _in_manifest(table, columns)]
+    others = [path for path in paths if path not in tables]
+    # A shell's * brings in what lies beside the slides.
+    for path in [each for each in others if not _is_beside_a_slide(each)] or others[len(found) :]:
+        found += _in_folder(path) if path.is_dir() else [_listed(path, main_file(path))]
     slides: dict[str, Listed] = {}
-    for path in paths:
-        source = Source(name=str(path), file=os.path.abspath(path))
-        slides.setdefault(os.path.realpath(path), Listed(source, path.stem))
+    for slide in found:
+        slides.setdefault(os.path.realpath(slide.file), slide)
     return list(slides.values())
+
+
+def _is_beside_a_slide(path: Path) -> bool:
+    return path.suffix.lower() in OUTLINE_SUFFIXES or os.path.isfile(f"{path}.mrxs")
+
+
+def _listed(name: Path, file: Path) -> Listed:
+    return Listed(Source(name=str(name), file=os.path.abspath(file)))
+
+
+def _in_folder(folder: Path) -> list[Listed]:
+    """A file that is too damaged to pass for a slide gets its row too."""
+    slides = find_slides(images := find_images(folder)).slides
+    known = set(slides.values())
+    doubtful = (file for file in images if file not in known and may_be_a_slide(file))
+    slides |= {name_of(file): main_file(file) for file in doubtful}
+    if not slides:
+        advice = " For plain images, use `histoline predict`." * bool(images)
+        raise InputError(f"{folder} holds no whole slides.{advice}")
+    return [_listed(name, file) for name, file in sorted(slides.items())]
+
+
+def _in_manifest(manifest: Path, columns: Chosen) -> Iterator[Listed]:
+    if not manifest.exists():
+        raise InputError(f"{manifest} does not exist")
+    rows = read_rows(absolute(str(manifest)), columns, needs_labels=False)
+    slides, problems = slide_rows(rows)
+    if problems:
+        raise InputError.listing(f"{manifest} has rows that cannot be used:", problems)
+    if not slides:
+        raise InputError(f"{manifest} lists no slides")
+    return (Listed(_source(slide, rows), slide.microns) for slide in slides)
+
+
+def _source(slide: SlideRow, rows: Rows) -> Source:
+    table = rows.table
+    has_patient = table.path != f"{{{rows.patient_heading}}}"
+    own = {table.path[1:-1], table.roles.get("label"), rows.patient_heading}
+    further = {
+        written: cell
+        for heading, written in zip(table.headings, table.written, strict=False)
+        if heading and heading not in own and (cell := rows.cell(slide, heading))
+    }
+    return Source(
+        name=slide.path,
+        file=slide.location,
+        manifest=rows.location,
+        patient=slide.group if has_patient else None,
+        label=slide.label or None,
+        annotations=slide.outlines,
+        columns=further,
+    )

@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from histoline.cli.files import slide_kinds as kinds
-from histoline.cli.files.slide_folder import LEFTOVER, holds_another, numbered
+from histoline.cli.files.slide_folder import LEFTOVER, holds_another, numbered, stem_for
 from histoline.pipeline.outputs import LOCK_FILE
 from histoline.serving.slides.results import (
     EMBEDDINGS_FOLDER,
@@ -35,22 +35,22 @@ class Places:
         else:
             self._orphans[slide.file.name, slide.record.fingerprint].append(slide.folder)
         is_alone = slide.folder == self._results
-        self._take(slide.folder, _plain(slide.file.stem) if is_alone else slide.folder.name)
+        self._take(slide.folder, _name_for(slide.file) if is_alone else slide.folder.name)
 
     def known(self, file: Path) -> Path | None:
         return self._by_file.get(os.path.realpath(file))
 
-    def find(self, file: Path, stem: str, fingerprint: str) -> Path:
+    def find(self, file: Path, fingerprint: str) -> Path:
         """A slide that has been moved keeps its folder."""
         if folder := self.known(file):
             return folder
         if orphans := self._orphans.get((file.name, fingerprint)):
             return orphans.pop(0)
-        name = next(name for name in numbered(_plain(stem)) if self._is_free(name, file))
+        name = next(name for name in numbered(_name_for(file)) if self._is_free(name, file))
         return self._take(self._results / name, name)
 
     def embeddings_of(self, folder: Path, file: Path) -> Path:
-        name = self._names.get(folder) or _plain(file.stem)
+        name = self._names.get(folder) or _name_for(file)
         return self._results / EMBEDDINGS_FOLDER / f"{name}.h5"
 
     def _take(self, folder: Path, name: str) -> Path:
@@ -71,7 +71,7 @@ class Places:
         return is_ours and not holds_another(folder, file)
 
 
-def _plain(stem: str) -> str:
+def _name_for(slide: Path) -> str:
     """Not hidden, and allowed on Windows too."""
-    name = re.sub(r'^[. ]+|[. ]+$|[\x00-\x1f<>:"/\\|?*]', "_", stem)
+    name = re.sub(r'^[. ]+|[. ]+$|[\x00-\x1f<>:"/\\|?*]', "_", stem_for(slide))
     return name.encode(errors="replace")[:MOST_BYTES].decode(errors="ignore").replace("?", "_")

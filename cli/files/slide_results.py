@@ -11,6 +11,7 @@ from histoline.cli.files.slide_folder import SlideFolder, clear_leftovers, locke
 from histoline.cli.files.slide_places import Places
 from histoline.cli.files.slide_table import SlideTable
 from histoline.pipeline.outputs import Output
+from histoline.serving.slides.content import digest_of
 from histoline.serving.slides.job import Job, Steps, relative_file
 from histoline.serving.slides.record import RECORD_FILE, SlideRecord, Source
 from histoline.serving.slides.results import FinishedSlide, finished_slide, finished_slides
@@ -40,7 +41,8 @@ class Results:
         if not (earlier and self._is_current(earlier, job)):
             return None
         source = _updated(earlier.record.source, job.source)
-        changes = {"source": source, "relative_file": relative_file(source, folder)}
+        place = relative_file(source, folder)
+        changes = {"source": source, "relative_file": place, "stamp": job.stamp}
         if (record := earlier.record.model_copy(update=changes)) != earlier.record:
             Output("--out", folder / RECORD_FILE, kinds.BY_NAME[RECORD_FILE]).write(
                 record.as_bytes()
@@ -62,6 +64,7 @@ class Results:
             and record.model_id == self.classifier.info.model_id
             and (not wants_embeddings or any(name.endswith(".h5") for name in record.files))
             and earlier.is_whole
+            and (record.stamp == job.stamp or record.digest == digest_of(Path(job.source.file)))
         )
 
     @contextlib.contextmanager

@@ -19,6 +19,7 @@ from histoline.model.answers import Prediction
 from histoline.model.bag import Diagnosis
 from histoline.model.predictor import ImageSource, MissingSignature, Predictor
 from histoline.model.shift import ShiftTally
+from histoline.serving.slides.content import digest_of
 from histoline.serving.slides.embeddings import embedding_file
 from histoline.serving.slides.findings import Findings
 from histoline.serving.slides.geojson import feature_file, region_feature
@@ -151,6 +152,8 @@ class Classifier:
             source=job.source,
             relative_file=relative_file(job.source, home),
             fingerprint=job.fingerprint,
+            stamp=job.stamp,
+            digest=digest_of(Path(job.source.file)),
             model_id=self.info.model_id,
             version=self.version,
             classes=findings.classes,

@@ -20,6 +20,7 @@ type Steps = Callable[[str], contextlib.AbstractContextManager[StepLine]]
 class Job:
     source: Source
     fingerprint: str
+    stamp: str
     options: Options
 
 

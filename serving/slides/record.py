@@ -85,6 +85,8 @@ class SlideRecord(BaseModel, frozen=True, protected_namespaces=()):
     source: Source
     relative_file: str  # From this record's folder, for when the two are moved together.
     fingerprint: str  # Of the slide's content.
+    stamp: str = ""  # Of its files' sizes and times. While that holds, so does the digest.
+    digest: str = ""  # Of all their bytes.
     model_id: str
     version: int | None
     classes: list[str]

@@ -2,9 +2,11 @@
 
 import math
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from histoline.common.errors import InputError
+from histoline.imaging.quality import FAULTS
 from histoline.imaging.slides import Pair, Slide
 from histoline.model.export.info import ModelInfo
 from histoline.serving.slides.record import Options
@@ -25,11 +27,13 @@ class Scale:
         if self.tile_size and not re.fullmatch(r"[1-9]\d{1,3}([xX][1-9]\d{1,3})?", self.tile_size):
             raise InputError("--tile-size takes pixels, such as 150 or 700x460")
 
-    def of_slide(self, slide: Slide) -> Pair:
-        if self.slide_mpp:
+    def of_slide(self, slide: Slide, *, is_alone: bool) -> Pair:
+        """Among many, one that states no resolution must not put the others at a wrong one."""
+        stated = slide.microns_per_pixel
+        if self.slide_mpp and (is_alone or not stated):
             return self.slide_mpp, self.slide_mpp
-        if microns := slide.microns_per_pixel:
-            return microns
+        if stated:
+            return stated
         raise InputError(
             f"{slide.file} does not say its resolution. Give it with --slide-mpp: about 0.25 "
             "microns per pixel for a 40X scan, and 0.5 for 20X."
@@ -53,6 +57,7 @@ class Request:
     min_tissue: float
     fast: bool = False
     embeddings: bool = False
+    leave_out: Collection[str] | None = None  # In place of the faults that training left out.
 
     def __post_init__(self) -> None:
         if self.fast and self.embeddings:
@@ -60,6 +65,7 @@ class Request:
 
     def options(self, slide_microns: Pair, info: ModelInfo) -> Options:
         size, microns = self.scale.of_model(info)
+        faults = info.leave_out if self.leave_out is None else self.leave_out
         return Options(
             tile_size=size,
             slide_mpp=slide_microns,
@@ -67,4 +73,5 @@ class Request:
             min_tissue=self.min_tissue,
             top=self.top,
             fast=self.fast,
+            leave_out=tuple(each for each in FAULTS if each in ("glass", *faults)),
         )

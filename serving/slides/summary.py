@@ -29,7 +29,7 @@ def answered_row(record: SlideRecord, folder: str) -> list[Cell]:
     cells = _named(record.source) | {
         "predicted": record.predicted,
         "tiles": quality.tiles,
-        **{fault: quality.left_out.get(fault, 0) for fault in FAULTS},
+        **{str(fault): quality.left_out.get(fault, 0) for fault in FAULTS},
         "flagged": quality.flagged,
         "flags": " ".join(f"{flag}={count}" for flag, count in quality.flags.items()),
         "shift": record.shift.verdict,

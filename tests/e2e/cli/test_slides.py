@@ -193,6 +193,9 @@ def test_a_slide_is_classified_over_grpc(slide, address, tmp_path):
         *("class_map.png", "regions.geojson", "slide.json", "slides.csv"),
         *("tiles.csv", "tiles.geojson", "top"),
     ]
+    (summary,) = read_csv(out / "slides.csv")
+    assert (summary["predicted"], summary["tiles"]) == ("", "6")
+    assert "No patient or slide is given a class" in done.stdout
     rows = read_csv(out / "tiles.csv")
     found = {(int(row["x"]) / 576, int(row["y"]) / 448): row["predicted"] for row in rows}
     assert found == {place: "lesion" if place == LESION_AT else "normal" for place in TISSUE}
