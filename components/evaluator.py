@@ -12,6 +12,7 @@ from histoline.components.artifacts import BaselineArtifact, InventoryArtifact, 
 from histoline.components.model_run import load_training
 from histoline.components.private_tfx import Execution, saved_model_in
 from histoline.components.step import BeamPipeline, InputArtifact, OutputArtifact, Parameter, step
+from histoline.datasets.bags import as_scored
 from histoline.datasets.inventory import Inventory, positive_class
 from histoline.evaluation.analysis import analyse, score_baseline
 from histoline.evaluation.baseline import SERVED_STATISTICS, Baseline
@@ -32,18 +33,18 @@ def SlicedEvaluator(
     slice_columns: Parameter[str] = "[]",
     beam_pipeline: BeamPipeline = None,
 ) -> None:
-    table = load(Inventory, inventory)
+    scored = as_scored(table := load(Inventory, inventory))
     settled = positive_class(table.images, positive or None)
-    slicings, test = slicings_for(json.loads(slice_columns), table.images), table.split("test")
+    slicings, test = slicings_for(json.loads(slice_columns), table.images), scored.split("test")
     results = analyse(
         beam_pipeline, saved_model_in(model), examples.uri, table, settled, slicings, evaluation.uri
     )
     info = ModelInfo.read(saved_model_in(model))
     save(results.with_uncertainty(test).with_patients(test, info), evaluation)
-    if gap := measure_gap(table, results, load_training(model_run).validation_probabilities):
+    if gap := measure_gap(scored, results, load_training(model_run).validation_probabilities):
         save(gap, evaluation)
     slices = counted(len(results.slices) - 1, "slice")
-    progress.summarise(f"{counted(len(test), 'test image')}, {slices}")
+    progress.summarise(f"{counted(len(test), f'test {results.unit}')}, {slices}")
 
 
 def rival_fingerprint(execution: Execution) -> str:

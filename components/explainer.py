@@ -7,6 +7,7 @@ from histoline.common.wording import counted
 from histoline.components.artifacts import GalleryArtifact, InventoryArtifact, load, save
 from histoline.components.private_tfx import saved_model_in
 from histoline.components.step import InputArtifact, OutputArtifact, step
+from histoline.datasets.bags import as_scored
 from histoline.datasets.inventory import Inventory
 from histoline.datasets.records import read_split
 from histoline.evaluation.report.gallery import draw_gallery
@@ -22,7 +23,10 @@ def Explainer(
     evaluation: InputArtifact[ModelEvaluation],
     gallery: OutputArtifact[GalleryArtifact],
 ) -> None:
-    results, test = load(Evaluation, evaluation), load(Inventory, inventory).split("test")
+    results, test = (
+        load(Evaluation, evaluation),
+        as_scored(load(Inventory, inventory)).split("test"),
+    )
     samples = read_split(examples.uri, "test")
     save(drawn := draw_gallery(LocalModel(saved_model_in(model)), test, samples, results), gallery)
     score = drawn.faithfulness.score

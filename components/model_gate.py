@@ -8,6 +8,7 @@ from histoline.common import progress
 from histoline.components.artifacts import BaselineArtifact, InventoryArtifact, load, save
 from histoline.components.private_tfx import Execution
 from histoline.components.step import InputArtifact, OutputArtifact, Parameter, step
+from histoline.datasets.bags import as_scored
 from histoline.datasets.inventory import Inventory
 from histoline.evaluation.baseline import Baseline
 from histoline.evaluation.results import Evaluation
@@ -32,7 +33,7 @@ def ModelGate(
 ) -> None:
     table = load(Inventory, inventory)
     verdict = judge(
-        table,
+        as_scored(table),
         load(Evaluation, evaluation),
         load(Baseline, baseline),
         GateSettings.model_validate_json(gate),

@@ -21,6 +21,7 @@ from histoline.components.artifacts import (
 from histoline.components.model_run import load_training
 from histoline.components.private_tfx import saved_model_in
 from histoline.components.step import InputArtifact, Parameter, step
+from histoline.datasets.bags import as_scored
 from histoline.datasets.inventory import Inventory
 from histoline.evaluation.drift import Drift
 from histoline.evaluation.gap import Gap
@@ -53,13 +54,13 @@ def Reporter(
     explained = load(Gallery, gallery)
     table, results = load(Inventory, inventory), load(Evaluation, evaluation)
     verdict, given = load(Verdict, blessing), Origin.model_validate_json(origin)
-    training = load_training(model_run)
+    training, gap = load_training(model_run), load_if_saved(Gap, evaluation)
     record = RunRecord(
         run_id=folder.name,
         inventory=table,
         evaluation=results,
         verdict=verdict,
-        summary=summarise(table, results, verdict, given, folder, load_if_saved(Gap, evaluation)),
+        summary=summarise(as_scored(table), results, verdict, given, folder, gap),
         drift=load(Drift, drift),
         faithfulness=explained.faithfulness,
         model=ModelInfo.read(saved_model_in(model)),

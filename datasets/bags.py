@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from histoline.common.errors import InputError
-from histoline.datasets.inventory import Listing
+from histoline.datasets.inventory import ImageRecord, Inventory, Listing
 
 
 def bags_of[Image: Listing](images: Iterable[Image]) -> dict[str, list[Image]]:
@@ -15,6 +15,29 @@ def bags_of[Image: Listing](images: Iterable[Image]) -> dict[str, list[Image]]:
         patient = names.setdefault(image.group_key, str(image.group))
         bags[image.tile.slide if image.tile else patient].append(image)
     return dict(bags)
+
+
+def unit_of(inventory: Inventory) -> str:
+    """What the figures count."""
+    if inventory.label_level == "image":
+        return "image"
+    return "slide" if all(image.tile for image in inventory.images) else "patient"
+
+
+def as_scored(inventory: Inventory) -> Inventory:
+    """Where labels are diagnoses, with one record for each bag in place of its tiles'."""
+    if inventory.label_level == "image":
+        return inventory
+    records = [_record(name, own) for name, own in bags_of(inventory.images).items()]
+    return inventory.model_copy(update={"images": records})
+
+
+def _record(name: str, tiles: list[ImageRecord]) -> ImageRecord:
+    """A bag has only the values that all its tiles share."""
+    first = tiles[0]
+    differing = [n for n in ("magnification", "subtype") if len({t.feature(n) for t in tiles}) > 1]
+    columns = {n: v for n, v in first.columns.items() if all(t.columns.get(n) == v for t in tiles)}
+    return first.changed(path=name, columns=columns, identity=None, **dict.fromkeys(differing))
 
 
 def require_bags(images: Sequence[Listing]) -> None:

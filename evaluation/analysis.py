@@ -12,19 +12,21 @@ from tfx_bsl.public import tfxio
 
 from histoline.common import progress
 from histoline.common.private_beam import release_shared
+from histoline.datasets.bags import as_scored, unit_of
 from histoline.datasets.inventory import Inventory
 from histoline.datasets.records import split_files
 from histoline.datasets.samples import read_records
-from histoline.evaluation.baseline import Baseline, unseen_test_images
+from histoline.evaluation.baseline import Baseline, unseen_test_images, why_unfit
 from histoline.evaluation.results import Evaluation
 from histoline.evaluation.slices import Slicing, images_by_slice, slice_name
+from histoline.evaluation.tfma_bags import answer_in, bag_extractor
 from histoline.evaluation.tfma_metric import FAST, SliceScores, read_scores
 from histoline.model.decision import OperatingPoint
 from histoline.model.export.info import SEEN_FILE, ModelInfo
 
 # Beam's automatic batching takes no account of how large images are.
 IMAGES_PER_CALL = 32
-KEPT_OUTPUTS = "probabilities", f"{FAST}probabilities", "deferred"
+FAST_OUTPUTS = f"{FAST}probabilities", "deferred"
 
 
 def analyse(
@@ -37,9 +39,9 @@ def analyse(
     output: str,
 ) -> Evaluation:
     """Leaves TFMA's own result files in `output`, for `tfma.load_eval_result`."""
-    classes, test = inventory.classes, inventory.split("test")
-    info = ModelInfo.read(saved_model)
-    prefixes, point = ["", FAST] if info.early_exit else [""], info.operating_point
+    classes, test = inventory.classes, as_scored(inventory).split("test")
+    info, has_bags = ModelInfo.read(saved_model), inventory.label_level == "group"
+    prefixes, point = ["", FAST] if info.early_exit and not has_bags else [""], info.operating_point
     config = eval_config(classes, positive, point, slicings, prefixes)
     model = tfma.default_eval_shared_model(str(saved_model), eval_config=config)
     # TFXIO's own reader flattens its files, which the local runner does in memory.
@@ -48,9 +50,11 @@ def analyse(
         raw_record_column_name=tfma.ARROW_INPUT_COLUMN,
         telemetry_descriptors=["histoline"],
     )
-    progress.expect(len(test), "images")
+    progress.expect(len(inventory.split("test")), "images")
     with tempfile.TemporaryDirectory(dir=output) as scratch:
         extractors = tfma.default_extractors(eval_shared_model=model, eval_config=config)
+        if has_bags:
+            extractors.insert(-1, bag_extractor(inventory, slicings, info))
         extractors.append(tfma.extractors.Extractor("KeepPredictions", _keep_predictions(scratch)))
         with pipeline:
             _ = (
@@ -74,6 +78,7 @@ def analyse(
             classes=classes,
             positive_class=positive,
             point=point,
+            unit=unit_of(inventory),
             slices={name: read_scores(by_name[name], classes, prefix) for name in names},
             slicings=slicings,
             probabilities={path: kept[f"{prefix}probabilities"] for path, kept in by_path.items()},
@@ -81,6 +86,7 @@ def analyse(
 
     results = evaluation("")
     results.flags = {path: kept["flags"] for path, kept in by_path.items() if kept["flags"]}
+    results.deciding = {name: kept["deciding"] for name, kept in by_path.items() if has_bags}
     if FAST in prefixes:
         results.fast = evaluation(FAST)
         results.fast.deferred = [path for path, kept in by_path.items() if np.any(kept["deferred"])]
@@ -90,12 +96,14 @@ def analyse(
 def score_baseline(
     pipeline: beam.Pipeline, served: Path, examples: str, inventory: Inventory, output: str
 ) -> Baseline:
-    baseline = Baseline(version=served.name, classes=ModelInfo.read(served).classes)
-    if baseline.classes == inventory.classes:
+    info = ModelInfo.read(served)
+    baseline = Baseline(version=served.name, classes=info.classes, unfit=why_unfit(info, inventory))
+    if baseline.classes == inventory.classes and not baseline.unfit:
         results = analyse(pipeline, served, examples, inventory, None, [()], output)
         seen = set((served / SEEN_FILE).read_text().split())
         unseen = unseen_test_images(inventory, seen, inventory.straddled_in(int(served.name)))
-        baseline.predicted = {image.path: results.predicted(image) for image in unseen}
+        scored = as_scored(inventory.model_copy(update={"images": unseen})).images
+        baseline.predicted = {image.path: results.predicted(image) for image in scored}
     return baseline
 
 
@@ -136,12 +144,11 @@ def _keep_predictions(extracts: beam.PCollection, folder: str) -> beam.PCollecti
 
 
 def _prediction_line(extracts: tfma.Extracts) -> str:
-    progress.advance()
-    path = np.ravel(extracts[tfma.FEATURES_KEY]["path"])[0].decode()
-    outputs = extracts[tfma.PREDICTIONS_KEY]
-    flags = np.ravel(outputs["flags"])[0].decode()
-    kept = {name: outputs[name].tolist() for name in KEPT_OUTPUTS if name in outputs}
-    return json.dumps([path, kept | {"flags": flags.split()}])
+    (path, answer), outputs = answer_in(extracts), extracts[tfma.PREDICTIONS_KEY]
+    if not answer.deciding:  # A bag's tiles have been counted.
+        progress.advance()
+    fast = {name: outputs[name].tolist() for name in FAST_OUTPUTS if name in outputs}
+    return json.dumps([path, answer.model_dump(exclude={"vote"}) | fast])
 
 
 def _name(metrics: tfma.MetricsForSlice) -> str:

@@ -57,7 +57,8 @@ def slice_lines(inventory: Inventory, results: Evaluation) -> Iterator[str]:
         return
     yield "\n## By slice\n"
     yield f"These too are from {kind_of_test(inventory)}.\n"
-    yield "| Slice | Images | Balanced accuracy | Sensitivity | Specificity | AUC |"
+    unit = results.unit.title()
+    yield f"| Slice | {unit}s | Balanced accuracy | Sensitivity | Specificity | AUC |"
     yield "|---|---|---|---|---|---|"
     for name in names:
         yield f"| {escaped(name)} | {_cells(results.slices[name], results.intervals[name])} |"

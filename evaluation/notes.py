@@ -50,19 +50,21 @@ def positive_class_notes(results: Evaluation) -> Iterator[str]:
 
 def coverage_notes(inventory: Inventory, results: Evaluation, baseline: Baseline) -> Iterator[str]:
     if untested := inventory.untested_classes:
-        yield f"Not tested, for want of test images: {', '.join(untested)}."
+        yield f"Not tested, for want of test {results.unit}s: {', '.join(untested)}."
     yield from inventory.notes()
     if count := len(inventory.left_out):
         subject = f"{counted(count, 'image')} {'was' if count == 1 else 'were'}"
         listed = "; ".join(inventory.describe_left_out(3))
         yield f"{subject} left out, as left_out.csv lists: {listed}."
-    if baseline.version and baseline.classes != results.classes:
-        yield f"Not compared with served version {baseline.version}, which has other classes."
+    unfit = "has other classes" if baseline.classes != results.classes else baseline.unfit
+    if baseline.version and unfit:
+        yield f"Not compared with served version {baseline.version}, which {unfit}."
     yield from positive_class_notes(results)
     total, unseen = len(inventory.split("test")), len(baseline.predicted)
-    if baseline.classes == results.classes and unseen < total:
+    if not unfit and unseen < total:
         outcome = f"compared on the other {unseen:,} only" if unseen else "not compared"
         yield (
             f"Served version {baseline.version} has seen {total - unseen:,} of the "
-            f"{counted(total, 'test image')}, or their patients, so the two models were {outcome}."
+            f"{counted(total, f'test {results.unit}')}, or their patients, so the two models were "
+            f"{outcome}."
         )

@@ -10,6 +10,7 @@ from histoline.common.spreadsheet import Cell
 from histoline.common.wording import counted
 from histoline.datasets.inventory import ImageRecord
 from histoline.evaluation.class_intervals import slice_intervals
+from histoline.evaluation.diagnoses import Answer, bag_of
 from histoline.evaluation.patient_table import PatientAnswer, patients_table
 from histoline.evaluation.scores import score
 from histoline.evaluation.slices import OVERALL
@@ -39,7 +40,7 @@ class PatientResults(BaseModel):
 
 def evaluate_patients(
     images: Sequence[ImageRecord],
-    probabilities: Mapping[str, list[float]],
+    by_path: Mapping[str, Answer],
     model: ModelInfo,
     positive: str | None,
 ) -> PatientResults | None:
@@ -57,7 +58,7 @@ def evaluate_patients(
     answers, labelled, mixed = [], [], 0
     for own in patients:
         labels = {classes.index(image.label) for image in own}
-        answer = PatientAnswer.of(str(own[0].group), [probabilities[i.path] for i in own], model)
+        answer = PatientAnswer.of(str(own[0].group), bag_of(by_path[i.path] for i in own), model)
         if (label := label_of_patient(labels, outweighing)) is not None:
             answer.label, mixed = classes[label], mixed + (len(labels) > 1)
             labelled.append((own[0].changed(label=answer.label), answer))
@@ -73,7 +74,7 @@ def evaluate_patients(
         f"{unlabelled:,} of the {len(answers):,} had images of several classes, and no one label. "
         f"{outcome}{HINT * (len(classes) == 2)}": rule.is_meaningful and unlabelled,
         "The operating point was set for images. Its goal need not hold for patients.": (
-            is_scored and model.operating_point
+            is_scored and model.operating_point and not rule.by_attention
         ),
         "So few show little.": is_scored and len(labelled) < FEWEST_TEST_PATIENTS,
     }

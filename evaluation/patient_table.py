@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
-import numpy as np
 from pydantic import BaseModel
 
 from histoline.common.spreadsheet import Cell
-from histoline.model.decision import decide
+from histoline.model.bag import Bag
 from histoline.model.export.info import ModelInfo
 
 PATIENTS_FILE = "patients.csv"
@@ -23,14 +22,10 @@ class PatientAnswer(BaseModel):
     label: str | None = None
 
     @classmethod
-    def of(cls, patient: str, rows: Sequence[Sequence[float]], model: ModelInfo) -> Self:
-        """`rows` are its images' probabilities."""
-        classes, point = model.classes, model.operating_point
-        calls = decide(np.reshape(rows, (-1, len(classes))), point)
-        answer = cls(patient=patient, called=np.bincount(calls, minlength=len(classes)).tolist())
-        if rows and model.aggregator.is_meaningful:
-            answer.probabilities = model.aggregator.combine(rows).tolist()
-            answer.predicted = classes[decide(answer.probabilities, point)]
+    def of(cls, patient: str, bag: Bag, model: ModelInfo) -> Self:
+        answer = cls(patient=patient, called=bag.calls(model))
+        if found := bag.diagnosis(model):
+            answer.probabilities, answer.predicted = [*found.probabilities.values()], found.label
         return answer
 
 

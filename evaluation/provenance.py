@@ -7,6 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 from histoline.common.wording import span
+from histoline.datasets.bags import as_scored
 from histoline.datasets.inventory import SPLITS, Inventory
 from histoline.evaluation.card_sections import (
     escaped,
@@ -54,6 +55,7 @@ def provenance(
             split: len({i.group for i in each if i.group}) for split, each in splits.items()
         },
         "protocol": inventory.protocol,
+        "unit": results.unit,
         "balanced_accuracy": results.overall.balanced_accuracy,
         "positive_class": results.positive_class,
         "libraries": {name: version(name) for name in LIBRARIES},
@@ -88,8 +90,10 @@ def _card(
         "A research tool, not a medical device. Do not use it to diagnose or treat anyone.\n",
         f"It classifies histopathology images of {info.image_size} pixels{microns}, which it sees "
         f"at {info.input_size}. It is {escaped(', '.join(info.members))}, "
-        f"{'fine-tuned' if info.fine_tuned else 'frozen'}, under a {escaped(info.head)} head, from "
-        f"run {escaped(lineage['run'])}.\n",
+        f"{'fine-tuned' if info.fine_tuned else 'frozen'}, under its {escaped(info.head)} head, "
+        f"from run {escaped(lineage['run'])}.\n",
+        *[f"It learned from diagnoses. {info.aggregator.describe(info.classes)}\n"]
+        * info.aggregator.by_attention,
         "## Data\n",
         f"{protocol_of(inventory)}\n",
         "| Split | Images | Patients or slides |\n|---|---|---|",
@@ -99,7 +103,8 @@ def _card(
         ),
         *site_lines(inventory),
         "\n## On the test split\n",
-        f"These figures are from {kind_of_test(inventory)}. In brackets are 95% intervals.\n",
+        f"These figures count {results.unit}s, and are from {kind_of_test(inventory)}. In brackets "
+        "are 95% intervals.\n",
         f"Balanced accuracy is {_percent(overall.balanced_accuracy)} (95% interval "
         f"{span(spread.balanced_accuracy)}), and accuracy {_percent(overall.accuracy)}. "
         f"AUC is {with_span(overall.auc, spread.auc, 'f')}. {_about(results.positive_class)}\n",
@@ -110,7 +115,7 @@ def _card(
         *(_class_line(name, results) for name in results.classes),
         *_fast_lines(results),
         *patient_lines(results),
-        *slice_lines(inventory, results),
+        *slice_lines(as_scored(inventory), results),
         *gap_lines(gap),
         "\n## Limits\n",
         *(f"- {caveat}" for caveat, holds in caveats.items() if holds),

@@ -1,6 +1,6 @@
 """The document that holds a model's results on the test split."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from histoline.datasets.inventory import ImageRecord
 from histoline.evaluation.class_intervals import slice_intervals
+from histoline.evaluation.diagnoses import Answer
 from histoline.evaluation.patient_figures import PatientResults, evaluate_patients
 from histoline.evaluation.scores import Scores, score
 from histoline.evaluation.slices import OVERALL, Slicing, images_by_slice
@@ -20,10 +21,12 @@ class Evaluation(BaseModel):
     classes: list[str]
     positive_class: str | None
     point: OperatingPoint | None = None
+    unit: str = "image"  # What is counted. Where it is a slide or a patient, paths are bags' names.
     slicings: list[Slicing]
     slices: dict[str, Scores]
     probabilities: dict[str, list[float]]  # By image path.
     flags: dict[str, list[str]] = {}  # Likewise, for the images that have any.
+    deciding: dict[str, str] = {}  # For each bag, the path of the tile that counted most.
     intervals: dict[str, Intervals] = {}
     patients: PatientScores | None = None
     by_patient: PatientResults | None = None
@@ -53,11 +56,18 @@ class Evaluation(BaseModel):
         self.intervals = slice_intervals(
             slices, rows, self.classes, self.positive_class, self.point
         )
-        self.patients = patient_scores(test, rows, self.classes, self.point)
+        if self.unit == "image":
+            self.patients = patient_scores(test, rows, self.classes, self.point)
         return self
 
-    def with_patients(self, test: list[ImageRecord], model: ModelInfo) -> Self:
-        self.by_patient = evaluate_patients(test, self.probabilities, model, self.positive_class)
+    def with_patients(
+        self, test: list[ImageRecord], model: ModelInfo, answers: Mapping[str, Answer] | None = None
+    ) -> Self:
+        """`answers` are needed where they hold votes."""
+        if self.unit == "image":
+            rows = self.probabilities.items()
+            answers = answers or {path: Answer(probabilities=row) for path, row in rows}
+            self.by_patient = evaluate_patients(test, answers, model, self.positive_class)
         return self
 
     def beside(self, whole: "Evaluation") -> dict[str, float]:

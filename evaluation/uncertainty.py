@@ -107,13 +107,13 @@ def _accuracies(hits: np.ndarray, totals: np.ndarray) -> np.ndarray:
     return np.column_stack([hits.sum(axis=1) / totals.sum(axis=1), (hits / totals).mean(axis=1)])
 
 
-def too_small_note(images: int, spread: Intervals) -> str | None:
+def too_small_note(images: int, spread: Intervals, unit: str = "image") -> str | None:
     """Says why a test set is too small, if it is."""
     low, high = spread.balanced_accuracy
     if spread.patients < min(FEWEST_TEST_PATIENTS, images):
         reason = f"it holds only {spread.patients} of the patients or slides"
     elif images < FEWEST_TEST_IMAGES:
-        reason = f"it has {counted(images, 'image')}"
+        reason = f"it has {counted(images, unit)}"
     elif high - low > WIDEST_USEFUL_INTERVAL:
         reason = f"balanced accuracy could be anywhere from {span((low, high))}"
     else:

@@ -74,9 +74,9 @@ def judge(
         *_below_floors(evaluation, floors),
         *_never_predicted(evaluation, test, settings),
         *_unjudgeable(evaluation, tested, baseline, settings),
-        *_regressions(comparisons, f"served version {baseline.version}"),
+        *_regressions(comparisons, f"served version {baseline.version}", evaluation.unit),
     ]
-    too_small = too_small_note(len(test), evaluation.spread)
+    too_small = too_small_note(len(test), evaluation.spread, evaluation.unit)
     confounding = list(find_confounding(inventory.images))
     return Verdict(
         floor=floor,
@@ -121,7 +121,7 @@ def _fast_failures(
     rivals = {"the whole ensemble": whole, f"served version {baseline.version}": baseline.predicted}
     failures = [*_below_floors(fast, floors), *_never_predicted(fast, test, settings)]
     for name, rival in rivals.items():
-        failures += _regressions(_against(rival, fast, test, settings), name)
+        failures += _regressions(_against(rival, fast, test, settings), name, results.unit)
     for each in failures:
         words = {"message": f"In `fast`, {each.cause}. {FOR_FAST}", "next_step": FOR_FAST}
         yield each.model_copy(update={"metric": f"fast_{each.metric}", **words})
@@ -168,8 +168,8 @@ def _never_predicted(
         if counts[name] >= FEWEST_TO_MISS_A_CLASS:
             where, step = slice_name({"label": name}), for_a_missed_class(name)
             message = (
-                f"{where}: the model never gives this class, though {counts[name]:,} test images "
-                f"are of it. {step}"
+                f"{where}: the model never gives this class, though {counts[name]:,} test "
+                f"{results.unit}s are of it. {step}"
             )
             yield Failure(slice=where, metric="recall", value=0, message=message, next_step=step)
 
@@ -195,7 +195,7 @@ def _unjudgeable(
         yield Failure(slice=OVERALL, metric="classes", message=change, next_step=FOR_NEW_CLASSES)
 
 
-def _regressions(comparisons: list[Comparison], rival: str) -> Iterator[Failure]:
+def _regressions(comparisons: list[Comparison], rival: str, unit: str) -> Iterator[Failure]:
     worse = [each for each in comparisons if each.is_regression]
     for each in worse:
         threshold = each.served - each.allowed_drop
@@ -207,7 +207,7 @@ def _regressions(comparisons: list[Comparison], rival: str) -> Iterator[Failure]
             threshold=threshold,
             message=(
                 f"{each.slice}: balanced accuracy {new} is below the threshold of {least}; {rival} "
-                f"has {served} on the same {counted(each.count, 'image')}"
+                f"has {served} on the same {counted(each.count, unit)}"
             ),
             next_step=for_regressions(worse),
         )

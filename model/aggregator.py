@@ -24,9 +24,13 @@ class Aggregator(BaseModel, frozen=True):
     is_meaningful: bool = True
     # The validation patients that the share was chosen on. None where there was no choice.
     chosen_on: int | None = None
+    # The model learned from diagnoses, and its attention weighs the images in place of all this.
+    by_attention: bool = False
 
     @property
     def name(self) -> str:
+        if self.by_attention:
+            return "attention"
         if not self.is_meaningful:
             return "none"
         return "mean" if self.top_share == 1 else f"top {self.top_share:.0%}"
@@ -42,7 +46,16 @@ class Aggregator(BaseModel, frozen=True):
         count = math.ceil(self.top_share * len(rows) - 1e-9)
         return np.argsort(-rows[:, self.positive_index])[:count]
 
+    @staticmethod
+    def weigh(votes: NDArray[np.floating]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """By attention: the bag's probabilities, and for each class each image's share."""
+        logits, attention = np.swapaxes(votes, 0, 1).astype(float)
+        shares = attended(attention)
+        return attended((shares * logits).sum(axis=0)), shares
+
     def describe(self, classes: list[str]) -> str:
+        if self.by_attention:
+            return "A patient or slide is called by its images, each weighed by attention."
         if not self.is_meaningful:
             return (
                 "No patient or slide is given a class: those in training had no diagnoses to learn "
@@ -58,6 +71,12 @@ class Aggregator(BaseModel, frozen=True):
         if self.chosen_on:
             how = f"That rule was chosen on {counted(self.chosen_on, 'validation patient')}."
         return f"A patient or slide is called by the mean probabilities of {images}. {how}"
+
+
+def attended[Kind: np.floating](logits: NDArray[Kind]) -> NDArray[Kind]:
+    """A softmax down the rows. SciPy's takes longer to import than a client's answer does."""
+    raised = np.exp(logits - logits.max(axis=0))
+    return raised / raised.sum(axis=0)
 
 
 def label_of_patient(labels: Collection[int], positive_index: int | None) -> int | None:

@@ -40,14 +40,18 @@ class Prediction:
     unfamiliarity: float | None = None  # Flagged above 1.
     deferred: bool | None = None  # From `fast`: whether the whole ensemble had to answer.
     offsets: Vectors | None = field(default=None, compare=False, repr=False)  # For a ShiftTally.
-    # From a model that learned from diagnoses: how much the image counts in its bag, as a logit.
-    attention: float | None = None
-    vote: Vectors | None = field(default=None, compare=False, repr=False)  # For a Bag.
+    # For a Bag, from a model that learned from diagnoses.
+    vote: Vectors | None = field(default=None, compare=False, repr=False)
     embedding: Vectors | None = field(default=None, compare=False, repr=False)
 
     @property
     def confidence(self) -> float:
         return self.probabilities[self.label]
+
+    @property
+    def attention(self) -> float | None:
+        """As a logit: the most that any class gives the image. None without a vote."""
+        return None if self.vote is None else float(self.vote[1].max())
 
     def tallied(self, tally: ShiftTally, patient: str | None) -> Self:
         """Hands its offsets over, so that the answers which are kept stay small."""
@@ -67,7 +71,6 @@ class Prediction:
             unfamiliarity=float(row["unfamiliarity"]),
             deferred=bool(row["deferred"]) if "deferred" in row else None,
             offsets=row.get(OFFSETS),
-            attention=float(row["attention"]) if "attention" in row else None,
             vote=row.get("vote"),
             embedding=row.get("embedding"),
         )

@@ -1,10 +1,11 @@
 """The answers for one slide's or patient's images, gathered for one diagnosis."""
 
 from array import array
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from histoline.model.answers import Prediction
 from histoline.model.decision import decide
@@ -22,23 +23,41 @@ class Diagnosis:
 class Bag:
     """Keeps a few numbers for each image."""
 
-    def __init__(self) -> None:
-        self._probabilities, self._count = array("f"), 0
+    def __init__(self, predictions: Iterable[Prediction] = ()) -> None:
+        self._probabilities, self._votes, self._count = array("d"), array("f"), 0
+        for prediction in predictions:
+            self.add(prediction)
 
     def __len__(self) -> int:
         return self._count
 
     def add(self, prediction: Prediction) -> None:
-        self._probabilities.extend(prediction.probabilities.values())
+        self.add_outputs([*prediction.probabilities.values()], prediction.vote)
+
+    def add_outputs(self, probabilities: Sequence[float], vote: ArrayLike | None = None) -> None:
+        self._probabilities.extend(probabilities)
+        if vote is not None:
+            self._votes.extend(np.ravel(vote))
         self._count += 1
 
-    def by_rule(self, model: ModelInfo) -> Diagnosis | None:
-        if not (self._count and model.aggregator.is_meaningful):
+    def calls(self, model: ModelInfo) -> list[int]:
+        """How many of the images were called each class."""
+        called = decide(self._rows(model), model.operating_point)
+        return np.bincount(called, minlength=len(model.classes)).tolist()
+
+    def diagnosis(self, model: ModelInfo) -> Diagnosis | None:
+        """None for an empty bag, or where the model gives no slide or patient a class."""
+        rule, point = model.aggregator, model.operating_point
+        if not (self._count and rule.is_meaningful):
             return None
-        rows = np.reshape(self._probabilities, (self._count, -1))
-        combined, counted = model.aggregator.combine(rows), model.aggregator.counted(rows)
-        return Diagnosis(
-            model.classes[decide(combined, model.operating_point)],
-            dict(zip(model.classes, combined.tolist(), strict=True)),
-            np.bincount(counted, minlength=self._count) / len(counted),
-        )
+        if rule.by_attention:
+            combined, by_class = rule.weigh(np.reshape(self._votes, (self._count, 2, -1)))
+            shares = by_class[:, decide(combined, point)]
+        else:
+            combined, counted = rule.combine(self._rows(model)), rule.counted(self._rows(model))
+            shares = np.bincount(counted, minlength=self._count) / len(counted)
+        probabilities = dict(zip(model.classes, combined.tolist(), strict=True))
+        return Diagnosis(model.classes[decide(combined, point)], probabilities, shares)
+
+    def _rows(self, model: ModelInfo) -> NDArray[np.float64]:
+        return np.reshape(self._probabilities, (-1, len(model.classes)))

@@ -128,7 +128,7 @@ class Predictor(ABC):
 
     def diagnose(self, bag: Bag) -> Diagnosis | None:
         """One answer for a slide or patient. None where the model gives them no class."""
-        return bag.by_rule(self.info())
+        return bag.diagnosis(self.info())
 
     def info(self) -> ModelInfo:
         return self.identify()[0]

@@ -56,7 +56,7 @@ def in_batches(compute: Callable[..., Tensors], inputs: list[tf.Tensor], size: i
     specs = [tf.TensorSpec([None, *each.shape[1:]], each.dtype) for each in inputs]
     run = tf.function(compute, input_signature=specs, autograph=False)
     count = tf.shape(inputs[0])[0]
-    with _requiring(count > 0, "the request holds no image"):
+    with requiring(count > 0, "the request holds no image"):
         batch_count = (count + size - 1) // size
 
     def step(index: tf.Tensor, arrays: Tensors) -> tuple[tf.Tensor, Tensors]:
@@ -111,15 +111,15 @@ def _resize(image: tf.Tensor, sides: tuple[int, int]) -> tf.Tensor:
 def decode(encoded: tf.Tensor) -> tf.Tensor:
     is_jpeg = _starts_with(encoded, JPEG_MAGIC)
     with (
-        _requiring(tf.strings.length(encoded) <= MAX_BYTES, f"image is {TOO_MANY_BYTES}"),
-        _requiring(is_jpeg | _starts_with(encoded, PNG_MAGIC), "not a PNG or JPEG image"),
+        requiring(tf.strings.length(encoded) <= MAX_BYTES, f"image is {TOO_MANY_BYTES}"),
+        requiring(is_jpeg | _starts_with(encoded, PNG_MAGIC), "not a PNG or JPEG image"),
     ):
         return tf.cond(is_jpeg, lambda: _decode_jpeg(encoded), lambda: _decode_png(encoded))
 
 
 def _checked(pixels: tf.Tensor) -> tf.Tensor:
     sides = tf.shape(pixels)[:2]
-    with _within_limit(sides), _requiring(tf.reduce_min(sides) > 0, "image has no pixels"):
+    with _within_limit(sides), requiring(tf.reduce_min(sides) > 0, "image has no pixels"):
         return tf.identity(pixels)
 
 
@@ -142,7 +142,7 @@ def _decode_png(encoded: tf.Tensor) -> tf.Tensor:
     is_lit = tf.cond(
         depth > 8, lambda: tf.reduce_max(rgb) >= NEARLY_BLACK, lambda: tf.constant(True)
     )
-    with _requiring(is_lit, "image is nearly black as 16 bits: send it with 8"):
+    with requiring(is_lit, "image is nearly black as 16 bits: send it with 8"):
         return tf.cond(is_opaque, lambda: rgb, lambda: _on_white(rgb, alpha))
 
 
@@ -157,10 +157,10 @@ def _starts_with(encoded: tf.Tensor, magic: bytes) -> tf.Tensor:
 
 def _within_limit(sides: tf.Tensor) -> tf.control_dependencies:
     pixels = tf.reduce_prod(tf.cast(sides, tf.int64))
-    with _requiring(pixels <= MAX_PIXELS, f"image is {TOO_MANY_PIXELS}"):
+    with requiring(pixels <= MAX_PIXELS, f"image is {TOO_MANY_PIXELS}"):
         is_short = tf.reduce_max(sides) <= MAX_SIDE
-    return _requiring(is_short, f"image is {TOO_LONG}")
+    return requiring(is_short, f"image is {TOO_LONG}")
 
 
-def _requiring(condition: tf.Tensor, message: str) -> tf.control_dependencies:
+def requiring(condition: tf.Tensor, message: str) -> tf.control_dependencies:
     return tf.control_dependencies([tf.debugging.Assert(condition, [message])])

@@ -1,11 +1,12 @@
 """Reads a labelled cohort for a finished model to be scored on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from histoline.common.display import Display
 from histoline.common.errors import InputError
 from histoline.common.wording import counted
+from histoline.datasets.bags import require_bags
 from histoline.datasets.ingestion import require_readable
 from histoline.datasets.inspection import inspect_all
 from histoline.datasets.inventory import Inventory, Survey, positive_class
@@ -55,6 +56,15 @@ def read_cohort(
     return Cohort(inventory, overlap, lineage, positive, slicings)
 
 
+def _as_diagnoses(survey: Survey) -> Survey:
+    """Where each patient has one label, as in the data that the model learned from."""
+    try:
+        require_bags(survey.images)
+    except InputError:
+        return survey
+    return replace(survey, label_level="group")
+
+
 def _survey(data: str, config: Config, info: ModelInfo, display: Display, tiles: Path) -> Survey:
     """Slides are cut like the images that the model learned from."""
     microns = info.microns_per_pixel or config.data.microns_per_pixel
@@ -65,8 +75,11 @@ def _survey(data: str, config: Config, info: ModelInfo, display: Display, tiles:
     if info.microns_per_pixel or not has_slides(survey.images):
         idle["data.microns_per_pixel"] = "but for slides, and a model that has no resolution"
     refuse_given(idle, config)
+    if survey.label_level == "group" and not info.aggregator.is_meaningful:
+        raise InputError(f"The labels are diagnoses. {info.aggregator.describe(info.classes)}")
     if not has_slides(survey.images):
-        return survey
+        is_open = info.aggregator.by_attention and not config.data.label_level
+        return _as_diagnoses(survey) if is_open else survey
     if not microns:
         raise InputError(
             "The model does not know its training images' resolution. Give it with "

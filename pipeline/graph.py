@@ -109,9 +109,7 @@ def build_pipeline(
     )
     explainer = Explainer(**on_test_split, evaluation=evaluation)
 
-    check = ServingCheck(
-        model=model, examples=examples, evaluation=evaluation, model_blessing=blessing
-    )
+    check = ServingCheck(**on_test_split, evaluation=evaluation, model_blessing=blessing)
     pusher = AtomicPusher(
         model=model,
         inventory=inventory,

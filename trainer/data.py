@@ -9,6 +9,7 @@ from histoline.common import progress
 from histoline.datasets.samples import Sample
 from histoline.model.ensemble import Ensemble
 from histoline.model.heads.dense import Floats
+from histoline.trainer.attention.bags import Bagging
 from histoline.trainer.cache import Cache
 from histoline.trainer.features import LabelledFeatures, Standard
 from histoline.trainer.heads.search import Problem
@@ -40,11 +41,17 @@ class TrainingData:
     cache: Cache
     groups: Mapping[str, str] = field(default_factory=dict)  # As in the plan.
     nuisances: Floats | None = None  # Changes of the features that the linear head is to ignore.
+    bagging: Bagging | None = None
+    positive: int | None = None
 
     @classmethod
-    def of(cls, plan: TrainingPlan, splits: Iterable[SplitData], cache: Path) -> Self:
+    def of(
+        cls, plan: TrainingPlan, splits: Iterable[SplitData], cache: Path, positive: str | None
+    ) -> Self:
         train, validation = splits
-        return cls(len(plan.classes), train, validation, Cache(cache), plan.groups)
+        data = cls(len(plan.classes), train, validation, Cache(cache), plan.groups)
+        index = plan.classes.index(positive) if positive in plan.classes else None
+        return replace(data, bagging=plan.bagging, positive=index)
 
     def problem(self, ensemble: Ensemble, seed: int) -> Problem:
         train, validation = self.train.features, self.validation.features

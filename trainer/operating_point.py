@@ -13,9 +13,17 @@ from histoline.trainer.features import Labels
 
 
 def fit_point(
-    asked: DecisionSettings, classes: list[str], positive: str, rows: Floats, labels: Labels
+    asked: DecisionSettings,
+    classes: list[str],
+    positive: str,
+    rows: Floats,
+    labels: Labels,
+    unit: str | None = None,
 ) -> OperatingPoint:
-    """The threshold that costs the other class least, and holds on the next image too."""
+    """The threshold that costs the other class least, and holds on the next image too.
+
+    With a `unit`, the rows are those of all the training and validation bags, out of fold.
+    """
     assert asked.goal
     (figure, share), index = asked.goal, classes.index(positive)
     guarded = index if figure == "sensitivity" else 1 - index
@@ -23,10 +31,11 @@ def fit_point(
     own = np.sort(sign * scores[labels == guarded])
     if (misses := allowed_disagreements(len(own), share)) < 0:
         needed = math.ceil(share / (1 - share) - 1e-9)
+        what = f"training or validation {unit}s" if unit else "validation images"
         raise InputError(
-            f"decision.{figure}={share:g} needs {needed:,} validation images of "
-            f"{classes[guarded]}, not {len(own):,}. Add some, give validation more of "
-            "split.fractions, or ask for less."
+            f"decision.{figure}={share:g} needs {needed:,} {what} of {classes[guarded]}, not "
+            f"{len(own):,}. Add some, {'' if unit else 'give validation more of split.fractions, '}"
+            "or ask for less."
         )
     # Halfway to the next image, so that rounding in another batch or server moves neither.
     beyond = max((sign * scores)[sign * scores < own[misses]], default=min(sign, 0))

@@ -23,6 +23,7 @@ from histoline.model.export.info import Size
 from histoline.model.graph_digest import computation_digest
 from histoline.settings.data import TileSettings
 from histoline.settings.members import MemberSettings
+from histoline.trainer.attention.bags import Bagging
 
 # The members halve an image five times.
 SMALLEST_SIDE = 32
@@ -42,6 +43,7 @@ class TrainingPlan(BaseModel, frozen=True):
     sides: tuple[tuple[int, int], tuple[int, int]]
     # By a training or validation image's path: its patient, or else what it shares with its copies.
     groups: dict[str, str] = {}
+    bagging: Bagging | None = None  # Where labels are diagnoses.
 
 
 def plan_ensemble(settings: MemberSettings, seed: int, image: Size) -> Ensemble:
@@ -118,6 +120,7 @@ def plan_training(
     inventory: Inventory, settings: MemberSettings, seed: int, microns_per_pixel: float | None
 ) -> TrainingPlan:
     images = inventory.split("train")
+    microns_per_pixel = inventory.microns_per_pixel or microns_per_pixel
     ((usual, _),) = Counter((image.height, image.width) for image in images).most_common(1)
     image_size = Size(height=usual[0], width=usual[1])
     shorter, longer = zip(*(sorted((i.height, i.width)) for i in images), strict=True)
@@ -137,4 +140,5 @@ def plan_training(
             for i in images + inventory.split("validation")
             if (group := i.group_key or i.identity)
         },
+        bagging=Bagging.of(inventory) if inventory.label_level == "group" else None,
     )

@@ -11,9 +11,11 @@ import numpy as np
 
 from histoline.common import progress
 from histoline.datasets.samples import read_samples
+from histoline.model.aggregator import Aggregator
 from histoline.model.export.info import ModelInfo
 from histoline.model.export.saving import export
 from histoline.model.forward import Forward
+from histoline.model.heads.dense import Floats
 from histoline.model.training_record import LOGS_FOLDER, RECORD_FILE
 from histoline.settings.evaluation import DecisionSettings
 from histoline.settings.recipe import ModelSettings, Recipe
@@ -21,6 +23,7 @@ from histoline.trainer.aggregator import fit_aggregator
 from histoline.trainer.cascade import fit_cascade
 from histoline.trainer.data import SplitData, TrainingData, standard_for
 from histoline.trainer.feature_records import FEATURE_SHARDS, read_features
+from histoline.trainer.features import Labels
 from histoline.trainer.operating_point import fit_point
 from histoline.trainer.out_of_fold import out_of_fold
 from histoline.trainer.plan import TrainingPlan
@@ -33,7 +36,7 @@ def run_fn(arguments: Any) -> None:
     """Takes TFX's FnArgs, whose files are of both the images and their features."""
     plan, custom = TrainingPlan.model_validate(arguments.hyperparameters), arguments.custom_config
     splits = map(_split_in, (arguments.train_files, arguments.eval_files))
-    data = TrainingData.of(plan, splits, Path(custom["cache"]))
+    data = TrainingData.of(plan, splits, Path(custom["cache"]), custom["positive"])
     folders = Path(arguments.model_run_dir), Path(arguments.serving_model_dir)
     recipe, decision = (
         Recipe.model_validate(custom["recipe"]),
@@ -68,26 +71,31 @@ def train_and_export(
     has_fallen_back = trained.record.tuning and not trained.record.tuning.helped
     identity = training_id(plan, asked.frozen() if has_fallen_back else asked, data, goal)
     if goal and positive:
-        held, record = data.validation.features, trained.record
-        rows = np.array([record.validation_probabilities[path] for path in held.paths])
-        point = fit_point(decision, plan.classes, positive, rows, held.labels)
-        record.validation_balanced_accuracy = (
+        point = fit_point(decision, plan.classes, positive, *_validated(trained, data))
+        trained.record.validation_balanced_accuracy = (
             point.validation_sensitivity + point.validation_specificity
         ) / 2
     everything = data.train.features + data.validation.features
-    standard = standard_for(plan.ensemble, everything)
-    trained.record.out_of_fold = out_of_fold(everything, standard, len(plan.classes), plan.groups)
-    (run_dir / RECORD_FILE).write_text(trained.record.model_dump_json())
+    diagnoser, record = trained.diagnoser, trained.record
+    if not diagnoser:
+        standard = standard_for(plan.ensemble, everything)
+        record.out_of_fold = out_of_fold(everything, standard, len(plan.classes), plan.groups)
+    (run_dir / RECORD_FILE).write_text(record.model_dump_json())
     forward, final = Forward(trained.ensemble, trained.head), data.as_seen_by(trained.ensemble)
     forward = forward.with_borders(fit_borders(forward, trained.ensemble, final))
     profile = fit_profile(forward, trained.ensemble, final, plan.sides)
-    cascade, early_exit = fit_cascade(trained, final, recipe.model.fast_agreement, point)
+    # One tile can decide a bag, so no tile is left to a weaker head.
+    agreement = 1 if diagnoser else recipe.model.fast_agreement
+    cascade, early_exit = fit_cascade(trained, final, agreement, point)
     # `fast` has the features of one member alone, and must give the same offsets.
     columns = cascade.columns if cascade else slice(None)
     offsetting, reference = fit_shift(trained.ensemble, final, columns)
     profile = replace(profile, offsetting=offsetting)
-    validated = trained.record.validation_probabilities
-    index = plan.classes.index(positive) if positive else None
+    aggregator = (
+        Aggregator(positive_index=data.positive, by_attention=True)
+        if diagnoser
+        else fit_aggregator(data, record.validation_probabilities, data.positive, point)
+    )
     info = describe(
         plan,
         trained,
@@ -95,12 +103,22 @@ def train_and_export(
         training_id=identity,
         early_exit=early_exit,
         operating_point=point,
-        aggregator=fit_aggregator(data, validated, index, point),
+        aggregator=aggregator,
         reference=reference,
     )
-    export(forward, profile, cascade, info, [*everything.digests, *plan.slides], saved_model)
-    accuracy = trained.record.validation_balanced_accuracy
+    attention = diagnoser.attention if diagnoser else None
+    seen = [*everything.digests, *plan.slides]
+    export(forward, profile, cascade, info, seen, saved_model, attention)
+    accuracy = record.validation_balanced_accuracy
     progress.summarise(f"{info.head} head, {accuracy:.1%} balanced accuracy in validation")
+
+
+def _validated(trained: Trained, data: TrainingData) -> tuple[Floats, Labels, str | None]:
+    """Probabilities from a head that was not fitted on their images or bags, and the labels."""
+    if trained.diagnoser and data.bagging:
+        return trained.diagnoser.probabilities, trained.diagnoser.labels, data.bagging.unit
+    held, by_path = data.validation.features, trained.record.validation_probabilities
+    return np.array([by_path[path] for path in held.paths]), held.labels, None
 
 
 def describe(plan: TrainingPlan, trained: Trained, **others: Any) -> ModelInfo:
@@ -117,7 +135,7 @@ def describe(plan: TrainingPlan, trained: Trained, **others: Any) -> ModelInfo:
         multiply_adds=ensemble.multiply_adds(),
         fine_tuned=ensemble.is_tuned,
         **others,
-        **plan.model_dump(exclude={"ensemble", "sides", "groups", "slides"}),
+        **plan.model_dump(exclude={"ensemble", "sides", "groups", "slides", "bagging"}),
     )
 
 
@@ -134,5 +152,10 @@ def training_id(plan: TrainingPlan, recipe: Recipe, data: TrainingData, goal: ob
     apart = {"model": {"invariance"}, "training": {"fall_back"}}
     settings = recipe.model_dump_json(exclude_defaults=True, exclude=apart)
     settings += f"{recipe.invariance or ''}{goal or ''}"
+    if bagging := plan.bagging:
+        tiles = data.train.features + data.validation.features
+        named = zip(tiles.digests, map(bagging.verdicts.get, tiles.paths), strict=True)
+        verdicts = sorted(pair for pair in named if pair[1] is not None)
+        settings += f"by {bagging.unit} {data.positive} {verdicts}"
     everything = repr((splits, plan.classes, settings, plan.ensemble.fingerprint()))
     return hashlib.sha256(everything.encode()).hexdigest()[:16]

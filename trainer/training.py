@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 from scipy.special import softmax
 
 from histoline.model.ensemble import Ensemble
@@ -11,7 +12,10 @@ from histoline.model.heads.dense import Floats
 from histoline.model.heads.kinds import HEADS, NEURAL_HEADS
 from histoline.model.stages import Head
 from histoline.model.training_record import History, TrainingRecord, Tuning
+from histoline.settings.diagnoses import require_frozen_features
 from histoline.settings.recipe import Recipe
+from histoline.trainer.attention.bags import Bagging
+from histoline.trainer.attention.fitting import Diagnoser, fit_diagnoser
 from histoline.trainer.data import TrainingData, standard_for
 from histoline.trainer.heads.neural import calibrated, fit_neural
 from histoline.trainer.heads.ridge import fit_ridge, refit_ridge
@@ -27,10 +31,13 @@ class Trained:
     head_kind: str
     record: TrainingRecord
     nuisances: Floats | None = None
+    diagnoser: Diagnoser | None = None  # Where labels are diagnoses.
 
 
 def train_model(recipe: Recipe, ensemble: Ensemble, data: TrainingData, logs: Path) -> Trained:
     """`data` holds the frozen members' features."""
+    if data.bagging:
+        return _train_on_bags(recipe, ensemble, data, data.bagging)
     HEADS[recipe.head].check_size(len(data.train.features.labels), ensemble.width)
     trained = _train(recipe, ensemble, data, logs)
     if not (recipe.has_frozen_start and recipe.training.fall_back):
@@ -44,6 +51,29 @@ def train_model(recipe: Recipe, ensemble: Ensemble, data: TrainingData, logs: Pa
     seconds = trained.record.seconds + start.record.seconds
     both = {"tuning": tuning, "histories": trained.record.histories, "seconds": seconds}
     return replace(kept, record=kept.record.model_copy(update=both))
+
+
+def _train_on_bags(
+    recipe: Recipe, ensemble: Ensemble, data: TrainingData, bagging: Bagging
+) -> Trained:
+    require_frozen_features(recipe)
+    nuisances = measure_nuisances(ensemble, data, recipe.invariance) if recipe.invariance else None
+    started, everything = time.monotonic(), data.train.features + data.validation.features
+    standard = standard_for(ensemble, everything)
+    found = fit_diagnoser(everything, bagging, data.groups, standard, nuisances, data.positive)
+    validating = {bagging.names[path] for path in data.validation.features.paths}
+    rows = [row for row, name in enumerate(found.names) if name in validating]
+    logits = np.log(found.probabilities[rows].clip(1e-30))
+    record = TrainingRecord(
+        trials=found.trials,
+        chosen=found.chosen,
+        histories={},
+        refitted=True,
+        seconds=time.monotonic() - started,
+        validation_probabilities={found.names[r]: found.probabilities[r].tolist() for r in rows},
+        validation_balanced_accuracy=score({}, logits, found.labels[rows]).balanced_accuracy,
+    )
+    return Trained(ensemble, found.head, "attention", record, nuisances, found)
 
 
 def _train(recipe: Recipe, ensemble: Ensemble, data: TrainingData, logs: Path) -> Trained:

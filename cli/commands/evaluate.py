@@ -11,6 +11,7 @@ from histoline.common.errors import InputError
 from histoline.common.locations import absolute
 from histoline.common.spreadsheet import csv_bytes
 from histoline.common.wording import counted
+from histoline.datasets.bags import as_scored
 from histoline.datasets.slides.counts import TILING_FILE, tiling_table
 from histoline.evaluation.cohort.record import CohortRecord
 from histoline.evaluation.patient_table import PATIENTS_FILE
@@ -92,17 +93,11 @@ def _score(
             skips, tally = config.data.skip_unreadable, ShiftTally(info.reference)
             inventory, answers = ask_about(model, cohort.inventory, tally, skip_refused=skips)
             images = inventory.images
-            results = score_answers(
-                images,
-                answers,
-                info.classes,
-                cohort.positive,
-                cohort.slicings,
-                info.operating_point,
-            ).with_patients(images, info)
+            results = score_answers(inventory, answers, info, cohort.positive, cohort.slicings)
             line.summary = counted(len(images), "image")
         with display.step("Heatmaps") as line:
-            gallery = draw_gallery(model, images, samples_of(images, info.classes), results)
+            scored = as_scored(inventory).images
+            gallery = draw_gallery(model, scored, samples_of(images, info.classes), results)
             line.summary = f"faithfulness {gallery.faithfulness.score:+.2f}"
     record = CohortRecord(
         inventory=inventory,
@@ -125,11 +120,13 @@ def _write(
     from histoline.evaluation.report.page import render_cohort_page  # Slow to import.
 
     results = record.evaluation
-    rows = ((image, results.probabilities[image.path]) for image in record.inventory.images)
+    rows = ((image, results.probabilities[image.path]) for image in record.scored.images)
     contents = {
         files.METRICS: metrics.model_dump_json(indent=2).encode(),
         files.REPORT: render_cohort_page(record, metrics.summary, gallery).encode(),
-        files.PREDICTIONS: csv_bytes(predictions_table(results.classes, rows, results.point)),
+        files.PREDICTIONS: csv_bytes(
+            predictions_table(results.classes, rows, results.point, results.deciding)
+        ),
         files.LEFT_OUT: csv_bytes(left_out_table(record.inventory.left_out)),
     }
     if results.by_patient:

@@ -9,6 +9,7 @@ from histoline.common.errors import InputError
 from histoline.datasets.slides.counts import TILING_FILE, is_tiling_header
 from histoline.evaluation.patient_figures import LABEL
 from histoline.evaluation.patient_table import PATIENTS_FILE, fixed_columns, without_classes
+from histoline.evaluation.report.predictions import DECIDING
 from histoline.pipeline.outputs import Kind, Output, header_of, locked_folder, start_of
 
 METRICS, PREDICTIONS = "metrics.json", "predictions.csv"
@@ -27,7 +28,7 @@ def _table(*columns: str) -> Kind:
     def recognises(file: Path) -> bool:
         """A run and a sweep have tables with the same headers."""
         marked = (_is_metrics, file.with_name(METRICS)), (_is_report, file.with_name(REPORT))
-        fixed = without_classes(header_of(file))
+        fixed = without_classes(name for name in header_of(file) if name != DECIDING)
         return fixed == columns and any(own.is_file() and test(own) for test, own in marked)
 
     return Kind("a table from an earlier `evaluate`", recognises)

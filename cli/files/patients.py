@@ -15,6 +15,7 @@ from histoline.evaluation.patient_table import (
     patients_table,
     without_classes,
 )
+from histoline.model.bag import Bag
 from histoline.model.export.info import ModelInfo
 from histoline.pipeline.outputs import Kind, header_of
 
@@ -57,9 +58,9 @@ class Patients:
             files[patient if self.are_folders else id_key(patient)].append(file)
         answers = []
         for own in files.values():
-            rows = [[*results[file].probabilities.values()] for file in own if file in results]
-            answer = PatientAnswer.of(self.of_files[own[0]], rows, model)
-            answers.append((answer, len(own) - len(rows)))
+            bag = Bag(results[file] for file in own if file in results)
+            answer = PatientAnswer.of(self.of_files[own[0]], bag, model)
+            answers.append((answer, len(own) - len(bag)))
         answers.sort(key=lambda pair: pair[0].patient)
         return csv_bytes(patients_table(model, UNREAD, answers))
 

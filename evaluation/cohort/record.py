@@ -41,7 +41,7 @@ class CohortRecord(Scored):
                 model=self.source,
                 own_test_balanced_accuracy=self.lineage.balanced_accuracy,
                 weakest_class=weakest_class(results),
-                weakest_slices=weakest_slices(self.inventory.images, results),
+                weakest_slices=weakest_slices(self.scored.images, results),
                 notes=list(self._notes()),
             ),
             overlap=self.overlap,
@@ -50,18 +50,18 @@ class CohortRecord(Scored):
         )
 
     def _notes(self) -> Iterator[str]:
-        images, results = self.inventory.images, self.evaluation
+        images, results = self.scored.images, self.evaluation
         if self.model.synthetic:
             yield "The model was trained on synthetic images."
         yield from self.overlap.notes()
-        yield from filter(None, [too_small_note(len(images), results.spread)])
+        yield from filter(None, [too_small_note(len(images), results.spread, results.unit)])
         yield from map(str, find_confounding(images))
         tested = sorted({image.label for image in images})
         if untested := [name for name in results.classes if name not in tested]:
             alone = f"the recall of {tested[0]}" if len(tested) == 1 else "over the other classes"
             yield (
-                f"Not tested, for want of images: {', '.join(untested)}. Balanced accuracy is "
-                f"{alone}, and cannot be compared with one over all classes."
+                f"Not tested, for want of {results.unit}s: {', '.join(untested)}. Balanced "
+                f"accuracy is {alone}, and cannot be compared with one over all classes."
             )
         if others := len(self.inventory.left_out) - self.overlap.images:
             yield f"Left out as unusable: {others:,} of the images. left_out.csv says why."

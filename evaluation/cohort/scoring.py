@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING
 from histoline.common import progress
 from histoline.common.errors import InputError
 from histoline.common.parallel import map_in_threads
+from histoline.datasets.bags import as_scored, bags_of, unit_of
 from histoline.datasets.ingestion import require_readable
 from histoline.datasets.inspection import encoded_for_model
-from histoline.datasets.inventory import ImageRecord, Inventory, LeftOut
+from histoline.datasets.inventory import Inventory, LeftOut
+from histoline.evaluation.diagnoses import Answer, diagnosed
 from histoline.evaluation.results import Evaluation, evaluate_predictions
 from histoline.evaluation.slices import Slicing
 from histoline.model.answers import Prediction
-from histoline.model.decision import OperatingPoint
+from histoline.model.export.info import ModelInfo
 from histoline.model.shift import ShiftTally
 
 if TYPE_CHECKING:
@@ -44,14 +46,22 @@ def ask_about(
 
 
 def score_answers(
-    images: list[ImageRecord],
-    answers: dict[str, Prediction],
-    classes: list[str],
+    cohort: Inventory,
+    predictions: dict[str, Prediction],
+    model: ModelInfo,
     positive: str | None,
     slicings: list[Slicing],
-    point: OperatingPoint | None = None,
 ) -> Evaluation:
-    rows = {path: [each.probabilities[name] for name in classes] for path, each in answers.items()}
-    results = evaluate_predictions(images, rows, classes, positive, slicings, point)
-    results.flags = {path: list(each.flags) for path, each in answers.items() if each.flags}
-    return results.with_uncertainty(images)
+    answers = {path: Answer.of(each, model.classes) for path, each in predictions.items()}
+    if cohort.label_level == "group":
+        answers = {
+            name: diagnosed(((tile.path, answers[tile.path]) for tile in tiles), model)
+            for name, tiles in bags_of(cohort.images).items()
+        }
+    scored, rows = as_scored(cohort).images, {p: each.probabilities for p, each in answers.items()}
+    point = model.operating_point
+    results = evaluate_predictions(scored, rows, model.classes, positive, slicings, point)
+    results.unit = unit_of(cohort)
+    results.flags = {path: each.flags for path, each in answers.items() if each.flags}
+    results.deciding = {name: each.deciding for name, each in answers.items() if each.deciding}
+    return results.with_uncertainty(scored).with_patients(scored, model, answers)

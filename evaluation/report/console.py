@@ -73,7 +73,7 @@ def _show_figures(metrics: Figures, floor: float | None, display: Display) -> No
     overall, patients = metrics.overall, metrics.patient_level
     figure, *least = compared(overall.balanced_accuracy, *([] if floor is None else [floor]))
     within = ", floor ".join([span(overall.intervals.balanced_accuracy), *least])
-    tested = counted(overall.count, f"{'synthetic ' * metrics.synthetic}test image")
+    tested = counted(overall.count, f"{'synthetic ' * metrics.synthetic}test {metrics.unit}")
     display.say(
         f"On {tested}: balanced accuracy {figure} (95% interval {within}), "
         f"accuracy {overall.accuracy:.1%}"

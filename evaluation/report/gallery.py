@@ -44,9 +44,10 @@ class Gallery(BaseModel):
 def draw_gallery(
     model: "Predictor", test: list[ImageRecord], samples: Iterable["Sample"], results: Evaluation
 ) -> Gallery:
+    """A bag is shown by the tile that decided it."""
     chosen, sampled = choose_cases(test, results), sample_of(test, model.info().input_size)
-    paths = {image.path for image in chosen + sampled}
-    encoded = {sample.path: sample.encoded() for sample in samples if sample.path in paths}
+    shown = {results.deciding.get(image.path, image.path): image.path for image in chosen + sampled}
+    encoded = {shown[sample.path]: sample.encoded() for sample in samples if sample.path in shown}
     progress.expect(len(chosen) + len(sampled), "heatmaps")
     explanations = model.iter_explain(encoded[image.path] for image in chosen)
     side = _side_for(len(chosen))

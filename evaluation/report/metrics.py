@@ -53,6 +53,7 @@ class Figures(BaseModel):
 
     protocol_note: str
     synthetic: bool
+    unit: str = "image"  # What `count` counts: images, or for diagnoses slides or patients.
     classes: list[str]
     positive_class: str | None
     overall: SliceMetrics

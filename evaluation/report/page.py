@@ -45,11 +45,12 @@ def render_cohort_page(record: CohortRecord, summary: CohortSummary, gallery: Ga
 def _render(
     template: str, record: Scored, gallery: Gallery, splits: Sequence[Split], **own: object
 ) -> str:
-    images = {split: record.inventory.split(split) for split in splits}
+    images = {split: record.scored.split(split) for split in splits}
     return render(
         TEMPLATES / template,
         **own,
         run=record,
+        unit=record.evaluation.unit,
         overall=record.evaluation.overall,
         counts={split: Counter(image.label for image in each) for split, each in images.items()},
         groups={split: {i.group for i in each if i.group} for split, each in images.items()},
@@ -90,7 +91,7 @@ def _slice_tables(record: Scored) -> dict[str, list[tuple[str, str]]]:
     """For each table's title, its rows: a caption and a slice's name. Classes have their own."""
     tables = {}
     for features in record.evaluation.slicings:
-        slices = images_by_slice(record.inventory.split("test"), [features])
+        slices = images_by_slice(record.scored.split("test"), [features])
         if slices and features not in [(), ("label",)]:
             tables[" and ".join(map(shown_as, features))] = [
                 (", ".join(_caption(images[0], each) for each in features), name)

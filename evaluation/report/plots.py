@@ -28,7 +28,7 @@ STYLE: dict[Any, Any] = {
 
 
 def draw_plots(record: Scored) -> dict[str, str]:
-    results, test = record.evaluation, record.inventory.split("test")
+    results, test = record.evaluation, record.scored.split("test")
     labels = np.array([results.classes.index(image.label) for image in test])
     probabilities = np.array([results.probabilities[image.path] for image in test])
     with matplotlib.rc_context(STYLE):

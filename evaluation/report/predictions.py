@@ -1,6 +1,6 @@
 """The tables with a row for each image, of a run, a sweep and a cohort alike."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from histoline.common.spreadsheet import Cell, write_table
@@ -9,22 +9,27 @@ from histoline.model.decision import OperatingPoint, decide
 
 TEST_FILE, VALIDATION_FILE = "predictions.csv", "validation.csv"
 OUT_OF_FOLD_FILE = "out_of_fold.csv"
+DECIDING = "deciding"
 
 type Predictions = Iterable[tuple[Listing, Sequence[float]]]
 
 
-def write_predictions(
-    file: Path, classes: list[str], predictions: Predictions, point: OperatingPoint | None = None
-) -> None:
-    write_table(file, predictions_table(classes, predictions, point))
+def write_predictions(file: Path, classes: list[str], predictions: Predictions) -> None:
+    write_table(file, predictions_table(classes, predictions))
 
 
 def predictions_table(
-    classes: list[str], predictions: Predictions, point: OperatingPoint | None = None
+    classes: list[str],
+    predictions: Predictions,
+    point: OperatingPoint | None = None,
+    deciding: Mapping[str, str] | None = None,
 ) -> Iterator[list[Cell]]:
-    yield ["path", "group", "label", "predicted", *(f"p_{name}" for name in classes)]
+    """Where the rows are bags, `deciding` names each one's most telling tile."""
+    shares = (f"p_{name}" for name in classes)
+    yield ["path", "group", "label", "predicted", *shares, *[DECIDING] * bool(deciding)]
     for image, row in predictions:
-        yield [image.path, image.group, image.label, classes[decide(row, point)], *row]
+        tile = [deciding[image.path]] if deciding else []
+        yield [image.path, image.group, image.label, classes[decide(row, point)], *row, *tile]
 
 
 def left_out_table(left_out: Iterable[LeftOut]) -> list[list[str]]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from histoline.common.atomic import write_atomically
 from histoline.common.spreadsheet import write_csv, write_table
+from histoline.datasets.inventory import Split
 from histoline.datasets.slides.counts import TILING_FILE, tiling_table
 from histoline.evaluation.drift import Drift
 from histoline.evaluation.patient_table import PATIENTS_FILE
@@ -14,6 +15,7 @@ from histoline.evaluation.report.predictions import (
     TEST_FILE,
     VALIDATION_FILE,
     left_out_table,
+    predictions_table,
     write_predictions,
 )
 from histoline.evaluation.report.scored import Scored
@@ -46,7 +48,7 @@ class RunRecord(Scored):
             verdict=self.verdict,
             **dict(self.figures(self.inventory.describe_protocol())),
             fast=_fast_metrics(results, results.fast) if results.fast else None,
-            test_labels_changed_in_review=len(self.inventory.relabelled("test")),
+            test_labels_changed_in_review=len(self.scored.relabelled("test")),
             drift=self.drift,
             training=self.training.summary(),
             timings=self.timings,
@@ -63,13 +65,16 @@ class RunRecord(Scored):
         write_table(folder / "left_out.csv", left_out_table(self.inventory.left_out))
         if self.inventory.slides:
             write_table(folder / TILING_FILE, tiling_table(self.inventory.slides))
-        for name, split, probabilities in [
+        tables: list[tuple[str, Split, dict[str, list[float]]]] = [
             (TEST_FILE, "test", results.probabilities),
             (VALIDATION_FILE, "validation", self.training.validation_probabilities),
-        ]:
-            images = [image for image in self.inventory.images if image.split == split]
-            rows = [(image, probabilities[image.path]) for image in images]
-            write_predictions(folder / name, results.classes, rows, results.point)
+        ]
+        for name, split, probabilities in tables:
+            rows = [(image, probabilities[image.path]) for image in self.scored.split(split)]
+            deciding = results.deciding if split == "test" else {}
+            write_table(
+                folder / name, predictions_table(results.classes, rows, results.point, deciding)
+            )
         if results.by_patient:
             write_table(folder / PATIENTS_FILE, results.by_patient.table(self.model))
         by_path = {image.path: image for image in self.inventory.images}

@@ -1,8 +1,10 @@
 """A model with its results on some test images: what a run and a cohort have in common."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 
+from histoline.datasets.bags import as_scored
 from histoline.datasets.inventory import Inventory
 from histoline.evaluation.report.faithfulness import Faithfulness
 from histoline.evaluation.report.metrics import Figures, Flagged
@@ -20,10 +22,15 @@ class Scored:
     faithfulness: Faithfulness
     model: ModelInfo
 
+    @cached_property
+    def scored(self) -> Inventory:
+        """With a record for each thing that the figures count."""
+        return as_scored(self.inventory)
+
     def flagged(self) -> dict[str, Flagged]:
         """The test images with each flag, with any, and with none."""
         raised, results = self.evaluation.flags, self.evaluation
-        test = self.inventory.split("test")
+        test = self.scored.split("test")
         sets = {flag: [i for i in test if flag in raised.get(i.path, ())] for flag in FLAGS}
         sets["any"] = [image for image in test if image.path in raised]
         sets["none"] = [image for image in test if image.path not in raised]
@@ -45,6 +52,7 @@ class Scored:
         return Figures(
             protocol_note=protocol_note,
             synthetic=self.inventory.is_synthetic,
+            unit=results.unit,
             classes=results.classes,
             positive_class=results.positive_class,
             overall=slices.pop(OVERALL),

@@ -20,13 +20,14 @@ class WeakSpot(BaseModel):
     value: float
     interval: Interval
     count: int
+    unit: str = "image"
     most_often_called: str | None = None
 
     def __str__(self) -> str:
         mistaken = f"; most often mistaken for {self.most_often_called}"
         return (
             f"{self.name}, with {self.metric.replace('_', ' ')} {self.value:.1%} "
-            f"({span(self.interval)}) on {counted(self.count, 'image')}"
+            f"({span(self.interval)}) on {counted(self.count, self.unit)}"
             f"{mistaken if self.most_often_called else ''}"
         )
 
@@ -51,6 +52,7 @@ def weakest_class(results: Evaluation) -> WeakSpot:
         value=recall,
         interval=results.spread.per_class[name].recall,
         count=sum(results.overall.confusion_matrix[results.classes.index(name)]),
+        unit=results.unit,
         most_often_called=max(wrong, key=wrong.__getitem__, default=None),
     )
 
@@ -75,6 +77,7 @@ def weakest_slices(test: list[ImageRecord], results: Evaluation) -> list[WeakSpo
             value=results.slices[name].balanced_accuracy,
             interval=results.intervals[name].balanced_accuracy,
             count=results.slices[name].count,
+            unit=results.unit,
         )
         for name in sorted(weakest, key=rank)
     ]

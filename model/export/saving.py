@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from histoline.model.attention import Attention
 from histoline.model.cascade import Cascade
 from histoline.model.export.info import CHECKSUM_FILE, INFO_FILE, SEEN_FILE, ModelInfo
 from histoline.model.export.integrity import graph_checksum, record_parts
@@ -24,8 +25,9 @@ def export(
     info: ModelInfo,
     seen: Iterable[str],
     folder: Path,
+    attention: Attention | None = None,
 ) -> None:
-    signatures = build_signatures(forward, profile, cascade, info)
+    signatures = build_signatures(forward, profile, cascade, info, attention)
     whole, root = _in_one_graph(signatures), tf.Module()
     # A transformer's weights. They go in a file of their own, since a graph must fit in 2 GB.
     if variables := variables_in(whole):
@@ -42,7 +44,7 @@ def export(
     (folder / INFO_FILE).write_text(info.model_dump_json(indent=2), encoding="utf-8")
     (folder / SEEN_FILE).write_text("\n".join(sorted(set(seen))))
     (folder / CHECKSUM_FILE).write_text(graph_checksum(folder))
-    write_warmup(folder, info.image_size, signatures)
+    write_warmup(folder, info, signatures)
     record_parts(folder)
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import tensorflow as tf
 
+from histoline.model.attention import Attention, pool_votes
 from histoline.model.cascade import Cascade
 from histoline.model.export.info import ModelInfo
 from histoline.model.flags.profile import TrainingProfile
@@ -12,18 +13,24 @@ from histoline.model.preprocessing import Tensors
 
 EXAMPLES = tf.TensorSpec([None], tf.string, name="examples")
 PIXELS = tf.TensorSpec([None, None, None, 3], tf.uint8, name="pixels")
+VOTES = tf.TensorSpec([None], tf.string, name="votes")
 ANYTHING = tf.TensorSpec([None], tf.string, name="anything")
 INTERNAL = "pooled", "cells", "peak_cell", "sides", "stain", "colour"
 
 
 def build_signatures(
-    forward: Forward, profile: TrainingProfile, cascade: Cascade | None, info: ModelInfo
+    forward: Forward,
+    profile: TrainingProfile,
+    cascade: Cascade | None,
+    info: ModelInfo,
+    attention: Attention | None = None,
 ) -> dict[str, tf.types.experimental.PolymorphicFunction]:
     def called(raw: Tensors, usual: TrainingProfile = profile) -> Tensors:
         return _prediction(raw["logits"], info) | usual.screen(raw)
 
     def answer(raw: Tensors) -> Tensors:
-        return called(raw) | profile.place(raw)
+        voted = {"vote": attention.votes(raw)} if attention else {}
+        return called(raw) | profile.place(raw) | voted
 
     def cascaded(image_bytes: tf.Tensor, cascade: Cascade) -> Tensors:
         raw = forward.begin(image_bytes, cascade.member)
@@ -78,8 +85,15 @@ def build_signatures(
         raw = forward.classify(tf.io.parse_example(examples, features)["image_bytes"])
         return answer(raw) | (_as_fast(raw, cascade) if cascade else {})
 
-    signatures = serving_default, pixels, fast, gradcam, guided_gradcam, examples
-    return {each.__name__: each for each in signatures}
+    @tf.function(input_signature=[VOTES], autograph=False)
+    def bag(votes: tf.Tensor) -> Tensors:
+        pooled = pool_votes(votes, len(info.classes))
+        outputs = _prediction(pooled.pop("logits"), info)
+        called = outputs["class_index"]
+        return outputs | {name: tf.gather(pooled[name], called, batch_dims=1) for name in pooled}
+
+    signatures = [serving_default, pixels, fast, gradcam, guided_gradcam, examples]
+    return {each.__name__: each for each in signatures + [bag] * bool(attention)}
 
 
 def info_signature(info: ModelInfo) -> tf.types.experimental.PolymorphicFunction:

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 from PIL import Image
 from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
 
 from histoline.imaging.decode import Picture, decode_picture
-from histoline.model.export.info import WARMUP_FILE, Size
+from histoline.model.export.info import WARMUP_FILE, ModelInfo
 from histoline.model.export.tensors import Arrays, predict_request, strings
 
 
@@ -28,12 +29,19 @@ def sample_inputs(image: bytes, names: Iterable[str]) -> Arrays:
     return {name: known[name] for name in names}
 
 
-def write_warmup(saved_model: Path, size: Size, signatures: Mapping[str, Any]) -> None:
+def bag_inputs(votes: ArrayLike) -> Arrays:
+    """A request to the `bag` signature, of one bag."""
+    return {"votes": strings([np.asarray(votes, "<f4").tobytes()])}
+
+
+def write_warmup(saved_model: Path, info: ModelInfo, signatures: Mapping[str, Any]) -> None:
+    size, blank_vote = info.image_size, np.zeros((2, len(info.classes)))
     # A plain pink field, so that no patient's tissue travels with the model.
     image = Picture(Image.new("RGB", (size.width, size.height), "pink")).encoded()
     with tf.io.TFRecordWriter(str(saved_model / WARMUP_FILE)) as writer:
         for signature, function in signatures.items():
-            inputs = sample_inputs(image, (each.name for each in function.input_signature))
+            names = (each.name for each in function.input_signature)
+            inputs = bag_inputs(blank_vote) if signature == "bag" else sample_inputs(image, names)
             log = prediction_log_pb2.PredictionLog()
             log.predict_log.request.CopyFrom(predict_request("", signature, inputs))
             writer.write(log.SerializeToString())

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from histoline.common.wording import SAME_WITHIN, compared
+from histoline.common.wording import SAME_WITHIN, compared, counted
 from histoline.evaluation.uncertainty import too_small_note
 from histoline.pipeline.sweeps.noise import margin
 from histoline.pipeline.sweeps.outcomes import Outcome
@@ -119,8 +119,9 @@ class Board:
     def leaky_columns(self) -> list[str]:
         return [column for column in self.weights if self._any_cell(column).may_leak]
 
-    def tested_on(self, column: str) -> int:
-        return self._any_cell(column).results[0].test.count
+    def tested_on(self, column: str) -> str:
+        result = self._any_cell(column).results[0]
+        return counted(result.test.count, f"test {result.unit}")
 
     @property
     def warnings(self) -> list[str]:

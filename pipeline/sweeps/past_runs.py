@@ -130,7 +130,7 @@ def _read_runs(root: Path, problems: list[str]) -> list[_Run]:
             with _reading(folder / METRICS_FILE):
                 metrics = Metrics.read(folder)
                 result, outcome = _result(metrics), serving(base).outcome(folder, metrics)
-            split = _read_split(folder / "splits.csv", result.test.count)
+            split = _read_split(folder / "splits.csv", result)
             _check_validation(folder, problems)
             runs.append(_Run(*names, data, split, base, metrics.model.model_id, result, outcome))
     return runs
@@ -166,13 +166,15 @@ def _has_ended(folder: Path) -> bool:
     return any((folder / name).exists() for name in (METRICS_FILE, "report.html"))
 
 
-def _read_split(file: Path, tested: int) -> str:
+def _read_split(file: Path, result: Result) -> str:
     with _reading(file):
         content = file.read_bytes()
         rows = csv.DictReader(content.decode(errors="replace").splitlines(keepends=True))
-        if sum(row["split"] == "test" for row in rows) != tested:
+        tested = sum(row["split"] == "test" for row in rows)
+        if tested < result.test.count or (tested > result.test.count and result.unit == "image"):
             raise ValueError("cut short")
-        return hashlib.sha256(content).hexdigest()
+        # Figures by slide and by tile cannot share a table.
+        return hashlib.sha256(content + result.unit.replace("image", "").encode()).hexdigest()
 
 
 def _changes(config: dict[str, Any], usual: dict[str, Any]) -> dict[str, str]:
@@ -214,6 +216,7 @@ def _as_typed(value: object) -> str:
 def _result(metrics: Metrics) -> Result:
     return Result(
         classes=metrics.classes,
+        unit=metrics.unit,
         protocol=metrics.protocol,
         protocol_note=metrics.protocol_note,
         validation_balanced_accuracy=metrics.training.validation_balanced_accuracy,

@@ -18,6 +18,7 @@ class Result(BaseModel):
 
     format_version: int = 1
     classes: list[str]
+    unit: str = "image"  # What the figures count.
     protocol: str
     protocol_note: str
     validation_balanced_accuracy: float

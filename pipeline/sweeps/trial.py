@@ -10,12 +10,14 @@ from scipy.special import softmax
 from histoline.common import progress
 from histoline.common.atomic import write_atomically
 from histoline.common.code_digest import code_digest
+from histoline.datasets.bags import as_scored, bags_of, unit_of
 from histoline.datasets.inventory import ImageRecord, Inventory, positive_class
 from histoline.datasets.samples import samples_of
 from histoline.evaluation.report.predictions import TEST_FILE, VALIDATION_FILE, write_predictions
 from histoline.evaluation.results import evaluate_predictions
 from histoline.evaluation.scores import Scores, score
 from histoline.evaluation.slices import OVERALL, slicings_for
+from histoline.model.aggregator import Aggregator
 from histoline.model.training_record import LOGS_FOLDER, RECORD_FILE
 from histoline.pipeline.member_checks import check_members
 from histoline.pipeline.sweeps.records import RESULT_FILE, Result
@@ -50,31 +52,32 @@ def run_trial(config: Config, inventories: list[Inventory], cache: Path, folder:
         place = folder / f"fold_{number}" if len(inventories) > 1 else folder
         trained = train_on(config, inventory, cache, place)
         by_path = trained.record.validation_probabilities
-        validating = inventory.split("validation")
+        scored = as_scored(inventory)
+        validating = scored.split("validation")
         rows = np.array([by_path[image.path] for image in validating])
         validation += zip(validating, _widen(rows, inventory, classes), strict=True)
         progress.expect(len(inventory.split("test")), "test images")
-        samples = samples_of(inventory.split("test"), inventory.classes)
-        features = Cache(cache).features(trained.ensemble).features(samples)
-        rows = softmax(logits_of(trained.head, features), axis=1)
-        test += zip(inventory.split("test"), _widen(rows, inventory, classes), strict=True)
+        rows = answers_on_test(trained, inventory, cache)
+        test += zip(scored.split("test"), _widen(rows, inventory, classes), strict=True)
         seconds.append(trained.record.seconds)
     write_predictions(folder / VALIDATION_FILE, classes, validation)
     write_predictions(folder / TEST_FILE, classes, test)
     tested, by_path = [image for image, _ in test], {image.path: row for image, row in test}
     slicings = slicings_for([*config.slice_columns, *inventories[0].held], images)
     results = evaluate_predictions(tested, by_path, classes, positive, slicings)
+    results.unit = unit_of(inventories[0])
     # An image validates in several folds, so these rows cannot go by path.
     validated = _scored(validation, classes, positive)
     held_out = {
         each.held_out: _scored(
-            [(i, by_path[i.path]) for i in each.split("test")], classes, positive
+            [(i, by_path[i.path]) for i in as_scored(each).split("test")], classes, positive
         )
         for each in inventories
         if each.held_out
     }
     result = Result(
         classes=classes,
+        unit=results.unit,
         protocol=inventories[0].protocol,
         protocol_note=_describe(inventories),
         validation_balanced_accuracy=validated.balanced_accuracy,
@@ -99,11 +102,23 @@ def train_on(config: Config, inventory: Inventory, cache: Path, place: Path) -> 
         s: functools.partial(samples_of, inventory.split(s), plan.classes) for s in FITTED_ON
     }
     splits = (SplitData(read, extraction.features(store, s, read())) for s, read in readers.items())
-    data = TrainingData.of(plan, splits, cache)
+    positive = positive_class(inventory.images, config.data.positive_class)
+    data = TrainingData.of(plan, splits, cache, positive)
     trained = train_model(config, plan.ensemble, data, place / LOGS_FOLDER)
     record = trained.record.summary().model_dump_json(indent=1)
     write_atomically(place / RECORD_FILE, record.encode(), durable=False)
     return trained
+
+
+def answers_on_test(trained: Trained, inventory: Inventory, cache: Path) -> np.ndarray:
+    """The probabilities of each test image, or of each test bag."""
+    test = inventory.split("test")
+    features = Cache(cache).features(trained.ensemble).features(samples_of(test, inventory.classes))
+    if not (diagnoser := trained.diagnoser):
+        return softmax(logits_of(trained.head, features), axis=1)
+    votes = dict(zip(features.paths, diagnoser.votes(features), strict=True))
+    bags = (np.array([votes[tile.path] for tile in own]) for own in bags_of(test).values())
+    return np.array([Aggregator.weigh(bag)[0] for bag in bags])
 
 
 def _scored(predicted: Predicted, classes: list[str], positive: str | None) -> Scores:

@@ -11,6 +11,7 @@ from histoline.cli.commands.predict import expand
 from histoline.cli.files.patients import Patients
 from histoline.common.errors import InputError
 from histoline.datasets.unlabelled import file_entries, list_entries, patients_of
+from histoline.evaluation.diagnoses import Answer
 from histoline.evaluation.patient_figures import evaluate_patients
 from histoline.model.aggregator import Aggregator
 from histoline.model.answers import Prediction
@@ -38,7 +39,7 @@ def evaluated(rule, positive="tumour", slides=SLIDES, **fields):
         for slide, own in slides.items()
         for n, (label, p) in enumerate(own)
     ]
-    rows = {image.path: row for image, row in found}
+    rows = {image.path: Answer(probabilities=row) for image, row in found}
     return evaluate_patients([image for image, _ in found], rows, model(rule, **fields), positive)
 
 
@@ -72,7 +73,7 @@ def test_no_label_or_figure_is_invented():
     results = evaluated(Aggregator(is_meaningful=False))
     assert {each.predicted for each in results.answers} == {None}
     assert (results.figures.overall, results.answers[1].called) == (None, [3, 1])
-    assert evaluate_patients([record("a", "normal")], {"a": [1, 0]}, model(TOP), None) is None
+    assert evaluate_patients([record("a", "normal")], {}, model(TOP), None) is None
 
 
 def test_predicts_table_keeps_text_as_text_and_counts_the_unread():
