@@ -55,7 +55,7 @@ def _by_bag(
         extracts
         | beam.Map(_keyed, names)
         | beam.GroupByKey()
-        | beam.MapTuple(_bag_extracts, features, model)
+        | beam.Map(_bag_extracts, features, model)
     )
 
 
@@ -66,8 +66,9 @@ def _keyed(extracts: tfma.Extracts, names: dict[str, str]) -> tuple[str, tuple[s
 
 
 def _bag_extracts(
-    name: str, tiles: Iterable[tuple[str, str]], features: dict[str, Features], model: ModelInfo
+    bag: tuple[str, Iterable[tuple[str, str]]], features: dict[str, Features], model: ModelInfo
 ) -> tfma.Extracts:
+    name, tiles = bag
     answer = diagnosed(((path, Answer.model_validate_json(own)) for path, own in tiles), model)
     texts = {"flags": " ".join(answer.flags), "deciding": answer.deciding}
     return {

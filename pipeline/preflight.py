@@ -16,7 +16,7 @@ from histoline.evaluation.slices import slicings_for
 from histoline.pipeline.workspace import Workspace
 from histoline.serving.versions import list_versions, served_classes, served_version
 from histoline.settings.config import Config
-from histoline.settings.diagnoses import IDLE, require_frozen_features
+from histoline.settings.diagnoses import IDLE, require_fit_for_diagnoses
 
 
 def check_apart(out: Path, data: str, config: Config) -> None:
@@ -41,7 +41,7 @@ def survey_for(data: str, config: Config, workspace: Workspace | None) -> Survey
     survey = survey_images(data, config.data, config.task, known)
     refuse_given(idle_for_slides(survey, config.data), config)
     if survey.label_level == "group":
-        require_frozen_features(config)
+        require_fit_for_diagnoses(config)
         refuse_given(IDLE, config)
     return survey
 

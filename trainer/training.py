@@ -12,7 +12,6 @@ from histoline.model.heads.dense import Floats
 from histoline.model.heads.kinds import HEADS, NEURAL_HEADS
 from histoline.model.stages import Head
 from histoline.model.training_record import History, TrainingRecord, Tuning
-from histoline.settings.diagnoses import require_frozen_features
 from histoline.settings.recipe import Recipe
 from histoline.trainer.attention.bags import Bagging
 from histoline.trainer.attention.fitting import Diagnoser, fit_diagnoser
@@ -56,7 +55,6 @@ def train_model(recipe: Recipe, ensemble: Ensemble, data: TrainingData, logs: Pa
 def _train_on_bags(
     recipe: Recipe, ensemble: Ensemble, data: TrainingData, bagging: Bagging
 ) -> Trained:
-    require_frozen_features(recipe)
     nuisances = measure_nuisances(ensemble, data, recipe.invariance) if recipe.invariance else None
     started, everything = time.monotonic(), data.train.features + data.validation.features
     standard = standard_for(ensemble, everything)

@@ -22,6 +22,7 @@ from histoline.model.training_record import LOGS_FOLDER, RECORD_FILE
 from histoline.pipeline.member_checks import check_members
 from histoline.pipeline.sweeps.records import RESULT_FILE, Result
 from histoline.settings.config import Config
+from histoline.settings.diagnoses import require_fit_for_diagnoses
 from histoline.trainer.cache import Cache
 from histoline.trainer.data import SplitData, TrainingData
 from histoline.trainer.extraction import FITTED_ON, Extraction
@@ -93,6 +94,8 @@ def run_trial(config: Config, inventories: list[Inventory], cache: Path, folder:
 
 
 def train_on(config: Config, inventory: Inventory, cache: Path, place: Path) -> Trained:
+    if inventory.label_level == "group":
+        require_fit_for_diagnoses(config)
     extraction = Extraction.of(config, cache)
     check_members(config, extraction.rows(inventory, "train"))
     plan = extraction.plan(inventory)
