@@ -57,7 +57,11 @@ class Quality:
         pixels = np.asarray(coarse)
         if "glass" in sought and pixels[..., 1].mean() > LEAST_GLASS_LEVEL and is_blank(tile):
             return "glass"
-        if "pen" in sought and not self.has_pens_colours and _like_a_pen(pixels).mean() > PEN_SHARE:
+        if (
+            "pen" in sought
+            and not self.has_pens_colours
+            and _share(_like_a_pen(pixels)) > PEN_SHARE
+        ):
             return "pen"
         dark = _dark_fault(coarse, self.microns * tile.width / coarse.width)
         if dark in sought:
@@ -65,19 +69,23 @@ class Quality:
         return "blur" if "blur" in sought and _is_blurred(fine) else None
 
 
+def _share(mask: Mask) -> float:
+    return np.count_nonzero(mask) / mask.size
+
+
 def _like_a_pen(pixels: NDArray[np.uint8]) -> Mask:
     """Green or blue. Red over tissue cannot be told from blood."""
-    red, green, blue = np.moveaxis(pixels + np.float32(BLACK_LEVEL), -1, 0)
+    red, green, blue = (pixels[..., n] + np.float32(BLACK_LEVEL) for n in range(3))
     return (green > PEN_GREEN * red) | (blue > PEN_BLUE * red)
 
 
 def _dark_fault(image: Image.Image, microns: float) -> Fault | None:
     is_dark = np.asarray(image.convert("L")) < FOLD_LEVEL
-    if is_dark.mean() <= FOLD_SHARE:
+    if _share(is_dark) <= FOLD_SHARE:
         return None
     side = max(3, round(FOLD_WIDTH / microns)) | 1
     solid = ndimage.maximum_filter(ndimage.minimum_filter(is_dark, side), side)
-    if solid.mean() <= FOLD_SHARE:
+    if _share(solid) <= FOLD_SHARE:
         return None
     colour = np.asarray(image)[solid].mean(axis=0)
     return "fold" if np.ptp(colour) > LEAST_FOLD_SATURATION * colour.max() else "pen"
@@ -85,10 +93,10 @@ def _dark_fault(image: Image.Image, microns: float) -> Fault | None:
 
 def _is_blurred(image: Image.Image) -> bool:
     grey = np.asarray(image.convert("L"), np.float32)
-    across, down = np.diff(grey, axis=1), np.diff(grey, axis=0)
-    fine = _energy(np.diff(across, axis=1)) + _energy(np.diff(down, axis=0))
+    across, down = grey[:, 1:] - grey[:, :-1], grey[1:] - grey[:-1]
+    fine = _energy(across[:, 1:] - across[:, :-1]) + _energy(down[1:] - down[:-1])
     return fine < LEAST_SHARPNESS**2 * (_energy(across) + _energy(down))
 
 
 def _energy(values: NDArray[np.float32]) -> float:
-    return float(np.square(values).sum())
+    return float(np.einsum("ij,ij", values, values))

@@ -31,7 +31,9 @@ class Slide:
     def __init__(self, file: Path) -> None:
         self._slide = open_slide(file)
         self.file, self._facts = file, self._slide.properties
-        whole = zip(("x", "y", "width", "height"), (0, 0, *self._slide.dimensions), strict=True)
+        # OpenSlide works these out anew whenever it is asked.
+        self._dimensions, self._downsamples = self._slide.dimensions, self._slide.level_downsamples
+        whole = zip(("x", "y", "width", "height"), (0, 0, *self._dimensions), strict=True)
         # The scanned part. Some formats surround it with far more emptiness.
         self.left, self.top, self.width, self.height = (
             int(self._facts.get(f"openslide.bounds-{name}", default)) for name, default in whole
@@ -53,21 +55,22 @@ class Slide:
         width, height = box[2] / reduction, box[3] / reduction
         left, top = self.left + box[0], self.top + box[1]
         # OpenSlide divides the corner by its own idea of the reduction.
-        undo = self._slide.level_downsamples[level] / reduction
+        undo = self._downsamples[level] / reduction
         corner = self.left + round(box[0] * undo), self.top + round(box[1] * undo)
         # Past the slide's edge, a level holds whatever its writer padded it with.
         across, down = (
             math.ceil(min(side, (whole - start) / reduction))
             for side, whole, start in zip(
-                (width, height), self._slide.dimensions, (left, top), strict=True
+                (width, height), self._dimensions, (left, top), strict=True
             )
         )
         try:
             region = self._slide.read_region(corner, level, (max(0, across), max(0, down)))
         except openslide.OpenSlideError as error:
             raise damage(self.file, error) from error
-        rgb = Image.new("RGB", (math.ceil(width), math.ceil(height)), "white")
-        rgb.paste(region, mask=region)
+        rgb = _on_white(region, (math.ceil(width), math.ceil(height)))
+        if size == (width, height):
+            return rgb
         return rgb.resize(size, Image.Resampling.LANCZOS, (0, 0, width, height), reducing_gap=3)
 
     def _level(self, box: Box, size: tuple[int, int]) -> tuple[int, float]:
@@ -75,6 +78,16 @@ class Slide:
         wanted = max(1, 1.01 * min(box[2] / size[0], box[3] / size[1]))
         fine_enough = (each for each in self._reductions.items() if each[1] <= wanted)
         return max(fine_enough, key=lambda each: each[1])
+
+
+def _on_white(region: Image.Image, size: tuple[int, int]) -> Image.Image:
+    if region.size == size and region.getchannel("A").getextrema()[0] == 255:
+        rgb = region.convert("RGB")
+        rgb.info.clear()  # The colour profile, which Histoline ignores.
+        return rgb
+    rgb = Image.new("RGB", size, "white")
+    rgb.paste(region, mask=region)
+    return rgb
 
 
 def _reductions(file: Path, slide: openslide.OpenSlide, side: int) -> dict[int, float]:

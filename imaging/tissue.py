@@ -83,9 +83,9 @@ def tissue_and_ink(overview: Overview) -> tuple[NDArray[np.float32], NDArray[np.
     def look_closely(place: tuple[int, int]) -> float:
         """The overview is too coarse to show that ink is smooth, or that fat has walls."""
         tile = overview.tiling.read_in_place(place[1], place[0]).reduce(2)
-        has_faint, has_colour, has_ink = _colours(np.asarray(tile), glass)
+        has_faint, has_colour, has_ink = _colours(close := np.asarray(tile), glass)
         if may_be_ink[place]:
-            ink = find_ink(np.asarray(tile), has_ink)[has_colour].mean() if has_colour.any() else 1
+            ink = find_ink(close, has_ink)[has_colour].mean() if has_colour.any() else 1
             return shares[place] * (1 - ink) if ink > LEAST_INK else shares[place]
         return shares[place] if is_blank(tile) else max(shares[place], has_faint.mean())
 
@@ -100,10 +100,11 @@ def tissue_and_ink(overview: Overview) -> tuple[NDArray[np.float32], NDArray[np.
 
 def _colours(pixels: NDArray[np.uint8], glass: NDArray[np.float32]) -> tuple[Mask, Mask, Mask]:
     """Which pixels have at least a faint colour, which a clear one, and which a pen's."""
-    balanced = np.minimum(pixels / glass, 1)
-    colour = np.ptp(balanced, axis=2)
+    # NumPy is slow along an axis of three, so each channel is taken on its own.
+    red, green, blue = (np.minimum(pixels[..., n] / glass[n], 1) for n in range(3))
+    colour = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
     is_clear = colour > LEAST_COLOUR
-    return colour > FAINT_COLOUR, is_clear, is_clear & has_ink_colour(balanced)
+    return colour > FAINT_COLOUR, is_clear, is_clear & has_ink_colour(red, green, blue)
 
 
 def choose_tiles(shares: NDArray[np.float32], least: float) -> NDArray[np.bool_]:
