@@ -16,7 +16,7 @@ from histoline.datasets.normalisation import refuse_misspelt_classes, with_unifi
 from histoline.datasets.patients import join_patients, require_pattern
 from histoline.datasets.sheets import is_manifest
 from histoline.datasets.side_tables import advice_on_labels, only_manifest, require_nothing_ignored
-from histoline.datasets.slides.folders import list_slide_folder
+from histoline.datasets.slides.folders import list_slide_folder, outlined_images
 from histoline.datasets.slides.labelling import labelled_slides
 from histoline.datasets.slides.manifests import list_slide_manifest, lists_slides
 from histoline.datasets.slides.opening import opened_slides
@@ -127,7 +127,8 @@ def _survey(
     if is_manifest(location):
         return read(location)
     files = {path: join(location, path) for path in list_image_paths(location)}
-    if not is_url(location) and (found := find_slides(list(map(Path, files.values())))).are_most:
+    local = [] if is_url(location) else list(map(Path, files.values()))
+    if (found := find_slides(local)).are_most:
         return list_slide_folder(location, found, levels, pattern, read)
     try:
         survey = read_layout(location, files, levels, pattern)
@@ -139,6 +140,8 @@ def _survey(
     except NoClassesError as error:
         if listed := only_manifest(location, read):
             return listed
+        if (found := outlined_images(local)).are_most:
+            return list_slide_folder(location, found, levels, pattern, read)
         raise InputError(f"{error}\n{advice_on_labels(location)}") from error
     is_one_folder = len({image.label for image in survey.images}) == 1
     return (is_one_folder and only_manifest(location, read)) or survey

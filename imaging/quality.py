@@ -31,6 +31,7 @@ FOLD_LEVEL, FOLD_WIDTH, FOLD_SHARE = 42, 18, 0.2
 LEAST_FOLD_SATURATION = 0.5
 # Fine detail over coarse detail, so that a pale stain is not taken for blur.
 LEAST_SHARPNESS = 0.6
+ROUNDING_ENERGY = 1.2  # The fine detail, for each pixel, that rounding to whole levels makes.
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,8 @@ def _is_blurred(image: Image.Image) -> bool:
     grey = np.asarray(image.convert("L"), np.float32)
     across, down = grey[:, 1:] - grey[:, :-1], grey[1:] - grey[:-1]
     fine = _energy(across[:, 1:] - across[:, :-1]) + _energy(down[1:] - down[:-1])
-    return fine < LEAST_SHARPNESS**2 * (_energy(across) + _energy(down))
+    coarse = _energy(across) + _energy(down)
+    return coarse > 0 and fine - ROUNDING_ENERGY * grey.size < LEAST_SHARPNESS**2 * coarse
 
 
 def _energy(values: NDArray[np.float32]) -> float:

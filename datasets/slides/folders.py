@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from histoline.common.errors import InputError
 from histoline.common.wording import counted, some
 from histoline.datasets.inventory import Survey
 from histoline.datasets.layout import read_layout
+from histoline.datasets.outlines.reading import OUTLINE_SUFFIXES
 from histoline.datasets.side_tables import advice_on_labels, only_manifest
 from histoline.datasets.slides.beside import with_outlines
 from histoline.datasets.slides.rows import SlideRow
@@ -46,6 +48,13 @@ def list_slide_folder(
         advice = advice_on_labels(root, otherwise=FOLDERS_ARE_CLASSES * any(survey.levels))
         raise InputError(f"{NO_LABELS.format(root=root)}\n{advice}".strip())
     return survey
+
+
+def outlined_images(images: Sequence[Path]) -> FoundSlides:
+    """A TIFF without a pyramid could be a tile, but for the outlines beside it."""
+    tiffs = (file for file in images if file.suffix.lower() in (".tif", ".tiff"))
+    slides = {f: f for f in tiffs if any(f.with_suffix(s).is_file() for s in OUTLINE_SUFFIXES)}
+    return FoundSlides(slides, [file for file in images if file not in slides])
 
 
 def _with_outlines(root: str, survey: Survey) -> Survey:

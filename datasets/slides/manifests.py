@@ -56,14 +56,16 @@ def list_slide_manifest(rows: Rows, pattern: str | None) -> Survey:
 
 
 def _read_rows(rows: Rows, folder: str, problems: list[str]) -> Iterator[SlideRow]:
-    outlines = first_heading(OUTLINE_HEADINGS, rows.table.headings)
-    resolution = first_heading(RESOLUTION_HEADINGS, rows.table.headings)
-    has_boxes, seen = set(BOX) <= set(rows.table.headings), set()
+    headings = rows.table.headings
+    outlines = first_heading(OUTLINE_HEADINGS, headings)
+    resolution = first_heading(RESOLUTION_HEADINGS, headings)
+    has_boxes, seen = set(BOX) <= set(headings), set()
     for listing in map(_as_one_slide, rows.listings):
         if (listing.row, listing.location) in seen:
             continue  # A row that names a DICOM folder has been read as each of its files.
         seen.add((listing.row, listing.location))
-        cells = dict(listing.columns)
+        # Without the `slide` that a folder's files are given.
+        cells = {k: v for k, v in listing.columns.items() if k != "slide" or k in headings}
         box = [cells.pop(name, None) for name in BOX] if has_boxes else []
         file = cells.pop(outlines or "", None) and rows.cell(listing, str(outlines))
         try:
