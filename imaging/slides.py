@@ -144,10 +144,13 @@ class Tiling:
         return left, top, right - left, min(top + self.step[1], self.slide.height) - top
 
     def read(self, column: int, row: int) -> Image.Image:
+        return self._read_from(*self.window(column, row)[:2])
+
+    def window(self, column: int, row: int) -> Box:
         """At the edge, the whole tile that ends there: padding would read as background."""
         left = max(0, min(column * self.step[0], self.slide.width - self.step[0]))
         top = max(0, min(row * self.step[1], self.slide.height - self.step[1]))
-        return self._read_from(left, top)
+        return left, top, *self.step
 
     def read_in_place(self, column: int, row: int) -> Image.Image:
         """As the overview has it: white past the slide's edge."""

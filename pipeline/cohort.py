@@ -69,7 +69,10 @@ def _survey(data: str, config: Config, info: ModelInfo, display: Display, tiles:
     """Slides are cut like the images that the model learned from."""
     microns = info.microns_per_pixel or config.data.microns_per_pixel
     size = f"{info.image_size.width}x{info.image_size.height}"
-    settings = config.data.model_copy(update={"tile_size": size, "microns_per_pixel": microns})
+    cut: dict[str, object] = {"tile_size": size, "microns_per_pixel": microns}
+    if "data.leave_out" not in config.given:
+        cut["leave_out"] = tuple(info.leave_out)
+    settings = config.data.model_copy(update=cut)
     survey = survey_cohort(data, settings, config.task, info.classes)
     idle = idle_for_layout(survey.images) | idle_for_slides(survey, settings)
     if info.microns_per_pixel or not has_slides(survey.images):

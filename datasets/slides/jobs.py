@@ -43,6 +43,7 @@ class Outcome:
     tiles: list[Listing] = field(default_factory=list)
     count: SlideCount | None = None
     regions: list[Region] = field(default_factory=list)
+    expected: int = 0  # How many tiles there will be at most, once those are cut.
     problem: str | None = None
     is_unreadable: bool = False
 
@@ -96,7 +97,7 @@ def _outcome(job: SlideJob, *, cuts: bool) -> Outcome:
     except InputError as error:
         return Outcome(problem=str(error), is_unreadable=isinstance(error, UnreadableSlideError))
     if grid.unread:
-        return Outcome(regions=work.regions(grid))
+        return Outcome(regions=work.regions(grid), expected=sum(grid.counts()[0].values()))
     kept, left_out = grid.counts()
     microns = max(work.cut.slide_microns)
     count = SlideCount(
@@ -157,6 +158,7 @@ class _Work:
                 box=box,
                 verdict=self._own_class(verdict),
                 digest=self._digest,
+                window=None if box[2:] == grid.tiling.step else grid.tiling.window(column, row),
             )
             yield whole.changed(
                 path=f"{slide.path}@x{box[0]}_y{box[1]}",

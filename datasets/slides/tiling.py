@@ -1,5 +1,7 @@
 """From a survey of slides to a survey of their tiles, in this process or on Beam's workers."""
 
+import math
+import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -24,6 +26,11 @@ from histoline.datasets.slides.jobs import (
 from histoline.datasets.slides.opening import UNREADABLE, UNUSABLE
 from histoline.datasets.slides.rows import SlideRow
 from histoline.settings.data import SourceSettings
+
+# As for a manifest's rows: a run keeps a record of each in memory.
+MOST_TILES_IN_ALL = 2_000_000
+BYTES_PER_PIXEL = 2  # Of tissue, as PNG.
+FEWER = "Lower data.max_tiles, or cut fewer tiles with a higher data.microns_per_pixel."
 
 
 class Spread(Protocol):
@@ -50,8 +57,11 @@ def cut_slides(
     progress.expect(len(jobs), "slides surveyed")
     outcomes = spread(_planned, jobs)
     _require_usable(outcomes, settings)  # Before the long part.
-    if regions := [region for each in outcomes for region in each.regions]:
-        progress.expect(sum(len(region.places) for region in regions), "tiles cut")
+    regions = [region for each in outcomes for region in each.regions]
+    to_cut = sum(len(region.places) for region in regions)
+    _require_room(sum(each.expected + len(each.tiles) for each in outcomes), to_cut, jobs[0])
+    if regions:
+        progress.expect(to_cut, "tiles cut")
         spread(cut_region, regions)
         unfinished = [job for job, each in zip(jobs, outcomes, strict=True) if each.regions]
         progress.expect(len(unfinished), "slides listed")
@@ -81,6 +91,19 @@ def _require_usable(outcomes: list[Outcome], settings: SourceSettings) -> None:
         raise InputError.listing(UNUSABLE, list(dict.fromkeys(problems)))
     if not settings.skip_unreadable and (lost := [e.problem for e in outcomes if e.problem]):
         raise InputError.listing(UNREADABLE, lost)
+
+
+def _require_room(count: int, to_cut: int, job: SlideJob) -> None:
+    if count > MOST_TILES_IN_ALL:
+        raise InputError(
+            f"The slides would give {count:,} tiles; the limit is {MOST_TILES_IN_ALL:,}. {FEWER}"
+        )
+    needed = to_cut * math.prod(job.settings.tile_sides) * BYTES_PER_PIXEL
+    if needed and needed > (free := shutil.disk_usage(job.cache).free):
+        raise InputError(
+            f"{to_cut:,} new tiles need about {needed / 1e9:,.1f} GB, and {job.cache} has "
+            f"{free / 1e9:,.1f} GB free. {FEWER}"
+        )
 
 
 def _of_tiles(survey: Survey, jobs: list[SlideJob], outcomes: list[Outcome]) -> Survey:

@@ -14,15 +14,17 @@ from slide_cohorts import SIDE, drawing, inventory_of, labels, manifest, slide, 
 
 from histoline.common.errors import InputError
 from histoline.datasets.ingestion import content_digest, take_inventory
-from histoline.datasets.inspection import Inspected
+from histoline.datasets.inspection import Inspected, inspect_all
 from histoline.datasets.inventory import Survey, TilePlace
 from histoline.datasets.ledger import Ledger
+from histoline.datasets.slides import tiling as tiling_module
 from histoline.datasets.slides.counts import tiling_table
+from histoline.datasets.slides.rereading import read_again
 from histoline.evaluation.baseline import unseen_test_images
 from histoline.imaging.slides import Slide, Tiling
 from histoline.settings.data import SplitSettings
 from made_outlines import write_outlines
-from made_slides import synthetic_tiles
+from made_slides import synthetic_tiles, write_pixels
 from support import facts, record
 
 PLAN = ["nnLL", ".nL.", "nnnn"]
@@ -202,6 +204,32 @@ def test_damage_inside_a_slide_stops_the_run_or_leaves_that_slide_out(data, cach
         ["a.tif"],
         [("b.tif",)],
     )
+
+
+def test_too_many_tiles_are_refused_before_any_is_cut(data, cache, monkeypatch):
+    slide(data / "a.tif", *PLAN).outline()
+    with monkeypatch.context() as patched:
+        patched.setattr(tiling_module, "MOST_TILES_IN_ALL", 9)
+        with pytest.raises(InputError, match="would give 10 tiles; the limit is 9"):
+            tiled(data, cache)
+    monkeypatch.setattr(tiling_module, "BYTES_PER_PIXEL", 10**12)
+    with pytest.raises(InputError, match="10 new tiles need about"):
+        tiled(data, cache)
+    assert not files_in(cache)
+
+
+def test_without_the_cache_a_tile_is_read_from_its_slide(data, cache):
+    pixels = np.asarray(synthetic_tiles(2 * SIDE + 20)("normal"))
+    write_pixels(data / "a.tif", pixels, steps=(1, 2, 4), tile=16)
+    survey = tiled(manifest(data, "path,label", "a.tif,normal"), cache, leave_out="none")
+    images = [each.image for each in inspect_all(survey.images)]
+    contents = list(map(read_again, images))
+    shutil.rmtree(cache)
+    assert any(image.tile.window for image in images)
+    assert list(map(read_again, images)) == contents
+    write_pixels(data / "a.tif", pixels[::-1])
+    with pytest.raises(InputError, match="has changed since the run"):
+        read_again(images[0])
 
 
 @pytest.fixture(scope="module")
