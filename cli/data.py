@@ -15,7 +15,14 @@ app = typer.Typer(help="Check your data, or download a public set.", no_args_is_
 def inspect(
     data: Data,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Take this workspace's earlier runs into account.")
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="Take this workspace's earlier runs into account, and keep slides' tiles there.",
+        ),
+    ] = None,
+    pictures: Annotated[
+        Path | None, Option(metavar="DIR", help="Draw each slide with its outlines and tiles here.")
     ] = None,
     config: ConfigSource = "default",
     overrides: Overrides = None,
@@ -25,7 +32,7 @@ def inspect(
         from histoline.cli.commands.inspect import inspect_data
         from histoline.settings.config import load_config
 
-        inspect_data(data, out, load_config(config, overrides or ()), display)
+        inspect_data(data, out, load_config(config, overrides or ()), display, pictures)
 
 
 @app.command()

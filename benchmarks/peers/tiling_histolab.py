@@ -21,7 +21,7 @@ Z_RLE = 3
 
 
 def write(place: CoordinatePair) -> None:
-    """Resizing by its `mpp` option goes through large_image, which is slower than this."""
+    """Pillow resizes. histolab's own `mpp` option needs large_image as well."""
     image = slide.extract_tile(place, (step, step), level=0).image.convert("RGB")
     image = image.resize((SIZE, SIZE), Image.Resampling.LANCZOS)
     image.save(f"{OUT}/{place.x_ul}_{place.y_ul}.png", compress_level=1, compress_type=Z_RLE)

@@ -8,42 +8,43 @@ from pathlib import Path
 from rich.table import Table
 from rich.text import Text
 
+from histoline.cli.commands.inspect_slides import tiled_survey
 from histoline.common.display import Display, printable
 from histoline.common.errors import LISTED_AT_MOST, InputError, noting
 from histoline.datasets.ingestion import require_readable, take_inventory
 from histoline.datasets.inspection import Inspected, inspect_all
-from histoline.datasets.inventory import SPLITS, Inventory, Listing
+from histoline.datasets.inventory import SPLITS, Inventory, Listing, Survey
 from histoline.datasets.leaks import require_no_leaks
 from histoline.datasets.ledger import Ledger
 from histoline.datasets.schema import require_schema
-from histoline.datasets.slides.rows import has_slides
-from histoline.datasets.slides.tiling import cut_slides
 from histoline.evaluation.confounding import find_confounding
 from histoline.pipeline.member_checks import check_weight_files
-from histoline.pipeline.preflight import check_against_data, check_against_workspace, survey_for
+from histoline.pipeline.preflight import check_against_data, check_against_workspace
 from histoline.pipeline.workspace import Workspace
 from histoline.settings.config import Config
 
 VALUES_SHOWN = 8
 
 
-def inspect_data(data: str, out: Path | None, config: Config, display: Display) -> None:
-    """With `out`, the split is the one that this workspace would make. Nothing is written."""
+def inspect_data(
+    data: str, out: Path | None, config: Config, display: Display, pictures: Path | None = None
+) -> None:
+    """With `out`, the split is the one that this workspace would make.
+
+    Nothing is written there but the tiles of slides, which its next run then need not cut.
+    """
     display.log_to()
     workspace = Workspace(out.resolve()) if out else None
-    with tempfile.TemporaryDirectory() as tiles:
-        _inspect(data, workspace, config, display, Path(tiles))
+    with tempfile.TemporaryDirectory() as scratch:
+        survey = tiled_survey(data, config, workspace, Path(scratch), pictures, display)
+        _inspect(survey, workspace, config, display)
 
 
-def _inspect(
-    data: str, workspace: Workspace | None, config: Config, display: Display, tiles: Path
-) -> None:
-    survey = survey_for(data, config, workspace)
-    if has_slides(survey.images):
-        with display.step("Tiling"):
-            survey = cut_slides(survey, config.data, tiles)
+def _inspect(survey: Survey, workspace: Workspace | None, config: Config, display: Display) -> None:
     listings = survey.images
-    _show_listings(listings, display)
+    if survey.slides:
+        _show_slides(survey, display)
+    _show_listings(listings, display, "Tiles" if survey.slides else "Images")
     problems: list[str] = []
     ledger = Ledger(settings=config.split)
     with noting(problems):
@@ -71,9 +72,19 @@ def _inspect(
     display.say("\nNothing would stop a run.", "bold green")
 
 
-def _show_listings(listings: Sequence[Listing], display: Display) -> None:
+def _show_slides(survey: Survey, display: Display) -> None:
+    slides = survey.slides
+    labels = (label for slide in slides for label, count in slide.kept.items() if count)
+    kind = "diagnosis" if survey.label_level == "group" else "class"
+    resolutions = _tally(f"{slide.microns_per_pixel:.3g}" for slide in slides)
+    display.say(f"Slides: {len(slides):,}", "bold")
+    display.say(f"Slides with each {kind}: {_tally(labels, most=100)}")
+    display.say(f"Microns per pixel: {resolutions}; cut at {survey.microns_per_pixel:g}")
+
+
+def _show_listings(listings: Sequence[Listing], display: Display, title: str) -> None:
     groups = {image.group for image in listings if image.group}
-    display.say(f"Images: {len(listings):,}", "bold")
+    display.say(f"{title}: {len(listings):,}", "bold")
     display.say(f"Classes: {_tally((image.label for image in listings), most=100)}")
     unknown = "not known (see data.group_pattern, data.folders and data.columns)"
     display.say(f"Patients or slides: {len(groups) or unknown}")
@@ -84,9 +95,9 @@ def _show_listings(listings: Sequence[Listing], display: Display) -> None:
     }
     for name in sorted({name for image in listings for name in image.columns}):
         optional[f"Column {name}"] = [image.columns.get(name) for image in listings]
-    for title, values in optional.items():
+    for name, values in optional.items():
         if any(values):
-            display.say(f"{title}: {_tally(str(value or 'not known') for value in values)}")
+            display.say(f"{name}: {_tally(str(value or 'not known') for value in values)}")
 
 
 def _tally(values: Iterable[str], most: int = VALUES_SHOWN) -> str:
@@ -96,7 +107,8 @@ def _tally(values: Iterable[str], most: int = VALUES_SHOWN) -> str:
 
 
 def _show_inventory(inventory: Inventory, display: Display) -> None:
-    table = Table("Images (patients or slides)", box=None, pad_edge=False)
+    title = "Tiles" if inventory.slides else "Images"
+    table = Table(f"{title} (patients or slides)", box=None, pad_edge=False)
     for split in SPLITS:
         table.add_column(split, justify="right")
     for label in [*sorted({image.label for image in inventory.images}), None]:

@@ -62,7 +62,7 @@ def require_on_tissue(outlines: Outlines, tiling: Tiling, chosen: Grid) -> None:
         if 2 * len(astray) > len(regions) or any(each.shape.area >= tile_area for each in astray):
             verb = "lies" if len(astray) == 1 else "lie"
             raise _refusal(
-                f"{outlines.location}: {len(astray):,} of its {counted(len(regions), 'region')} "
+                f"{outlines.location}: {len(astray):,} of {counted(len(regions), 'region')} "
                 f"{verb} {fault}",
                 astray,
                 f"{_likely_cause(samples, tiling, chosen, len(astray))} {LOOK}",
@@ -114,4 +114,6 @@ def _likely_cause(samples: Sequence[Points], tiling: Tiling, chosen: Grid, astra
 
 def _refusal(heading: str, regions: Sequence[Region], advice: str) -> InputError:
     more = [f"and {len(regions) - SHOWN:,} more"] * (len(regions) > SHOWN)
-    return InputError.listing(f"{heading}:", [*map(str, regions[:SHOWN]), *more, advice])
+    return InputError.listing(
+        f"{heading}:", [*(f"  {each}" for each in [*regions[:SHOWN], *more]), advice]
+    )

@@ -15,6 +15,8 @@ from skimage.registration import phase_cross_correlation
 from histoline.datasets.outlines.covering import tile_cover
 from histoline.datasets.outlines.reading import read_outlines
 from histoline.imaging.slides import Slide, Tiling
+from histoline.imaging.tiling_picture import Lines, draw_tiling
+from histoline.imaging.tissue import read_overview
 from made_outlines import FORMATS, write_outlines
 from made_scans import write_dicom, write_leica
 from made_slides import GLASS, write_pixels
@@ -116,6 +118,16 @@ def test_an_offset_would_be_seen(tmp_path, pixels):
     slide = Slide(write_pixels(tmp_path / "moved on purpose.tif", pixels))
     files = [write_outlines(slide.file, moved((0, 6)))]
     assert largest_offset(slide, (4,), files) == pytest.approx(1.5, abs=0.15)
+
+
+def test_a_picture_has_the_outlines_on_their_tissue(tmp_path, pixels):
+    slide = Slide(write_pixels(tmp_path / "s.tif", pixels))
+    overview = read_overview(Tiling(slide, (224, 224), (224, 224)))
+    ring = shapely.get_coordinates(disc(DISCS[1][0], DISCS[1][1] + 30))
+    drawn = draw_tiling(overview, "$ \\ $", [Lines("$^$", (0, 255, 0), [ring])], {})
+    red, green, _ = np.asarray(drawn, int)[:, drawn.width // 2 :].transpose(2, 0, 1)
+    line, stain = (np.argwhere(each).mean(axis=0) for each in (green - red > 99, red - green > 45))
+    assert np.abs(line - stain).max() < 1
 
 
 @pytest.mark.slow

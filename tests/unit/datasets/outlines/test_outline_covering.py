@@ -141,7 +141,7 @@ def test_outlines_that_may_be_right_are_accepted(regions):
         ([("a", ON_GLASS)], ["drawn on this slide", "--pictures"]),
         (
             [("a", ON_TISSUE), ("b", ON_GLASS)],
-            ["1 of its 2 regions", "object 2 (b, around x=250, y=1250)", "delete or move"],
+            ["1 of 2 regions", "object 2 (b, around x=250, y=1250)", "delete or move"],
         ),
     ],
 )
