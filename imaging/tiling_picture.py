@@ -24,8 +24,6 @@ PANEL, LEAST_PANEL, LINE = 9, 4.5, 0.22
 LETTERS_PER_INCH, LONGEST_NAME = 11, 40
 # In slides. Outlines that lie further out would leave too little of the slide to see.
 FARTHEST_SHOWN = 4
-# A dollar sign in a name is no formula.
-STYLE = {"text.parse_math": False, "font.size": 11, "axes.formatter.useoffset": False}
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ def draw_tiling(
     """The first panel is the slide itself. The axes are in its full-size pixels."""
     corner, far = _view(overview, outlines)
     entries = max(len(each) for each in [outlines, *panels.values()])
-    with rc_context(STYLE):
+    with rc_context({"font.size": 11, "text.parse_math": False}):  # A $ in a name is no formula.
         figure, every = _figure(far - corner, 1 + len(panels), entries, heading)
         _show(every[0], "Outlines" if outlines else "Slide", overview, overview.image)
         _legend(every[0], [(each.name, each.colour) for each in outlines], is_filled=False)
@@ -121,8 +119,9 @@ def _legend(axes: Axes, entries: Sequence[tuple[str, Colour]], *, is_filled: boo
     if entries:
         marks = [Patch(color=_hex(colour), fill=is_filled, linewidth=2) for _, colour in entries]
         names = [textwrap.fill(name, LONGEST_NAME) for name, _ in entries]
-        place = {"loc": "upper left", "bbox_to_anchor": (0, 0), "borderaxespad": 0, "borderpad": 0}
-        axes.legend(marks, names, ncols=2, frameon=False, title=" \n ", **place)
+        place = {"bbox_to_anchor": (0, 0), "borderaxespad": 0, "borderpad": 0}
+        # The empty title leaves room for the axis's numbers.
+        axes.legend(marks, names, loc="upper left", ncols=2, frameon=False, title=" \n ", **place)
 
 
 def _hex(colour: Colour) -> str:

@@ -16,7 +16,7 @@ from histoline.common.errors import InputError, noting
 from histoline.datasets.outlines.checks import LOOK, require_named, require_on_tissue
 from histoline.datasets.outlines.reading import read_as_drawn
 from histoline.datasets.outlines.regions import Outlines
-from histoline.datasets.outlines.shapes import areas_of
+from histoline.datasets.outlines.shapes import Points, areas_of
 from histoline.datasets.slides.choosing import TileGrid
 from histoline.datasets.slides.counts import REASONS
 from histoline.datasets.slides.jobs import SlideJob
@@ -101,7 +101,7 @@ class TilingPictures:
         return {"Tiles that are used": kept, "Tiles that are left out": left_out}
 
     def _lines(self, outlines: Outlines) -> list[Lines]:
-        rings = defaultdict(list)
+        rings = defaultdict[str | None, list[Points]](list)
         for region in outlines.regions:
             rings[region.label] += map(
                 shapely.get_coordinates, shapely.get_rings(areas_of(region.shape))

@@ -16,6 +16,12 @@ NO_AREA = {"3", "4", "arrow", "pin", "ruler"}
 DEFAULT_ATTRIBUTE = "Description"
 
 
+def has_layers(root: Element) -> bool:
+    """Another program's file must not pass for one with nothing drawn in it."""
+    is_read = root.find("Annotation/Regions/Region/Vertices") is not None
+    return root.tag == "Annotations" and (is_read or root.find(".//*[@X]") is None)
+
+
 def is_halo(root: Element) -> bool:
     return root.find("Annotation/Regions/Region/Vertices/V") is not None
 

@@ -20,8 +20,17 @@ NOT_GEOJSON = "it is JSON, but not GeoJSON. In QuPath, use File > Export objects
 
 
 def read_qupath(data: bytes) -> list[Region]:
+    try:
+        return _regions(json.loads(data))
+    except UnicodeDecodeError as error:
+        raise InputError("it is not UTF-8. Export it again") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"its JSON is damaged or cut short ({error}). Export it again") from error
+
+
+def _regions(content: Any) -> list[Region]:
     annotations, detections = list[Region](), list[Region]()
-    for number, feature in enumerate(_features(_parsed(data)), start=1):
+    for number, feature in enumerate(_features(content), start=1):
         properties, name = feature.get("properties") or {}, f"object {number}"
         kind, label = _kind(feature, properties), _label(properties)
         if kind not in CONTAINERS and label != AREA_OF_INTEREST:
@@ -30,15 +39,6 @@ def read_qupath(data: bytes) -> list[Region]:
             region = Region(name, None if label.endswith("*") else label, shape)
             (detections if kind in DETECTIONS else annotations).append(region)
     return annotations if any(each.shape.area for each in annotations) else annotations + detections
-
-
-def _parsed(data: bytes) -> Any:
-    try:
-        return json.loads(data)
-    except UnicodeDecodeError as error:
-        raise InputError("it is not UTF-8. Export it again") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"its JSON is damaged or cut short ({error}). Export it again") from error
 
 
 def _features(content: Any) -> Iterator[dict[str, Any]]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from histoline.common.errors import InputError
 from histoline.datasets.outlines.asap import read_asap
 from histoline.datasets.outlines.checks import require_named
-from histoline.datasets.outlines.layers import is_halo, read_layers
+from histoline.datasets.outlines.layers import has_layers, is_halo, read_layers
 from histoline.datasets.outlines.markup import parse_xml
 from histoline.datasets.outlines.qupath import read_qupath
 from histoline.datasets.outlines.regions import Outlines, Program, Region, about
@@ -58,7 +58,7 @@ def _read(data: bytes) -> tuple[Program, list[Region]]:
         root = parse_xml(data)
         if root.tag == "ASAP_Annotations":
             return "ASAP", read_asap(root)
-        if root.tag == "Annotations" and root.find("Annotation/Coordinates") is None:
+        if has_layers(root):
             return "HALO" if is_halo(root) else "ImageScope", read_layers(root)
     known = (cause for starts, cause in OTHER_FILES.items() if data.startswith(starts))
     raise InputError(next(known, f"it is not {FORMATS}") if start else "it is empty. Save it again")

@@ -249,6 +249,8 @@ REFUSED = {
     "not GeoJSON": {"positive": []},
     "JSON is damaged or cut short": FORMATS["qupath"][0](REGIONS)[:-9],
     "JSON is damaged": "[" * 100_000,
+    "JSON is dam": "[" * 2000 + "]" * 2000,
+    "it is not QuPath": layers(annotation("a", corners(0, 0, 9, 9))),
     "not UTF-8": b'[{"name": "\xe9"}]',
     "XML is damaged.*line": FORMATS["asap"][0](REGIONS)[:-9],
     "has a DOCTYPE": '<!DOCTYPE a [<!ENTITY b "c">]><Annotations>&b;</Annotations>',
