@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -65,11 +66,16 @@ def write_scan(file: Path, columns: int, rows: int, seed: int = 0) -> None:
             levels.append(Image.fromarray(strip).reduce(4))
             yield from np.split(strip, columns, axis=1)
 
-    layout = {"tile": (SCAN_TILE,) * 2, "compression": "jpeg", "compressionargs": {"level": 80}}
-    layout |= {"description": f"Aperio\n|AppMag = 20|MPP = {MICRONS}", "metadata": None}
+    layout: dict[str, Any] = {
+        "tile": (SCAN_TILE, SCAN_TILE),
+        "compression": "jpeg",
+        "compressionargs": {"level": 80},
+        "description": f"Aperio\n|AppMag = 20|MPP = {MICRONS}",
+        "metadata": None,
+    }
     with tifffile.TiffWriter(file) as writer:
         writer.write(tiles(), shape=(*size[::-1], 3), dtype=np.uint8, **layout)
-        quarter = Image.fromarray(np.vstack(levels))
+        quarter = Image.fromarray(np.vstack([np.asarray(each) for each in levels]))
         for reduction in 1, 4, 16:
             writer.write(np.asarray(quarter.reduce(reduction)), **layout)
 
@@ -79,7 +85,7 @@ def _strips(size: tuple[int, int], random: np.random.Generator) -> Iterator[Pixe
     real = [np.asarray(Image.open(each)) for each in sorted(REAL_DATA.glob("kather2016/0[1-6]*/*"))]
     hills = np.pad(random.random((4, 6), np.float32), 1)
     field = Image.fromarray(hills).resize((size[0] // 16, size[1] // 16), Image.Resampling.BICUBIC)
-    has_tissue = np.asarray(field) > np.quantile(field, 1 - TISSUE_SHARE)
+    has_tissue = np.asarray(field) > np.quantile(np.asarray(field), 1 - TISSUE_SHARE)
     glass = np.clip(random.normal(GLASS, 1.5, (SCAN_TILE, size[0], 3)), 0, 255).astype(np.uint8)
     for band in np.split(has_tissue, size[1] // SCAN_TILE):
         strip, inside = glass.copy(), band.repeat(16, axis=0).repeat(16, axis=1)
