@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel
 
+from histoline.common.errors import InputError
 from histoline.common.wording import counted
 
 HINT = " If any image of one class makes the diagnosis, name that class as data.positive_class."
@@ -36,6 +37,8 @@ class Aggregator(BaseModel, frozen=True):
         return "mean" if self.top_share == 1 else f"top {self.top_share:.0%}"
 
     def combine(self, probabilities: ArrayLike) -> NDArray[np.float64]:
+        if self.by_attention:
+            raise InputError("This model weighs images by attention. Use `diagnose`, with a Bag.")
         rows = np.asarray(probabilities, float)
         return np.asarray(rows[self.counted(rows)].mean(axis=0))
 
