@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.linear_model import RidgeClassifierCV
 from sklearn.metrics import average_precision_score, recall_score, roc_auc_score
+from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -33,8 +34,9 @@ from histoline.trainer.features import LabelledFeatures
 from histoline.trainer.invariance import measure_nuisances
 
 CONFIG, TUMOUR = load_config("default"), 1
-DRAWS, SMALL = 3, 8
+DRAWS, SMALL, SEVERAL = 5, 8, 4
 LARGE, TUMOUR_TILES, TRAINING_BAGS, TEST_BAGS = 200, 4, 100, 200
+PENALTIES = np.logspace(1, 6, 6)
 
 type Draw = Callable[["Side", np.random.Generator, int], np.ndarray]  # The rows of each bag.
 
@@ -57,6 +59,12 @@ def small_bags(side: Side, random: np.random.Generator, _: int) -> np.ndarray:
     """One for each slide. A slide with too few tiles repeats some."""
     owns = (np.flatnonzero(side.slides == slide) for slide in np.unique(side.slides))
     return np.array([np.resize(random.permutation(own), SMALL) for own in owns])
+
+
+def several_small_bags(side: Side, random: np.random.Generator, count: int) -> np.ndarray:
+    """In training, so that most of the tiles are learnt from. A held-out slide still has one."""
+    repeats = SEVERAL if count == TRAINING_BAGS else 1
+    return np.concatenate([small_bags(side, random, count) for _ in range(repeats)])
 
 
 def large_bags(side: Side, random: np.random.Generator, count: int) -> np.ndarray:
@@ -94,9 +102,13 @@ class Fold:
         """For the held-out bags, each method's; and then what shows how attention ranks tiles."""
         own, held = draw(self.train, random, TRAINING_BAGS), draw(self.test, random, TEST_BAGS)
         labels, truth = diagnoses(self.train, own), diagnoses(self.test, held)
+        origins = np.arange(len(own)) if draw is large_bags else self.train.slides[own[:, 0]]
         yield "truth", truth
         for name, pool in ("mean pooling", np.mean), ("max pooling", np.max):
-            ridge = RidgeClassifierCV(np.logspace(0, 7, 15), class_weight="balanced")
+            folds = list(StratifiedGroupKFold(5).split(own, labels, origins))
+            ridge = RidgeClassifierCV(
+                PENALTIES, scoring="roc_auc", cv=folds, class_weight="balanced"
+            )
             fitted = make_pipeline(StandardScaler(), ridge)
             fitted.fit([pool(self.train.features[bag], axis=0) for bag in own], labels)
             yield (
@@ -107,7 +119,8 @@ class Fold:
         names = {path: path.partition("/")[0] for path in rows.paths}
         bagging = Bagging(unit="slide", classes=["normal", "tumour"], names=names)
         standard = standard_for(self.ensemble, rows)
-        found = fit_diagnoser(rows, bagging, names, standard, self.nuisances, TUMOUR)
+        patients = {path: str(origins[int(bag)]) for path, bag in names.items()}
+        found = fit_diagnoser(rows, bagging, patients, standard, self.nuisances, TUMOUR)
         every = np.arange(len(self.test.slides))[None]
         votes = found.votes(self.test.rows(every, np.zeros(1, int)))
         yield "attention", np.array([Aggregator.weigh(votes[bag])[0][TUMOUR] for bag in held])
@@ -139,7 +152,11 @@ def main(manifest: str, workspace: Workspace) -> None:
     folds = [
         Fold(each, workspace) for each in SweepData(workspace).inventories(manifest, CONFIG, 5)
     ]
-    kinds = {f"Bags of {SMALL}": small_bags, f"Bags of {LARGE}, {TUMOUR_TILES} tumour": large_bags}
+    kinds = {
+        f"Bags of {SMALL}": small_bags,
+        f"Bags of {SMALL}, {SEVERAL} from each training slide": several_small_bags,
+        f"Bags of {LARGE}, {TUMOUR_TILES} tumour": large_bags,
+    }
     for title, draw in kinds.items():
         found, random = defaultdict[str, list[float]](list), np.random.default_rng(0)
         for _ in range(DRAWS):

@@ -44,6 +44,7 @@ class TilePlace(BaseModel, frozen=True):
     box: tuple[int, int, int, int]  # In full-size pixels, from the top left of the scanned part.
     verdict: str | None = None  # Its own class, from a review, where its label is the slide's.
     digest: str | None = None  # Of the slide's files.
+    stands_for: float = 1  # Over one where the cap left out others of its slide and class.
     window: tuple[int, int, int, int] | None = None  # What was read, where the edge cuts `box`.
 
 

@@ -76,6 +76,10 @@ def evaluate_patients(
         "The operating point was set for images. Its goal need not hold for patients.": (
             is_scored and model.operating_point and not rule.by_attention
         ),
+        "Only the tiles that the outlines and the cap left are counted, which flatters a small "
+        "tumour. To score whole slides, give them to `histoline evaluate` with their diagnoses.": (
+            is_scored and images[0].tile
+        ),
         "So few show little.": is_scored and len(labelled) < FEWEST_TEST_PATIENTS,
     }
     figures = PatientFigures(

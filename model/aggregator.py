@@ -25,6 +25,8 @@ class Aggregator(BaseModel, frozen=True):
     is_meaningful: bool = True
     # The validation patients that the share was chosen on. None where there was no choice.
     chosen_on: int | None = None
+    # For whole slides: a slope and an intercept, from the log odds of that mean to the slide's.
+    calibration: tuple[float, float] | None = None
     # The model learned from diagnoses, and its attention weighs the images in place of all this.
     by_attention: bool = False
 
@@ -40,7 +42,12 @@ class Aggregator(BaseModel, frozen=True):
         if self.by_attention:
             raise InputError("This model weighs images by attention. Use `diagnose`, with a Bag.")
         rows = np.asarray(probabilities, float)
-        return np.asarray(rows[self.counted(rows)].mean(axis=0))
+        mean = np.asarray(rows[self.counted(rows)].mean(axis=0))
+        if self.calibration is None or self.positive_index is None:
+            return mean
+        slope, intercept = self.calibration
+        is_positive = np.arange(2) == self.positive_index
+        return attended(is_positive * (slope * log_odds(mean[self.positive_index]) + intercept))
 
     def counted(self, rows: NDArray[np.floating]) -> NDArray[np.intp]:
         """Which of the images are averaged."""
@@ -61,8 +68,8 @@ class Aggregator(BaseModel, frozen=True):
             return "A patient or slide is called by its images, each weighed by attention."
         if not self.is_meaningful:
             return (
-                "No patient or slide is given a class: those in training had no diagnoses to learn "
-                "from, as where each has every kind of tissue."
+                "No patient or slide is given a class: those in training or validation had no "
+                "diagnoses to learn from, as where each has every kind of tissue."
                 + HINT
                 * (len(classes) == 2 and self.positive_index is None)
             )
@@ -71,7 +78,10 @@ class Aggregator(BaseModel, frozen=True):
             positive = classes[self.positive_index]
             images = f"the {self.top_share:.0%} of its images that are most like {positive}"
         how = "That is the default rule."
-        if self.chosen_on:
+        if self.calibration and self.chosen_on:
+            slides = counted(self.chosen_on, "validation slide")
+            how = f"That share and its threshold were set on {slides}."
+        elif self.chosen_on:
             how = f"That rule was chosen on {counted(self.chosen_on, 'validation patient')}."
         return f"A patient or slide is called by the mean probabilities of {images}. {how}"
 
@@ -80,6 +90,11 @@ def attended[Kind: np.floating](logits: NDArray[Kind]) -> NDArray[Kind]:
     """A softmax down the rows. SciPy's takes longer to import than a client's answer does."""
     raised = np.exp(logits - logits.max(axis=0))
     return raised / raised.sum(axis=0)
+
+
+def log_odds(probability: ArrayLike) -> NDArray[np.float64]:
+    bounded = np.clip(probability, 1e-7, 1 - 1e-7, dtype=float)  # As near as float32 comes.
+    return np.asarray(np.log(bounded / (1 - bounded)))
 
 
 def label_of_patient(labels: Collection[int], positive_index: int | None) -> int | None:

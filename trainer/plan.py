@@ -24,6 +24,7 @@ from histoline.model.graph_digest import computation_digest
 from histoline.settings.data import TileSettings
 from histoline.settings.members import MemberSettings
 from histoline.trainer.attention.bags import Bagging
+from histoline.trainer.slide_rule import SampledSlide
 
 # The members halve an image five times.
 SMALLEST_SIDE = 32
@@ -44,6 +45,7 @@ class TrainingPlan(BaseModel, frozen=True):
     # By a training or validation image's path: its patient, or else what it shares with its copies.
     groups: dict[str, str] = {}
     bagging: Bagging | None = None  # Where labels are diagnoses.
+    outlined: list[SampledSlide] = []
 
 
 def plan_ensemble(settings: MemberSettings, seed: int, image: Size) -> Ensemble:
@@ -120,7 +122,7 @@ def plan_training(
     inventory: Inventory, settings: MemberSettings, seed: int, microns_per_pixel: float | None
 ) -> TrainingPlan:
     images = inventory.split("train")
-    microns_per_pixel = inventory.microns_per_pixel or microns_per_pixel
+    has_bags = inventory.label_level == "group"
     ((usual, _),) = Counter((image.height, image.width) for image in images).most_common(1)
     image_size = Size(height=usual[0], width=usual[1])
     shorter, longer = zip(*(sorted((i.height, i.width)) for i in images), strict=True)
@@ -140,5 +142,6 @@ def plan_training(
             for i in images + inventory.split("validation")
             if (group := i.group_key or i.identity)
         },
-        bagging=Bagging.of(inventory) if inventory.label_level == "group" else None,
+        bagging=Bagging.of(inventory) if has_bags else None,
+        outlined=[] if has_bags else SampledSlide.all_in(inventory),
     )

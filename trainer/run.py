@@ -12,6 +12,7 @@ import numpy as np
 from histoline.common import progress
 from histoline.datasets.samples import read_samples
 from histoline.model.aggregator import Aggregator
+from histoline.model.decision import OperatingPoint
 from histoline.model.export.info import ModelInfo
 from histoline.model.export.saving import export
 from histoline.model.forward import Forward
@@ -29,6 +30,7 @@ from histoline.trainer.out_of_fold import out_of_fold
 from histoline.trainer.plan import TrainingPlan
 from histoline.trainer.profiling import fit_borders, fit_profile
 from histoline.trainer.shift_sample import fit_shift
+from histoline.trainer.slide_rule import fit_slide_rule
 from histoline.trainer.training import Trained, train_model
 
 
@@ -91,11 +93,6 @@ def train_and_export(
     columns = cascade.columns if cascade else slice(None)
     offsetting, reference = fit_shift(trained.ensemble, final, columns)
     profile = replace(profile, offsetting=offsetting)
-    aggregator = (
-        Aggregator(positive_index=data.positive, by_attention=True)
-        if diagnoser
-        else fit_aggregator(data, record.validation_probabilities, data.positive, point)
-    )
     info = describe(
         plan,
         trained,
@@ -103,7 +100,7 @@ def train_and_export(
         training_id=identity,
         early_exit=early_exit,
         operating_point=point,
-        aggregator=aggregator,
+        aggregator=_aggregator(plan, data, record.validation_probabilities, point),
         reference=reference,
     )
     attention = diagnoser.attention if diagnoser else None
@@ -111,6 +108,19 @@ def train_and_export(
     export(forward, profile, cascade, info, seen, saved_model, attention)
     accuracy = record.validation_balanced_accuracy
     progress.summarise(f"{info.head} head, {accuracy:.1%} balanced accuracy in validation")
+
+
+def _aggregator(
+    plan: TrainingPlan,
+    data: TrainingData,
+    validated: dict[str, list[float]],
+    point: OperatingPoint | None,
+) -> Aggregator:
+    if plan.bagging:
+        return Aggregator(positive_index=data.positive, by_attention=True)
+    if plan.outlined and data.positive is not None:
+        return fit_slide_rule(plan.outlined, validated, plan.classes, data.positive)
+    return fit_aggregator(data, validated, data.positive, point)
 
 
 def _validated(trained: Trained, data: TrainingData) -> tuple[Floats, Labels, str | None]:
@@ -135,7 +145,7 @@ def describe(plan: TrainingPlan, trained: Trained, **others: Any) -> ModelInfo:
         multiply_adds=ensemble.multiply_adds(),
         fine_tuned=ensemble.is_tuned,
         **others,
-        **plan.model_dump(exclude={"ensemble", "sides", "groups", "slides", "bagging"}),
+        **plan.model_dump(exclude={"ensemble", "sides", "groups", "slides", "bagging", "outlined"}),
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,7 @@ class TileGrid:
     codes: Codes  # [rows, columns]: an index into `outcomes`.
     verdicts: Codes  # An index into the slide's verdicts, or NO_VERDICT.
     unread: list[Place]  # These have a class, but may yet show a fault.
+    stands_for: dict[str, float] = field(default_factory=dict)  # By class, as in TilePlace.
 
     @property
     def outcomes(self) -> list[str]:
@@ -95,6 +96,7 @@ def sample_tiles(grid: TileGrid, known: NDArray[np.int8], cap: int) -> TileGrid:
     rows, columns = np.divmod(places, grid.tiling.columns)
     has_no_verdict = grid.verdicts.ravel()[places] == NO_VERDICT
     places = places[np.lexsort((_lots(columns, rows), has_no_verdict))]
+    stands_for = {}
     for code in np.unique(codes[places]):
         own = places[codes[places] == code]
         is_usable = np.isin(states[own], (CLEAN, UNREAD))
@@ -102,10 +104,11 @@ def sample_tiles(grid: TileGrid, known: NDArray[np.int8], cap: int) -> TileGrid:
         faulty = own[is_reached & ~is_usable]
         codes[faulty] = np.array([REASONS.index(fault) for fault in FAULTS])[states[faulty]]
         codes[own[~is_reached]] = OVER_THE_CAP
+        stands_for[grid.outcomes[code]] = len(own) / int(is_reached.sum())
     sampled = codes.reshape(known.shape)
     unread = np.argwhere((sampled >= len(REASONS)) & (known == UNREAD)).tolist()
     places_to_read = [(column, row) for row, column in unread]
-    return TileGrid(grid.tiling, grid.classes, sampled, grid.verdicts, places_to_read)
+    return TileGrid(grid.tiling, grid.classes, sampled, grid.verdicts, places_to_read, stands_for)
 
 
 def _lots(columns: NDArray[np.intp], rows: NDArray[np.intp]) -> NDArray[np.uint64]:

@@ -152,18 +152,20 @@ class _Work:
         for row, column in np.argwhere(grid.codes >= len(REASONS)).tolist():
             box, index = grid.tiling.box(column, row), grid.verdicts[row, column]
             verdict = None if index == NO_VERDICT else slide.verdicts[index]
+            label = grid.outcomes[grid.codes[row, column]]
             place = TilePlace(
                 slide=slide.path,
                 location=slide.location,
                 box=box,
                 verdict=self._own_class(verdict),
                 digest=self._digest,
+                stands_for=grid.stands_for[label],
                 window=None if box[2:] == grid.tiling.step else grid.tiling.window(column, row),
             )
             yield whole.changed(
                 path=f"{slide.path}@x{box[0]}_y{box[1]}",
                 location=self._cutter.location((column, row)),
-                label=grid.classes[grid.codes[row, column] - len(REASONS)],
+                label=label,
                 columns=self._columns(verdict),
                 tile=place,
             )
