@@ -106,6 +106,9 @@ def review(
     ] = None,
     server: Server = None,
     run: Annotated[str, Option(metavar="ID", help="The workspace's run.")] = "latest",
+    slides: Annotated[
+        Path | None, Option(metavar="DIR", help="View the slides of `histoline slide --out DIR`.")
+    ] = None,
     store: Annotated[
         Path | None,
         Option(metavar="DIR", help="Where verdicts are kept: DIR/reviews, or histoline-reviews."),
@@ -125,7 +128,7 @@ def review(
         from histoline.cli.commands.review import open_review
 
         if export:
-            for_page = ["server", "port", "host", "allow_host", "name"]
+            for_page = ["server", "slides", "port", "host", "allow_host", "name"]
             refuse_idle(context, for_page, "with --export, which opens no page")
         if not folder:
             refuse_idle(context, ["run"], "without a workspace")
@@ -133,7 +136,7 @@ def review(
         if export:
             opened.export(export, display)
         else:
-            opened.serve(server, name, host, port, allow_host or [], display)
+            opened.serve(server, name, host, port, allow_host or [], slides, display)
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """The page's HTTP interface."""
 
 import codecs
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,19 +10,22 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from histoline.common.errors import InputError
 from histoline.common.spreadsheet import Cell, csv_bytes
 from histoline.imaging.overlay import PALETTES, Palette, css_colours
 from histoline.model.explanations.evidence import TYPICAL_LEVEL
 from histoline.model.explanations.methods import METHODS, Method
-from histoline.review.cases import Answer
-from histoline.review.corrections import correct
+from histoline.review.cases import Answer, UnknownCase
+from histoline.review.exports import export
 from histoline.review.guard import MAX_UPLOAD_BYTES, RESPONSE_HEADERS, Guard
 from histoline.review.model import ModelAway
 from histoline.review.progress import progress, reviewers
-from histoline.review.session import Session, UnknownCase
+from histoline.review.session import Session
+from histoline.review.slides.routes import add_slides
 from histoline.review.store import StoreError
 from histoline.review.summary import summarise, verdict_table
 from histoline.review.verdicts import UNNAMED, Name, Opinion
@@ -39,19 +42,28 @@ def build_app(session: Session, guard: Guard) -> FastAPI:
     _add_cases(app, session)
     _add_verdicts(app, session)
     _add_results(app, session)
+    if session.shelf:
+        add_slides(app, session, session.shelf)
     app.mount("/", StaticFiles(directory=STATIC, html=True))
     return app
 
 
 def _add_guard(app: FastAPI, guard: Guard) -> None:
-    @app.middleware("http")
-    async def guarded(
-        request: Request, go_on: Callable[[Request], Awaitable[Response]]
-    ) -> Response:
-        refusal = guard.refusal(request)
-        response = _error(*refusal) if refusal else await go_on(request)
-        response.headers.update(RESPONSE_HEADERS)
-        return response
+    def guarded(inner: ASGIApp) -> ASGIApp:
+        """In plain ASGI, since FastAPI's own wrapping hides that a browser has left."""
+
+        async def handle(scope: Scope, receive: Receive, send: Send) -> None:
+            async def send_marked(message: Message) -> None:
+                if message["type"] == "http.response.start":
+                    MutableHeaders(scope=message).update(RESPONSE_HEADERS)
+                await send(message)
+
+            refusal = scope["type"] == "http" and guard.refusal(Request(scope))
+            await (_error(*refusal) if refusal else inner)(scope, receive, send_marked)
+
+        return handle
+
+    app.add_middleware(guarded)
 
     @app.exception_handler(InputError)
     def bad_input(_: Request, error: InputError) -> Response:
@@ -84,6 +96,8 @@ def _add_cases(app: FastAPI, session: Session) -> None:
             "classes": run.classes,
             "cases": session.listed(),
             "patients": run.patients,
+            "has_slides": session.shelf is not None,
+            "has_diagnoses": run.has_diagnoses,
             "upload_limit": MAX_UPLOAD_BYTES,
             "methods": {name: each.title for name, each in METHODS.items()},
             "palettes": {name: css_colours(name) for name in PALETTES},
@@ -141,18 +155,24 @@ def _add_verdicts(app: FastAPI, session: Session) -> None:
 def _add_results(app: FastAPI, session: Session) -> None:
     @app.get("/api/summary")
     def summary() -> dict[str, Any]:
-        corrections = correct(session.run, session.store)
+        manifests = export(session.run, session.store)
         return {
             "versions": summarise(session.store.verdicts()),
-            "manifest": corrections.describe(),
-            "has_manifest": bool(corrections.rows),
+            "manifest": manifests.describe("a manifest of their own"),
+            "has_manifest": bool(manifests.main.rows),
+            "beside": manifests.beside.unit.lower() if manifests.beside.rows else None,
             "rerun": session.run.rerun,
             "folder": str(session.store.folder),
         }
 
     @app.get("/api/reviewed.csv")
     def manifest() -> Response:
-        return _download("reviewed.csv", correct(session.run, session.store).table())
+        return _download("reviewed.csv", export(session.run, session.store).main.table())
+
+    @app.get("/api/reviewed-beside.csv")
+    def second_manifest() -> Response:
+        beside = export(session.run, session.store).beside
+        return _download(f"reviewed-{beside.unit.lower()}.csv", beside.table())
 
     @app.get("/api/verdicts.csv")
     def verdicts() -> Response:

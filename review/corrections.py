@@ -1,30 +1,30 @@
 """Turns verdicts into a manifest for `histoline run`."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from histoline.common.spreadsheet import Cell
 from histoline.datasets.cells import EXTERNAL, FORMER_LABEL, NO_FORMER_LABEL, as_manifest_cell
 from histoline.review.cases import ReviewedRun
-from histoline.review.rulings import Ruling, rulings
+from histoline.review.remarks import DISPUTED, FOREIGN, NEW_PATIENT, NO_PATIENT, UNREAD
+from histoline.review.rulings import Ruling, rulings, typed_patient
+from histoline.review.slides.additions import Judged, judged_slides, placement
 from histoline.review.store import Store
 
-FIRST_COLUMNS = "path", "label", "patient", "split"
+FIRST_COLUMNS = "path", "label", "annotations", "patient", "split"
 ORIGINAL_NAME = "original_name"  # Of a dropped image, whose file is named after its pixels.
-DISPUTED = "Not applied, since reviewers disagree"
-FOREIGN = "Not applied, since the run has no such class"
-NO_PATIENT = "Left out until they have a patient"
-NEW_PATIENT = "Taken as new patients. Check that the run has none of them under another id"
 
 
 @dataclass
 class Corrections:
+    unit: Literal["Images", "Slides"] = "Images"
     rows: list[dict[str, str]] = field(default_factory=list)
     changed: int = 0
     changed_in_test: int = 0
     added: int = 0
+    tiles: int = 0  # The rows that are rectangles on slides.
     # What a reviewer should know, each with the images or patients that it is about.
     remarks: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
@@ -36,10 +36,26 @@ class Corrections:
 
     def describe(self) -> list[str]:
         lines = [
-            f"Images: {len(self.rows):,}. Labels changed: {self.changed:,}, of which in the test "
-            f"split: {self.changed_in_test:,}. New images: {self.added:,}."
+            f"{self.unit}: {len(self.rows) - self.tiles:,}. Labels changed: {self.changed:,}, of "
+            f"which in the test split: {self.changed_in_test:,}. New {self.unit.lower()}: "
+            f"{self.added:,}.{f' Verdicts on tiles: {self.tiles:,}.' * bool(self.tiles)}"
         ]
-        return lines + [f"{remark}: {', '.join(names)}" for remark, names in self.remarks.items()]
+        return lines + [f"{remark}: {'; '.join(names)}" for remark, names in self.remarks.items()]
+
+    def remark(self, ruling: Ruling | None, name: str) -> None:
+        if ruling and ruling.has_foreign_label:
+            self.remarks[FOREIGN].append(name)
+        if ruling and ruling.is_disputed:
+            self.remarks[DISPUTED].append(name)
+
+    def relabel(self, row: dict[str, str], label: str) -> None:
+        if former := row.get("label"):
+            row.setdefault(FORMER_LABEL, former)  # After several reviews, still the first label.
+            if row.get("subtype") == former:
+                row["subtype"] = label
+        row["label"] = label
+        self.changed += 1
+        self.changed_in_test += row["split"] in ("test", EXTERNAL)
 
 
 @dataclass(frozen=True)
@@ -55,19 +71,16 @@ class Addition:
 def correct(run: ReviewedRun, store: Store) -> Corrections:
     """A correction holds for every copy of the image, and for every model version."""
     ruled, result = rulings(run, store.verdicts()), Corrections()
-    for case in run.cases:
-        row, ruling = dict(case.row), ruled.get(case.identity)
-        _remark(ruling, case.name, result)
-        if ruling and ruling.label and ruling.label != case.label:
-            _relabel(row, ruling.label)
-            result.changed += 1
-            result.changed_in_test += row["split"] in ("test", EXTERNAL)
-        result.rows.append(row)
+    _keep(run, ruled, result)
     for digest, (name, _) in store.uploads().items():
         if digest not in run.by_digest:
-            _remark(ruled.get(digest), name, result)
+            result.remark(ruled.get(digest), name)
     for addition in additions(run, ruled, store):
         _add(addition, run.patients, result)
+    # A tile's class is no patient's diagnosis, so such a run has its tiles among the slides.
+    if run.cases and not (run.is_of_slides or run.has_diagnoses):
+        for slide in judged_slides(run, ruled, store).values():
+            _add_tiles(slide, run, store, result)
     return result
 
 
@@ -78,8 +91,8 @@ def additions(run: ReviewedRun, ruled: dict[str, Ruling], store: Store) -> list[
         if digest not in run.by_digest and (ruling := ruled.get(digest)) and ruling.label:
             row = {"path": str(file), "label": ruling.label, ORIGINAL_NAME: name}
             patient = run.patient_of(name, typed_patient(ruling))
-            labelled.append((digest, name, row, patient and _as_known(patient, run.patients)))
-    needs_patient = bool(run.patients) if run.cases else any(each for *_, each in labelled)
+            labelled.append((digest, name, row, patient and run.as_known(patient)))
+    needs_patient = bool(run.patients) if run.classes else any(each for *_, each in labelled)
     return [
         Addition(
             digest,
@@ -91,16 +104,14 @@ def additions(run: ReviewedRun, ruled: dict[str, Ruling], store: Store) -> list[
     ]
 
 
-def typed_patient(ruling: Ruling) -> str:
-    typed = sorted((each.turn("patient"), each.patient) for each in ruling.verdicts if each.patient)
-    return typed[-1][1] if typed else ""
-
-
-def _remark(ruling: Ruling | None, name: str, result: Corrections) -> None:
-    if ruling and ruling.has_foreign_label:
-        result.remarks[FOREIGN].append(name)
-    if ruling and ruling.is_disputed:
-        result.remarks[DISPUTED].append(name)
+def _keep(run: ReviewedRun, ruled: dict[str, Ruling], result: Corrections) -> None:
+    for case in (case for case in run.bags or run.cases if not case.is_cut):
+        result.remark(ruled.get(case.identity), case.name)
+    for case in (case for case in run.cases if not case.is_cut):
+        row, ruling = dict(case.row), ruled.get(case.bag or case.identity)
+        if ruling and ruling.label and ruling.label != case.label:
+            result.relabel(row, ruling.label)
+        result.rows.append(row)
 
 
 def _add(addition: Addition, known: list[str], result: Corrections) -> None:
@@ -113,20 +124,16 @@ def _add(addition: Addition, known: list[str], result: Corrections) -> None:
     result.added += 1
 
 
-def _as_known(typed: str, known: list[str]) -> str | None:
-    """p 7 is the run's P-007, and must follow its split. None where it could be either of two."""
-
-    def parts(patient: str) -> list[str]:
-        return [part.lstrip("0") for part in re.findall(r"\d+|[^\W\d_]+", patient.casefold())]
-
-    alike = [each for each in known if parts(each) == parts(typed)]
-    if typed in known or not alike:
-        return typed
-    return alike[0] if len({each.casefold() for each in alike}) == 1 else None
-
-
-def _relabel(row: dict[str, str], label: str) -> None:
-    row.setdefault(FORMER_LABEL, row["label"])  # After several reviews, still the first label.
-    if row.get("subtype") == row["label"]:
-        row["subtype"] = label
-    row["label"] = label
+def _add_tiles(slide: Judged, run: ReviewedRun, store: Store, result: Corrections) -> None:
+    """Those that were cut from a slide when they were judged."""
+    placed = placement(slide, run)
+    for place, label in slide.tile_labels.items():
+        name, file = place.name(slide.name), store.tile_file(place.digest)
+        if place.digest in run.by_digest:
+            continue
+        if obstacle := placed.obstacle or (not file.exists() and UNREAD):
+            result.remarks[obstacle].append(name)
+            continue
+        row = {"path": str(file), "label": label, "split": placed.split, ORIGINAL_NAME: name}
+        row |= {"patient": placed.patient} if run.patients and placed.patient else {}
+        _add(Addition(place.digest, name, row, is_left_out=False), run.patients, result)

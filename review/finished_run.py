@@ -3,25 +3,23 @@
 import contextlib
 import csv
 import functools
-import itertools
 import json
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from histoline.common.errors import InputError
 from histoline.common.spreadsheet import as_typed
-from histoline.datasets.cells import EXTERNAL, MISSING
-from histoline.datasets.inventory import ImageRecord, Inventory
-from histoline.datasets.names import read_name
-from histoline.datasets.patients import group_in
-from histoline.datasets.storage import read_bytes
+from histoline.datasets.cells import EXTERNAL
+from histoline.datasets.inventory import Inventory
 from histoline.evaluation.report.metrics import Metrics
-from histoline.evaluation.report.predictions import OUT_OF_FOLD_FILE, TEST_FILE
+from histoline.evaluation.report.predictions import OUT_OF_FOLD_FILE, TEST_FILE, VALIDATION_FILE
 from histoline.model.export.info import INFO_FILE, ModelInfo
 from histoline.model.export.integrity import check_whole
 from histoline.pipeline.workspace import Workspace
-from histoline.review.cases import Answer, Answered, Case, ReviewedRun
+from histoline.review.cases import Answer, Answered, ReviewedRun
+from histoline.review.run_cases import is_outlined, reviewed_run
+from histoline.review.slides.places import legible
 from histoline.settings.config import Config, stored_config
 from histoline.settings.data import SourceSettings, TileSettings
 
@@ -64,40 +62,35 @@ class FinishedRun:
         )
 
     def for_review(self) -> ReviewedRun:
-        images = self.inventory().images
-        # A manifest names every patient or none. Those that file names give are read again.
-        has_groups = all(image.group or image.is_external for image in images)
-        cases = [
-            Case(
-                image.digest,
-                image.identity or image.digest,
-                image.path,
-                functools.partial(read_bytes, image.location),
-                _manifest_row(image, has_groups),
-                image.group,
-            )
-            for image in images
-        ]
-        model_id = self.metrics.model.model_id
-        by_name = any(i.group and i.group == read_name(Path(i.path).name).group for i in images)
-        patient = functools.partial(patient_of, self.config.data.group_pattern, by_name)
-        version = self.metrics.version or model_id
-        # A separate test set's paths may repeat the others'.
-        tested = {c.name: c for c, i in zip(cases, images, strict=True) if i.split == "test"}
-        learnt = {c.name: c for c, i in zip(cases, images, strict=True) if i.split != "test"}
-        return ReviewedRun(
-            f"Run {self.folder.name}",
-            cases,
-            model_id,
-            patient,
-            self.rerun("reviewed.csv"),
-            self._answered(TEST_FILE, tested, version),
-            self._answered(OUT_OF_FOLD_FILE, learnt, f"{version}, out of fold"),
+        tables = {name: self._rows(name) for name in (TEST_FILE, VALIDATION_FILE, OUT_OF_FOLD_FILE)}
+        deciding = {row["path"]: row.get("deciding", "") for t in tables.values() for row in t}
+        run = reviewed_run(self._inventory, self.config.data, deciding)
+        version = self.metrics.version or self.metrics.model.model_id
+
+        def answered(table: str, version: str, *splits: str) -> Answered:
+            # A separate test set's paths may repeat the others'.
+            named = {c.name: c for c in run.bags or run.cases if c.row["split"] in splits}
+            rows = ((named.get(legible(row["path"])), row) for row in tables[table])
+            return [(case, self._answer(row, version)) for case, row in rows if case]
+
+        return replace(
+            run,
+            title=f"Run {self.folder.name}",
+            model_id=self.metrics.model.model_id,
+            rerun=self.rerun("reviewed.csv"),
+            tested=answered(TEST_FILE, version, "test", EXTERNAL),
+            suspects=answered(OUT_OF_FOLD_FILE, f"{version}, out of fold", "train", "validation"),
+            validated=answered(VALIDATION_FILE, version, "validation") if run.bags else (),
         )
 
     def rerun(self, manifest: str) -> str:
         """The manifest has these settings applied already, so the command takes them back."""
         kept = {"skip_unreadable", "label_level", *TileSettings.model_fields}
+        kept |= (
+            {"label_map"} if is_outlined(self._inventory) else set()
+        )  # The outlines are read again.
+        kinds = {image.tile is None for image in self._inventory.images}
+        kept |= {"test"} if len(kinds) > 1 else set()  # No manifest holds slides and images.
         defaults = SourceSettings().model_dump(mode="json", exclude=kept)
         used = self.config.data.model_dump(mode="json")
         undone = [f"data.{k}={json.dumps(v)}" for k, v in defaults.items() if used[k] != v]
@@ -110,34 +103,19 @@ class FinishedRun:
         return shlex.join(words + [word for each in undone for word in ("--set", each)])
 
     def inventory(self) -> Inventory:
+        return self._inventory
+
+    @functools.cached_property
+    def _inventory(self) -> Inventory:
         return Inventory.read(self.folder)
 
-    def _answered(self, table: str, cases: dict[str, Case], version: str) -> Answered:
+    def _rows(self, table: str) -> list[dict[str, str]]:
         if not (self.folder / table).exists():  # An older run has no out-of-fold answers.
             return []
-        answered = []
-        with (self.folder / table).open(newline="", encoding="utf-8") as file:
-            for row in itertools.islice(csv.reader(file), 1, None):
-                path, _, label, predicted, *cells = map(as_typed, row)
-                odds = dict(zip(self.metrics.classes, map(float, cells), strict=True))
-                answer = Answer(version, predicted, odds[predicted], odds.get(label))
-                answered += [(cases[path], answer)] if path in cases else []
-        return answered
+        file = self.folder / table
+        with file.open(newline="", encoding="utf-8", errors="surrogateescape") as text:
+            return [{k: as_typed(v) for k, v in row.items()} for row in csv.DictReader(text)]
 
-
-def patient_of(pattern: str | None, by_name: bool, name: str, typed: str) -> str | None:
-    """Where the run's patients come from file names, a dropped file's name wins."""
-    named = (pattern and group_in(pattern, name)) or (by_name and read_name(name).group)
-    return named or (None if typed in MISSING else typed)
-
-
-def _manifest_row(image: ImageRecord, has_groups: bool) -> dict[str, str]:
-    known = {
-        "path": image.location,
-        "label": image.label,
-        "patient": image.group if has_groups or image.is_external else None,
-        "split": EXTERNAL if image.is_external else image.split,
-        "magnification": image.magnification,
-        "subtype": image.subtype,
-    }
-    return {name: str(value) for name, value in known.items() if value} | image.columns
+    def _answer(self, row: dict[str, str], version: str) -> Answer:
+        odds = {name: float(row[f"p_{name}"]) for name in self.metrics.classes}
+        return Answer(version, row["predicted"], odds[row["predicted"]], odds.get(row["label"]))

@@ -32,6 +32,7 @@ class ModelConnection:
     def __init__(self, predictor: Predictor, run: ReviewedRun, store: Store) -> None:
         self._predictor, self._store, self._model_id = predictor, store, run.model_id
         own = [ModelFacts(version=a.version, classes=run.classes) for _, a in run.tested[:1]]
+        self._ids: dict[int | None, str] = {}  # By version.
         self.facts = own[0] if own else store.last_model()  # As last heard.
 
     def warm_up(self) -> None:
@@ -60,11 +61,20 @@ class ModelConnection:
     def heard(self, prediction: Prediction) -> ModelFacts:
         """A model that was not pushed has an id, but no version."""
         version = self._model_id if prediction.version is None else prediction.version
-        facts = ModelFacts(version=str(version), classes=list(prediction.probabilities))
+        classes, model_id = list(prediction.probabilities), self._id_of(prediction.version)
+        facts = ModelFacts(version=str(version), classes=classes, model_id=model_id)
         if facts != self.facts:
             self._store.keep_model(facts)
             self.facts = facts
         return facts
+
+    def _id_of(self, version: int | None) -> str:
+        """Two workspaces may each have a version 1. Empty where the server does not say."""
+        if version not in self._ids:
+            with contextlib.suppress(ServingError):
+                info, answering = self._predictor.identify()
+                self._ids[answering] = info.model_id
+        return self._ids.get(version, "")
 
 
 @contextlib.contextmanager

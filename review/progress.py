@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from histoline.review.cases import ReviewedRun
-from histoline.review.corrections import additions, typed_patient
-from histoline.review.rulings import Ruling, rulings, stances
+from histoline.review.corrections import additions
+from histoline.review.rulings import Ruling, rulings, stances, typed_patient
+from histoline.review.slides.additions import lacking_a_patient
 from histoline.review.store import Store
 from histoline.review.verdicts import UNNAMED, Verdict, person
 
@@ -24,10 +25,11 @@ def progress(run: ReviewedRun, store: Store, name: str) -> dict[str, Any]:
     reviewer = next((each for each in names if person(each) == key), name)
     ruled = rulings(run, verdicts)
     images = {d: ruling for each, ruling in ruled.items() for d in run.digests_of(each)}
+    left_out = [each.digest for each in additions(run, ruled, store) if each.is_left_out]
     return {
         "reviewer": reviewer,
         "images": {d: _standing(ruling, d, reviewer) for d, ruling in images.items()},
-        "left_out": [each.digest for each in additions(run, ruled, store) if each.is_left_out],
+        "left_out": left_out + lacking_a_patient(run, ruled, store),
     }
 
 

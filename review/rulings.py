@@ -47,6 +47,11 @@ def stances(verdicts: Iterable[Verdict]) -> tuple[dict[str, str], set[tuple[str,
     return dict(given.items() - denied), denied
 
 
+def typed_patient(ruling: Ruling) -> str:
+    typed = sorted((each.turn("patient"), each.patient) for each in ruling.verdicts if each.patient)
+    return typed[-1][1] if typed else ""
+
+
 def _ruling(verdicts: list[Verdict], classes: list[str]) -> Ruling:
     """A settlement overrules the verdicts before it, and a later one can dispute it again."""
     last = max(verdicts, key=lambda each: each.turn("settlement"))

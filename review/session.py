@@ -1,18 +1,25 @@
 """What the page can do, apart from HTTP."""
 
+import contextlib
+import io
 import threading
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from histoline.common.atomic import write_atomically
 from histoline.common.errors import InputError
 from histoline.imaging.decode import decode_picture
 from histoline.imaging.files import read_file
 from histoline.imaging.overlay import Palette, within
 from histoline.model.explanations.methods import METHODS, Method
 from histoline.model.predictor import IMAGES_PER_REQUEST
-from histoline.review.cases import Answer, Case, ReviewedRun
+from histoline.review.cases import Answer, Case, ReviewedRun, UnknownCase, listing
 from histoline.review.model import ModelConnection
+from histoline.review.slides.places import Place
+from histoline.review.slides.result import Result
+from histoline.review.slides.shelf import Shelf
+from histoline.review.slides.views import slide_case, tile_case
 from histoline.review.store import Store
 from histoline.review.verdicts import Opinion, person
 from histoline.review.views import LONGEST_SHOWN, view_of
@@ -21,14 +28,13 @@ from histoline.serving.client import Predictor
 MOST_DROPPED_BYTES = 4_000_000_000
 
 
-class UnknownCase(InputError):
-    pass
-
-
 class Session:
     """Only `view` and `classify` ask the model, so that nothing else waits or fails with it."""
 
-    def __init__(self, model: Predictor, run: ReviewedRun, store: Store) -> None:
+    def __init__(
+        self, model: Predictor, run: ReviewedRun, store: Store, shelf: Shelf | None = None
+    ) -> None:
+        self.shelf = shelf
         self.run, self.store, self.model = run, store, ModelConnection(model, run, store)
         self._dropped = {d: self._upload(d, *each) for d, each in store.uploads().items()}
         self._answers: dict[str, Answer | None] = {}  # For dropped images.
@@ -39,15 +45,15 @@ class Session:
         run = self.run
         with self._lock:
             dropped = [self._listed_upload(case) for case in self._dropped.values()]
-        answered = {"test": run.tested, "suspect": run.suspects}
+        answered = {"test": run.tested, "suspect": run.suspects, "validation": run.validated}
         first: dict[tuple[str, str], dict[str, Any]] = {}  # Copies share their verdicts.
         for kind, cases in answered.items():
             for case, answer in cases:
-                first.setdefault((kind, case.digest), _listing(case, kind, answer))
+                first.setdefault((kind, case.digest), listing(case, kind, answer))
         seen = {digest for _, digest in first} | {each["digest"] for each in dropped}
         # They are in no list, unless an earlier run's review left a dispute.
         judged = {each.digest for each in self.store.verdicts()} & run.by_digest.keys()
-        others = [_listing(run.by_digest[digest], "other", None) for digest in judged - seen]
+        others = [listing(run.by_digest[digest], "other", None) for digest in judged - seen]
         return [*first.values(), *dropped, *others]
 
     def drop(self, name: str, data: bytes) -> dict[str, Any]:
@@ -100,10 +106,21 @@ class Session:
 
     def record(self, digest: str, opinion: Opinion) -> None:
         with self._lock:
-            case = self._case(digest)
+            case, result = self._case(digest), self._result(digest)
+            if result:
+                self.store.keep_slide(result.digest, result.source)
             if opinion.withdraws:
                 self._withdraw(case, opinion.reviewer)
             self.store.add(opinion, digest, case.name, case.label)
+        if result and Place.of(digest) and (opinion.label or opinion.settlement):
+            self._keep_pixels(case)
+
+    def _keep_pixels(self, tile: Case) -> None:
+        """The verdict stands without them, and the export says where they are missing."""
+        with contextlib.suppress(InputError, OSError):
+            if not (self.run.is_of_slides or (file := self.store.tile_file(tile.digest)).exists()):
+                tile.picture().rgb.save(encoded := io.BytesIO(), "PNG")
+                write_atomically(file, encoded.getvalue())
 
     def _withdraw(self, case: Case, reviewer: str) -> None:
         """Under every version and on every copy, or an older label would take its place."""
@@ -114,9 +131,20 @@ class Session:
                 self.store.add(undone, each.digest, each.name, each.former_label)
 
     def _case(self, digest: str) -> Case:
-        if case := self._dropped.get(digest) or self.run.by_digest.get(digest):
+        result, place = self._result(digest), Place.of(digest)
+        case = self._dropped.get(digest) or self.run.by_digest.get(digest)
+        if result and place:  # From the slide, though the run has it too: its copy may be pruned.
+            own = tile_case(result, place)
+            return replace(case, read=own.read) if case else own
+        if case:
             return case
+        if result:
+            return slide_case(result, self.run)
         raise UnknownCase("There is no such image. If it was dropped here, drop it again.")
+
+    def _result(self, digest: str) -> Result | None:
+        place = Place.of(digest)
+        return self.shelf.find(place.slide if place else digest) if self.shelf else None
 
     def _upload(self, digest: str, name: str, file: Path) -> Case:
         patient = self.run.patient_of(name, "")
@@ -125,9 +153,4 @@ class Session:
         return replace(known, read=own.read) if known else own
 
     def _listed_upload(self, case: Case) -> dict[str, Any]:
-        return _listing(case, "dropped", self._answers.get(case.digest))
-
-
-def _listing(case: Case, kind: str, answer: Answer | None) -> dict[str, Any]:
-    own = {name: getattr(case, name) for name in ("digest", "name", "label", "facts")}
-    return own | {"kind": kind, "answer": answer and vars(answer)}
+        return listing(case, "dropped", self._answers.get(case.digest))

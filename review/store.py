@@ -4,8 +4,10 @@ A verdict is never overwritten: a change adds a row, and the newest answer to ea
 """
 
 import contextlib
+import json
+import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from pydantic import BaseModel
 from histoline.common.atomic import write_atomically
 from histoline.common.errors import InputError
 from histoline.review.verdicts import Opinion, Verdict, replay
+from histoline.serving.slides.record import Source
 
 DATABASE = "reviews.sqlite"
 # What leads to each format from the one before. No row is rewritten.
@@ -35,6 +38,7 @@ MIGRATIONS = [
         "CREATE TABLE claims (unnamed TEXT PRIMARY KEY, reviewer TEXT NOT NULL)",
         "CREATE TABLE last_model (id INTEGER PRIMARY KEY, facts TEXT NOT NULL)",
     ],
+    ["CREATE TABLE slides (digest TEXT PRIMARY KEY, source TEXT NOT NULL)"],
 ]
 
 
@@ -42,9 +46,10 @@ class StoreError(InputError):
     pass
 
 
-class ModelFacts(BaseModel, frozen=True):
+class ModelFacts(BaseModel, frozen=True, protected_namespaces=()):
     version: str = ""
     classes: list[str] = []
+    model_id: str = ""
 
 
 class Store:
@@ -104,6 +109,29 @@ class Store:
         with self._database() as database:
             rows = database.execute("SELECT digest, name, file FROM uploads ORDER BY rowid")
             return {digest: (name, self.folder / file) for digest, name, file in rows}
+
+    def keep_slide(self, digest: str, source: Source) -> None:
+        """So that the export needs no folder of results."""
+        with self._database() as database:
+            database.execute(
+                "INSERT INTO slides VALUES (?1, ?2) ON CONFLICT DO UPDATE SET source = ?2",
+                (digest, json.dumps(source.model_dump())),  # A file's name need not be UTF-8.
+            )
+
+    def follow_slides(self, sources: Mapping[str, Source]) -> None:
+        """A judged slide may have been classified again, in another place or from a manifest."""
+        for digest, known in self.slides().items():
+            if (source := sources.get(digest, known)) != known and os.path.exists(source.file):
+                self.keep_slide(digest, source)
+
+    def slides(self) -> dict[str, Source]:
+        with self._database() as database:
+            rows = database.execute("SELECT digest, source FROM slides ORDER BY rowid").fetchall()
+        return {digest: Source.model_validate(json.loads(source)) for digest, source in rows}
+
+    def tile_file(self, digest: str) -> Path:
+        """Where a judged tile's pixels are kept, for a run on plain images."""
+        return self.folder / "tiles" / f"{digest}.png"
 
     def keep_model(self, facts: ModelFacts) -> None:
         """So that labels can be given, though the next start finds no model."""

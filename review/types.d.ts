@@ -6,18 +6,27 @@ type Answer = {
   confidence: number;
   label_probability?: number | null;
   is_flagged?: boolean;
+  // From a slide's results.
+  probabilities?: [string, number][] | null;
+  flags?: string[];
+  uncertainty?: number | null;
+  attention?: number | null;
 };
 
 type Case = {
   digest: string;
   name: string;
   label: string | null;
-  kind: "test" | "suspect" | "dropped" | "other";
+  kind: "test" | "suspect" | "validation" | "dropped" | "other" | "slide" | "tile";
+  whole?: "slide" | "patient" | null; // What a verdict is about, where that is more than the image.
+  // Of a slide's results.
+  revision?: string;
+  classes?: string[];
   facts: Record<string, string>;
   answer: Answer | null;
 };
 
-type ModelFacts = { version: string; classes: string[] };
+type ModelFacts = { version: string; classes: string[]; model_id: string };
 
 type Session = {
   title: string;
@@ -25,6 +34,8 @@ type Session = {
   classes: string[];
   cases: Case[];
   patients: string[];
+  has_slides: boolean;
+  has_diagnoses: boolean;
   upload_limit: number;
   methods: Record<string, string>;
   palettes: Record<string, string>;
@@ -81,9 +92,59 @@ type Summary = {
   versions: Tallies[];
   manifest: string[];
   has_manifest: boolean;
+  beside: "slides" | "images" | null;
   rerun: string;
   folder: string;
 };
+
+// Left, top, width and height, in a slide's full-size pixels.
+type Box = [number, number, number, number];
+
+// The cases are left out while they are as the page has them.
+type Shelf = { revision: string; cases: Case[] | null; problems: string[] };
+
+type SlideView = {
+  width: number;
+  height: number;
+  microns: number;
+  size: string;
+  piece: number;
+  step: [number, number];
+  model: ModelFacts;
+  classes: { name: string; colour: string; area: string }[];
+  overlays: { title: string; ends: string[] | null }[];
+  regions: { box: Box; peak: [number, number]; text: string }[];
+};
+
+// The part of OpenSeadragon that the page uses.
+type Point = { x: number; y: number };
+
+type PieceJob = {
+  src: string;
+  finish(data: ImageBitmap, request: null, type: string): void;
+  fail(message: string, request: null): void;
+};
+
+type Dragon = {
+  viewport: {
+    getBounds(current: boolean): Point & { width: number };
+    getCenter(): Point;
+    getMinZoom(): number;
+    goHome(immediately: boolean): void;
+    zoomTo(zoom: number, around: null, immediately: boolean): void;
+    panTo(centre: Point, immediately: boolean): void;
+  };
+  imageLoader: { clear(): void };
+  addHandler(
+    name: string,
+    handle: (event: { quick: boolean; position: Point; preventDefaultAction: boolean }) => void,
+  ): void;
+  addTiledImage(options: object): void;
+  getFullyLoaded(): boolean;
+  close(): void;
+};
+
+declare const OpenSeadragon: ((options: object) => Dragon) & { Point: new (x: number, y: number) => Point };
 
 // Any of the page's elements.
 type Part =

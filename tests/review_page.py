@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 from histoline.review.app import build_app
 from histoline.review.guard import Guard
 from histoline.review.session import Session
+from histoline.review.slides.shelf import Shelf
 from histoline.review.store import Store
 from histoline.serving.client import Client
 from support import wait_until
@@ -27,6 +28,7 @@ def watched(browser):
     tabs, hosts, errors = browser.new_context(viewport={"width": 1400, "height": 900}), set(), []
     tabs.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
     tabs.on("weberror", lambda error: errors.append(error.error))
+    tabs.on("console", lambda said: "Security Policy" in said.text and errors.append(said.text))
     tabs.on("dialog", lambda dialog: errors.append(dialog.type) or dialog.accept())
     yield tabs
     tabs.close()
@@ -116,10 +118,11 @@ class Desk:
     def url(self):
         return f"http://127.0.0.1:{self.port}/"
 
-    def start(self, run, version=1):
+    def start(self, run, version=1, slides=None):
         self.stop()
         client = Client(f"127.0.0.1:{self.line.port}", version=version, retries=0)
-        app = build_app(Session(client, run, Store(self.folder)), Guard("127.0.0.1"))
+        session = Session(client, run, Store(self.folder), slides and Shelf(slides))
+        app = build_app(session, Guard("127.0.0.1"))
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
         listener = socket.create_server(("127.0.0.1", self.port))
         self.port, thread = (

@@ -13,10 +13,11 @@ from histoline.common.errors import InputError
 from histoline.common.spreadsheet import as_typed, csv_bytes
 from histoline.datasets.cells import FORMER_LABEL
 from histoline.pipeline.environment import require_pipeline_extra
-from histoline.pipeline.outputs import Kind, claim, header_of, prepare_folder
+from histoline.pipeline.outputs import Kind, claim, header_of, prepare_folder, write_together
 from histoline.pipeline.workspace import Workspace
 from histoline.review.cases import ReviewedRun
-from histoline.review.corrections import correct
+from histoline.review.exports import export
+from histoline.review.slides.shelf import Shelf
 from histoline.review.store import DATABASE, Store
 from histoline.serving.endpoint import address_of, is_loopback, listen
 from histoline.settings.stored import data_in
@@ -35,12 +36,21 @@ class Review:
     def export(self, file: Path, display: Display) -> None:
         if not (self.store_folder / DATABASE).exists():
             raise InputError(f"{self.store_folder} holds no verdicts")
-        output = claim("--export", file, Kind("an earlier export", self._is_export), display)
-        corrections = correct(self._reviewed(), Store(self.store_folder))
-        if not corrections.rows:
-            raise InputError("No dropped image has a label yet, so there is nothing to export")
-        output.write(csv_bytes(corrections.table()))
-        display.say("\n".join([f"Wrote {file}.", *corrections.describe()]))
+        kind = Kind("an earlier export", self._is_export)
+        output = claim("--export", file, kind, display)
+        manifests = export(self._reviewed(), Store(self.store_folder))
+        if not manifests.main.rows:
+            raise InputError(
+                "No dropped image has a label yet, nor any slide, so there is nothing to export"
+            )
+        contents = {output: csv_bytes(manifests.main.table())}
+        # A stream has no folder for a second file.
+        first = self.store_folder / "reviewed.csv" if output.is_stream else file
+        second = first.with_stem(f"{first.stem}-{manifests.beside.unit.lower()}")
+        if manifests.beside.rows:
+            contents[claim("--export", second, kind, display)] = csv_bytes(manifests.beside.table())
+        write_together(contents)
+        display.say("\n".join([f"Wrote {file}.", *manifests.describe(str(second))]))
         if self.run:
             display.say(f"To train on it: {self.run.rerun(str(file))}")
 
@@ -51,10 +61,13 @@ class Review:
         host: str,
         port: int,
         names: list[str],
+        slides: Path | None,
         display: Display,
     ) -> None:
         source = self._model(server, name)
         source.check(display)
+        if shelf := Shelf(slides) if slides else None:
+            shelf.check()
         reviewed = self._reviewed()
         with listen(host, port) as listener:
             prepare_folder(self.store_folder)
@@ -68,7 +81,8 @@ class Review:
                 from histoline.review.model import ModelAway
                 from histoline.review.session import Session
 
-                session = Session(source.open(retries=0), reviewed, store)  # The page retries.
+                model = source.open(retries=0)  # The page retries.
+                session = Session(model, reviewed, store, shelf)
                 try:
                     session.model.warm_up()
                 except ModelAway as error:

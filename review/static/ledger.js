@@ -35,6 +35,11 @@ export class Ledger {
     return this.sync();
   }
 
+  // Of all that has a verdict, saved or not.
+  get digests() {
+    return new Set([...Object.keys(this.progress.images), ...this.changes.map((each) => each.digest)]);
+  }
+
   /** The newest answer to a question, among those that match `about`.
    * @template {keyof Opinion} Q @param {string} digest @param {Q} question @param {Opinion} [about] */
   answer(digest, question, about = {}) {

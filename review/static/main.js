@@ -2,10 +2,11 @@
 
 import { listenToKeys } from "./keys.js";
 import { Ledger } from "./ledger.js";
-import { byId, counted, isTyping, notify, write } from "./page.js";
+import { byId, counted, element, isTyping, notify, write } from "./page.js";
 import { Queue } from "./queue.js";
 import { askName } from "./reviewer.js";
 import { ask, Failure, patiently, send } from "./server.js";
+import { addDisputedTiles, watchShelf } from "./shelf.js";
 import { showSummary } from "./summary.js";
 import { takeUploads } from "./uploads.js";
 import { Verdicts } from "./verdicts.js";
@@ -17,16 +18,19 @@ async function start(session, reviewer) {
   const ledger = new Ledger(draw);
   const viewer = new Viewer(session, draw);
   const verdicts = new Verdicts(session, viewer, ledger);
-  const queue = new Queue(session, ledger, (current) => viewer.open(current));
+  const slides = session.has_slides ? new (await slideViewer())(session, viewer, ledger) : undefined;
+  const queue = new Queue(session, ledger, (current) => (slides ?? viewer).open(current));
 
   function draw() {
     const count = ledger.progress.left_out.length;
     const remedy = "Give each a patient in the list “Need a patient”.";
     notify("left out", count ? `Left out of the export: ${counted(count, "labelled image")}. ${remedy}` : "");
     write({ "reviewer-name": ledger.progress.reviewer });
-    for (const part of [queue, viewer, verdicts]) part.draw();
+    addDisputedTiles(session, ledger.progress);
+    for (const part of [queue, viewer, verdicts, slides]) part?.draw();
   }
 
+  if (slides) await watchShelf(session, () => queue.refresh());
   await ledger.become(reviewer);
   queue.start();
   byId("rename").onclick = async () => ledger.become(await askName(ledger.reviewer));
@@ -39,7 +43,7 @@ async function start(session, reviewer) {
     notify("refused", answer instanceof Failure ? answer.message : "");
     if (!(answer instanceof Failure)) queue.remove(current);
   };
-  giveKeys(queue, viewer, verdicts);
+  giveKeys(queue, viewer, verdicts, slides);
   return {
     session,
     onAnswers: draw,
@@ -47,9 +51,19 @@ async function start(session, reviewer) {
   };
 }
 
-/** @param {Queue} queue @param {Viewer} viewer @param {Verdicts} verdicts */
-function giveKeys(queue, viewer, verdicts) {
-  const next = () => queue.step(1), previous = () => queue.step(-1), closer = () => zoomBy(1.5);
+// OpenSeadragon is large, and only slides need it.
+async function slideViewer() {
+  await new Promise((onload, onerror) => {
+    document.head.append(element("script", { src: "openseadragon.min.js", onload, onerror }));
+  });
+  return (await import("./slides.js")).Slides;
+}
+
+/** @param {Queue} queue @param {Viewer} viewer @param {Verdicts} verdicts
+ * @param {import("./slides.js").Slides} [slides] */
+function giveKeys(queue, viewer, verdicts, slides) {
+  const next = () => queue.step(1), previous = () => queue.step(-1);
+  const closer = () => slides?.current ? slides.scope.zoomBy(2) : zoomBy(1.5);
   const digits = [1, 2, 3, 4, 5, 6, 7, 8, 9].map((number) => [number, () => verdicts.toggleLabel(number)]);
   listenToKeys({
     arrowright: next,
@@ -58,8 +72,10 @@ function giveKeys(queue, viewer, verdicts) {
     k: previous,
     "+": closer,
     "=": closer,
-    "-": () => zoomBy(1 / 1.5),
-    0: resetZoom,
+    "-": () => slides?.current ? slides.scope.zoomBy(1 / 2) : zoomBy(1 / 1.5),
+    0: () => slides?.current ? slides.scope.home() : resetZoom(),
+    ".": () => slides?.jump(1),
+    ",": () => slides?.jump(-1),
   }, {
     y: () => verdicts.judgeClass(true),
     n: () => verdicts.judgeClass(false),
@@ -67,7 +83,12 @@ function giveKeys(queue, viewer, verdicts) {
     x: () => verdicts.judgeMap(false),
     c: () => byId("comment").focus(),
     "/": () => byId("search").focus(),
-    o: () => viewer.toggleOverlay(),
+    o: () => slides?.current ? slides.overlays.hide(!slides.overlays.isHidden) : viewer.toggleOverlay(),
+    ...slides && {
+      a: () => slides.overlays.next(),
+      t: () => slides.pickInView(),
+      escape: () => slides.leaveTile(),
+    },
     ...Object.fromEntries(digits),
   });
 }

@@ -27,6 +27,14 @@ export function offer(menu, options, chosen) {
   if (menu.value !== chosen) menu.value = chosen;
 }
 
+/** @param {string} id @param {Record<string, string>} facts */
+export function listFacts(id, facts) {
+  const items = Object.entries(facts).map(([name, value]) =>
+    element("li", {}, `${name} `, element("b", {}, value))
+  );
+  byId(id).replaceChildren(...items);
+}
+
 export const percent = (/** @type {number} */ share) => `${(100 * share).toFixed(1)}%`;
 
 export const counted = (/** @type {number} */ count, /** @type {string} */ thing) =>

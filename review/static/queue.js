@@ -9,10 +9,16 @@ const UNRANKED =
 const sure = (/** @type {Case} */ each) => each.answer?.confidence ?? 0;
 const isTest = (/** @type {Case} */ each) => each.kind === "test";
 
-/** A list that `needs` a run or cases is offered only with them.
- * @type {Record<string, {title: string, empty: string, needs?: "run" | "cases",
+/** A list that `needs` a run, one with a label for each image, slides or cases is offered only with them.
+ * @type {Record<string, {title: string, empty: string, needs?: "run" | "labels" | "slides" | "cases",
  *   has: (each: Case, progress: Progress) => unknown, order?: (a: Case, b: Case) => number}>} */
 const LISTS = {
+  slides: {
+    title: "Slides",
+    empty: "No slide has finished yet. Each appears here when it does.",
+    needs: "slides",
+    has: (each) => each.kind === "slide",
+  },
   mistakes: {
     title: "Test: mistakes",
     empty: "The model made no mistake",
@@ -37,8 +43,15 @@ const LISTS = {
   suspects: {
     title: "Training: suspect labels",
     empty: UNRANKED,
-    needs: "run",
+    needs: "labels",
     has: (each) => each.kind === "suspect",
+  },
+  validation: {
+    title: "Validation: suspect labels",
+    empty: "",
+    needs: "cases",
+    has: (each) => each.kind === "validation",
+    order: (a, b) => (a.answer?.label_probability ?? 0) - (b.answer?.label_probability ?? 0),
   },
   dropped: { title: "Added images", empty: "Drop images here", has: (each) => each.kind === "dropped" },
   disputes: {
@@ -48,9 +61,10 @@ const LISTS = {
   },
   unplaced: {
     title: "Need a patient",
-    empty: "No labelled image lacks a patient",
+    empty: "Nothing that is labelled lacks a patient",
     needs: "cases",
-    has: (each, progress) => each.kind === "dropped" && progress.left_out.includes(each.digest),
+    has: (each, progress) =>
+      ["dropped", "slide"].includes(each.kind) && progress.left_out.includes(each.digest),
   },
 };
 
@@ -88,6 +102,8 @@ export class Queue {
   isOffered(name) {
     const { needs } = LISTS[name];
     if (needs === "cases") return name === this.name || this.casesOf(name).length > 0;
+    if (needs === "slides") return this.session.has_slides;
+    if (needs === "labels" && this.session.has_diagnoses) return false;
     return !needs || this.session.classes.length > 0;
   }
 
@@ -110,8 +126,10 @@ export class Queue {
 
   start() {
     const names = Object.keys(LISTS).filter((name) => this.isOffered(name));
-    const remembered = names.find((name) => name === (sessionStorage.list ?? localStorage.list));
-    const isChosenHere = remembered && (sessionStorage.list || this.casesOf(remembered).length);
+    const usual = this.session.has_slides ? "slides" : localStorage.list;
+    const remembered = names.find((name) => name === (sessionStorage.list ?? usual));
+    const isChosenHere = remembered &&
+      (sessionStorage.list || remembered === "slides" || this.casesOf(remembered).length);
     this.choose(isChosenHere ? remembered : names.find((name) => this.casesOf(name).length) ?? "dropped");
   }
 
@@ -123,6 +141,20 @@ export class Queue {
     this.open(
       Math.max(0, this.listed.findIndex((each) => digest ? each.digest === digest : !this.isDone(each))),
     );
+  }
+
+  // The slides have changed. The one that is open stays so, even if its results or a filter would hide it.
+  refresh() {
+    const { current, name } = this;
+    if (name !== "slides") return this.draw();
+    const shown = new Set(this.listed.map(({ digest }) => digest)), slides = this.casesOf(name);
+    const passing = new Set(this.filters.apply(slides));
+    this.listed = slides.filter((each) => shown.has(each.digest) || passing.has(each));
+    const index = this.listed.findIndex(({ digest }) => digest === current?.digest);
+    if (current && index < 0) this.listed.unshift(current);
+    this.index = Math.max(0, index);
+    if (this.current !== current) this.open(this.index);
+    else this.draw();
   }
 
   /** @param {Case} added @param {boolean} shows */
@@ -183,7 +215,9 @@ export class Queue {
         : LISTS[name].empty,
     });
     byId("empty").hidden = listed.length > 0;
-    byId("case").hidden = byId("side").hidden = !listed.length;
+    byId("empty-hint").hidden = name === "slides";
+    byId("side").hidden = !listed.length;
+    byId("case").hidden = !this.current || ["slide", "tile"].includes(this.current.kind);
     byId("previous").disabled = !listed[index - 1];
     byId("next").disabled = !listed[index + 1];
     const first = Math.max(0, index - SHOWN_EACH_SIDE);
@@ -196,8 +230,14 @@ export class Queue {
 
   /** @param {Case} each @param {number} index */
   row(each, index) {
-    const { answer, label, name } = each;
-    const isWrong = label && label !== answer?.predicted;
+    const { answer, label, name, kind } = each, file = name.split("/").pop() ?? "";
+    const call = kind === "tile" ? "Tile" : (answer?.predicted ?? "No answer yet") || "No call";
+    const other = label && label !== answer?.predicted ? `labelled ${label}` : "";
+    const [first, second] = kind === "slide"
+      ? [file, other ? `${call}, ${other}` : call]
+      : [call, other || file];
+    const sureness = [answer?.is_flagged && "⚠\uFE0E", answer?.predicted && percent(answer.confidence)];
+    const verdict = kind === "slide" && this.ledger.answer(each.digest, "label");
     const button = element(
       "button",
       {
@@ -206,14 +246,10 @@ export class Queue {
         ariaCurrent: String(index === this.index),
         onclick: () => this.open(index),
       },
-      element("b", {}, answer?.predicted ?? "No answer yet"),
-      element(
-        "span",
-        {},
-        answer ? `${answer.is_flagged ? "⚠\uFE0E " : ""}${percent(answer.confidence)}` : "",
-      ),
-      element("span", { className: "soft" }, isWrong ? `labelled ${label}` : name.split("/").pop() ?? ""),
-      element("span", { className: "done" }, this.isDone(each) ? "✓" : ""),
+      element("b", {}, first),
+      element("span", { className: "sure" }, sureness.filter(Boolean).join(" ")),
+      element("span", { className: "soft" }, second),
+      element("span", { className: "done" }, verdict ? `✓ ${verdict}` : this.isDone(each) ? "✓" : ""),
     );
     return element("li", {}, button);
   }

@@ -2,7 +2,7 @@
 
 import { notify } from "./page.js";
 
-const ABSENT = 0, MODEL_AWAY = 503;
+const ABSENT = 0, ABANDONED = 499, MODEL_AWAY = 503;
 
 export class Failure extends Error {
   /** @param {string} message @param {number} status */
@@ -19,14 +19,17 @@ export class Failure extends Error {
 
 export const pause = () => new Promise((done) => setTimeout(done, 1000));
 
+const asJson = (/** @type {Response} */ response) => response.json();
+
 /** Never rejects. @template T @param {string} path @param {RequestInit} [options]
- * @returns {Promise<T | Failure>} */
-export async function ask(path, options) {
+ * @param {(response: Response) => Promise<T>} [read] @returns {Promise<T | Failure>} */
+export async function ask(path, options, read = asJson) {
   const response = await fetch(`api/${path}`, options).catch(() => null);
+  if (options?.signal?.aborted) return new Failure("No longer wanted", ABANDONED);
   const absence = "`histoline review` does not answer. Start it again, and this page goes on by itself.";
   notify("server", response ? "" : absence);
   if (!response) return new Failure(absence, ABSENT);
-  const answer = await response.json().catch(() => undefined);
+  const answer = await (response.ok ? read : asJson)(response).catch(() => undefined);
   if (response.ok && answer !== undefined) return answer;
   const failure = new Failure(answer?.error ?? `Histoline failed (${response.status})`, response.status);
   if (response.status === MODEL_AWAY) {
@@ -47,6 +50,10 @@ export function send(path, body) {
     body: isFile ? body : JSON.stringify(body),
   });
 }
+
+/** @param {string} path @param {AbortSignal} signal */
+export const picture = (path, signal) =>
+  ask(path, { signal }, async (response) => createImageBitmap(await response.blob()));
 
 /** Calls again until an outage is over. @template T @param {() => Promise<T | Failure>} call */
 export async function patiently(call) {

@@ -38,6 +38,8 @@ export async function showSummary() {
   byId("manifest").replaceChildren(...summary.manifest.map((line) => element("p", {}, line)));
   write({ rerun: summary.rerun, folder: `Verdicts are kept in ${summary.folder}` });
   byId("rerun").hidden = byId("download-manifest").hidden = !summary.has_manifest;
+  byId("download-beside").hidden = !summary.beside;
+  write({ "download-beside": `Download the manifest of ${summary.beside}` });
   byId("summary").showModal();
 }
 

@@ -30,13 +30,14 @@ export class Verdicts {
 
   // The run's, so that no model can change what a digit means.
   get classes() {
-    return this.session.classes.length ? this.session.classes : this.session.model.classes;
+    const { classes, model } = this.session;
+    return classes.length ? classes : this.viewer.current?.classes ?? model.classes;
   }
 
   // What a comment is filed under. It holds still while the model comes and goes.
   get context() {
-    const { current, answer } = this.viewer;
-    const version = current?.kind === "suspect" && answer ? answer.version : this.session.model.version;
+    const { answer, isStored } = this.viewer;
+    const version = isStored && answer ? answer.version : this.session.model.version;
     return { version, predicted: answer?.version === version ? answer.predicted : "" };
   }
 
@@ -59,7 +60,9 @@ export class Verdicts {
    * @param {boolean} agrees */
   judgeClass(agrees) {
     const { answer } = this.viewer;
-    if (!answer) return this.refuse("the model's class is not on show. A digit gives a label without it");
+    if (!answer?.predicted) {
+      return this.refuse("the model's class is not on show. A digit gives a label without it");
+    }
     const { version, predicted } = answer;
     if (agrees) return this.setLabel(this.classAnswer === true ? null : predicted);
     this.change({ version, predicted, label: null, class_agrees: this.classAnswer === false ? null : false });
@@ -122,7 +125,10 @@ export class Verdicts {
     const earlier = standing?.earlier.filter((each) => each.version !== this.context.version) ?? [];
     const isUnsaved = this.ledger.changes.some((each) => each.digest === current.digest);
     const pending = this.ledger.isFailing ? "Not saved" : "Saving…";
+    const about = current.whole ?? (current.kind === "tile" && "tile");
+    byId("map-choice").hidden = current.kind === "slide";
     write({
+      "verdict-title": about ? `Your verdict on the ${about}` : "Your verdict",
       earlier: earlier.map((each) => `On model ${each.version || "unknown"} you gave: ${each.text}`).join(
         "\n",
       ),
@@ -143,7 +149,8 @@ export class Verdicts {
     }
     this.drawn = current;
     // A run that knows no patients has no use for one.
-    byId("patient-field").hidden = Boolean(current.label) || (classes.length > 0 && !patients.length);
+    const isPlaced = Boolean(current.label || current.facts.split) || current.kind === "tile";
+    byId("patient-field").hidden = isPlaced || (classes.length > 0 && !patients.length);
     byId("patient").placeholder = patients.length ? "Needed to train on it" : "For all images, or none";
     byId("patient").readOnly = Boolean(current.facts.patient);
   }

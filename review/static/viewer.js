@@ -1,6 +1,6 @@
 // Shows one case: its image and facts at once, and the model's answer and maps when they come.
 
-import { byId, element, notify, offer, percent, write } from "./page.js";
+import { byId, element, listFacts, notify, offer, percent, write } from "./page.js";
 import { ask, Failure, pause } from "./server.js";
 import { resetZoom } from "./zoom.js";
 
@@ -15,8 +15,8 @@ export class Viewer {
   heard;
   /** @type {Failure | undefined} */
   failure;
-  /** @type {{view?: View, heard?: View, current?: Case}} */
-  drawn = {};
+  /** @type {unknown[]} */
+  drawn = [];
   mapClass = "";
   asked = 0;
   isAsking = false;
@@ -41,31 +41,41 @@ export class Viewer {
       byId("panes").style.setProperty("--shape", `${Math.min(3, image.naturalWidth / image.naturalHeight)}`);
   }
 
-  /** The class on show. A training image's is out of fold, since the model has learnt its label.
-   * @returns {Answer | undefined} */
+  // A training image's class is out of fold, since the model has learnt its label. A slide's or a
+  // patient's is for all its tiles, and a tile's is the one that the slide's overlay shows.
+  get isStored() {
+    const { kind, whole } = this.current ?? {};
+    return Boolean(kind === "suspect" || whole || kind === "tile");
+  }
+
+  /** The class on show. @returns {Answer | undefined} */
   get answer() {
     const stored = this.current?.answer ?? undefined;
-    if (this.current?.kind === "suspect") return stored;
+    if (this.isStored) return stored;
     return this.heard ??
       (this.failure || stored?.version === this.session.model.version ? stored : undefined);
+  }
+
+  // A slide has no one image.
+  get pictured() {
+    return this.current?.kind === "slide" ? undefined : this.current;
   }
 
   /** @param {Case | undefined} current */
   open(current) {
     this.current = current;
     this.heard = this.failure = undefined;
-    if (!current) notify("model"); // Nothing would be left to hear of its return.
+    if (!this.pictured) notify("model"); // Nothing would be left to hear of its return.
     this.loadImage();
     resetZoom();
-    const facts = Object.entries({ ...current?.facts });
-    byId("facts").replaceChildren(...facts.map(([k, v]) => element("li", {}, `${k} `, element("b", {}, v))));
-    this.showClass(current?.kind === "suspect" ? current.answer?.predicted ?? "" : "");
+    listFacts("facts", { ...current?.facts });
+    this.showClass(this.isStored ? current?.answer?.predicted ?? "" : "");
   }
 
   loadImage() {
     for (const id of ["image", "under-overlay"]) {
       byId(id).removeAttribute("src"); // Or the last image stays until this one has loaded.
-      if (this.current) byId(id).src = `api/cases/${this.current.digest}/image`;
+      if (this.pictured) byId(id).src = `api/cases/${this.pictured.digest}/image`;
     }
   }
 
@@ -87,8 +97,8 @@ export class Viewer {
     this.onChange();
     if (this.isAsking) return;
     this.isAsking = true;
-    for (let shown = 0; this.current && shown !== this.asked;) {
-      const asked = this.asked, answer = await this.fetchView(this.current);
+    for (let shown = 0; this.pictured && shown !== this.asked;) {
+      const asked = this.asked, answer = await this.fetchView(this.pictured);
       if (asked !== this.asked) continue;
       this.take(answer);
       if (this.failure?.isOutage) await pause();
@@ -114,7 +124,7 @@ export class Viewer {
       if (this.failure && !byId("image").naturalWidth) this.loadImage();
       this.failure = undefined;
       this.view = this.heard = answer;
-      this.session.model = { version: answer.version, classes: answer.classes };
+      this.session.model = { version: answer.version, classes: answer.classes, model_id: answer.model_id };
       notify("model");
     }
     this.onChange();
@@ -122,7 +132,7 @@ export class Viewer {
 
   draw() {
     const { current, view, heard, failure, session: { title, model } } = this;
-    document.body.classList.toggle("waiting", Boolean(current) && !view && !failure);
+    document.body.classList.toggle("waiting", Boolean(this.pictured) && !view && !failure);
     write({ title: [title, model.version && `model ${model.version}`].filter(Boolean).join(" · ") });
     if (!current) return;
     const why = failure?.isOutage ? "No map until the model answers again" : failure?.message;
@@ -138,25 +148,27 @@ export class Viewer {
     offer(byId("map-class"), classes, model.classes.includes(chosen) ? chosen : "");
     this.drawAnswer(current);
     // Redrawing would take the focus off a bar, and decode the maps again.
-    if (this.drawn.view === view && this.drawn.heard === heard && this.drawn.current === current) return;
-    this.drawn = { view, heard, current };
+    const shown = [view, heard, current, current.answer];
+    if (shown.every((each, n) => each === this.drawn[n])) return;
+    this.drawn = shown;
     this.drawMaps();
     this.drawOdds(current);
   }
 
   /** @param {Case} current */
-  drawAnswer({ kind, label, facts }) {
+  drawAnswer({ kind, label, facts, whole }) {
     const { answer } = this;
     const unseen = `A model that never saw this ${facts.patient ? "patient" : "image"} says`;
     const odds = kind === "suspect" && label !== answer?.predicted ? answer?.label_probability : null;
     const isOther = answer && answer.version !== this.session.model.version;
+    const says = isOther ? `Model ${answer.version} said` : "The model says";
     write({
-      speaker: kind === "suspect" ? unseen : isOther ? `Model ${answer.version} said` : "The model says",
-      predicted: answer?.predicted ?? "–",
-      confidence: answer ? percent(answer.confidence) : "",
+      speaker: kind === "suspect" ? unseen : whole ? `${says} of the whole ${whole}` : says,
+      predicted: answer?.predicted || (kind === "slide" ? "No call" : "–"),
+      confidence: answer?.predicted ? percent(answer.confidence) : "",
       labelled: label ? `Labelled ${label}${odds == null ? "" : `, which it gives ${percent(odds)}`}` : "",
     });
-    byId("labelled").classList.toggle("failed", Boolean(answer) && label !== answer?.predicted);
+    byId("labelled").classList.toggle("failed", Boolean(answer?.predicted) && label !== answer?.predicted);
   }
 
   drawMaps() {
@@ -177,25 +189,31 @@ export class Viewer {
   }
 
   /** @param {Case} current */
-  drawOdds({ kind }) {
-    const { heard } = this;
-    const ranked = heard?.probabilities.toSorted((a, b) => b[1] - a[1]) ?? [];
+  drawOdds({ kind, whole, answer }) {
+    const heard = answer?.probabilities ? answer : this.heard;
+    const ranked = heard?.probabilities?.toSorted((a, b) => b[1] - a[1]) ?? [];
+    const unfamiliarity = this.heard?.unfamiliarity?.toFixed(2);
     const doubt = heard?.uncertainty == null
       ? "This model cannot flag unfamiliar images or artefacts. Train it again to get one that can."
-      : `Uncertainty ${heard.uncertainty.toFixed(2)} · unfamiliarity ${heard.unfamiliarity?.toFixed(2)}`;
-    byId("odds").hidden = !heard;
+      : `Uncertainty ${heard.uncertainty.toFixed(2)}${
+        unfamiliarity ? ` · unfamiliarity ${unfamiliarity}` : ""
+      }`;
+    const attention = answer?.attention == null ? "" : ` · ${percent(answer.attention)} of the attention`;
+    const isOfTile = whole && heard !== answer;
+    byId("odds").hidden = !ranked.length && !heard?.flags?.length;
     byId("flags").replaceChildren(...(heard?.flags ?? []).map((flag) => element("li", {}, flag)));
     byId("probabilities").replaceChildren(...ranked.map(([name, p]) => this.bar(name, p)));
+    const title = isOfTile ? "The deciding tile alone" : ranked.length ? "Each class" : "Take care";
     write({
-      "odds-title": kind === "suspect" ? "The model that saw this label" : "Each class",
-      doubt: heard ? doubt : "",
+      "odds-title": kind === "suspect" ? "The model that saw this label" : title,
+      doubt: ranked.length && kind !== "slide" ? doubt + attention : "",
     });
   }
 
   /** @param {string} name @param {number} p */
   bar(name, p) {
     const properties = {
-      title: `Show the evidence for ${name}`,
+      title: this.pictured ? `Show the evidence for ${name}` : "",
       ariaPressed: String(name === this.view?.map_class),
       onclick: () => this.showClass(name),
     };

@@ -8,9 +8,7 @@ from playwright.sync_api import expect
 
 from histoline.imaging.decode import Picture
 from histoline.review.cases import Answer, Case, ReviewedRun
-from histoline.serving.server.local import local_server
-from histoline.serving.server.setup import Setup, read_model_config
-from review_page import Desk, Line, drop, enter, give_name, press, settle, watched
+from review_page import drop, enter, give_name, press, settle
 from support import ROOT, encode, noise
 
 LABELS = "benign", "malignant"
@@ -32,28 +30,6 @@ SUSPECTS = [
 RUN = ReviewedRun("Run", [c for c, _ in TESTED + SUSPECTS], tested=TESTED, suspects=SUSPECTS)
 NO_RUN = ReviewedRun()
 TILES = {f"tile{n}.png": encode(noise(20 + n)) for n in range(3)}
-
-
-@pytest.fixture(scope="module")
-def model_server(two_versions):
-    versions = read_model_config(two_versions.parent / "models.config", "histoline")
-    setup = replace(Setup(two_versions, "histoline", "127.0.0.1", 0, None), versions=versions)
-    with local_server(setup) as endpoint:
-        yield endpoint.grpc_address
-
-
-@pytest.fixture
-def desk(model_server, tmp_path):
-    desk = Desk(Line(model_server), tmp_path)
-    yield desk
-    desk.line.stop()
-    desk.stop()
-
-
-@pytest.fixture
-def tabs(browser, desk):
-    with watched(browser) as tabs:
-        yield tabs
 
 
 @pytest.fixture

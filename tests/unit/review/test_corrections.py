@@ -13,8 +13,9 @@ from histoline.datasets.inventory import SPLITS, Inventory
 from histoline.datasets.ledger import Ledger
 from histoline.datasets.splitting import assign_splits
 from histoline.review.cases import Case, ReviewedRun
-from histoline.review.corrections import DISPUTED, FOREIGN, NEW_PATIENT, NO_PATIENT, correct
-from histoline.review.finished_run import _manifest_row, patient_of
+from histoline.review.corrections import correct
+from histoline.review.remarks import DISPUTED, FOREIGN, NEW_PATIENT, NO_PATIENT
+from histoline.review.run_cases import manifest_row, patient_of
 from histoline.review.store import DATABASE, Store
 from histoline.review.summary import summarise, verdict_table
 from histoline.review.verdicts import Opinion
@@ -28,7 +29,7 @@ IMAGES = [
     record("/copy of c.png", "-", split="test", group="007", identity="pixels of /c.png"),
     record("/elsewhere.png", "-", split="test", is_external=True),
 ]
-CASES = [Case(i.digest, i.identity, i.path, bytes, _manifest_row(i, True)) for i in IMAGES]
+CASES = [Case(i.digest, i.identity, i.path, bytes, manifest_row(i, True)) for i in IMAGES]
 RUN = ReviewedRun(cases=CASES, patient_of=functools.partial(patient_of, None, True))
 
 
@@ -216,7 +217,7 @@ def test_a_known_patient_in_another_spelling_is_not_a_new_one(store, typed, pati
 @pytest.mark.parametrize("name", ["NA", "N/A", "null", "nan"])
 def test_a_name_that_reads_as_a_gap_is_escaped_in_the_manifest_alone(store, name):
     image = record("/a.png", name, split="train", group=name, columns={"site": name})
-    run = ReviewedRun(cases=[Case("a", "a", "/a.png", bytes, _manifest_row(image, True))])
+    run = ReviewedRun(cases=[Case("a", "a", "/a.png", bytes, manifest_row(image, True))])
     cells = dict(zip(*correct(run, store).table(), strict=True))
     assert [cells[column] for column in ("label", "patient", "site")] == [f"'{name}"] * 3
     write_csv(store.folder / "plain.csv", ["label"], [[name]])

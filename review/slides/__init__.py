@@ -1,0 +1,1 @@
+"""Whole slides in the review: their images, their results and the verdicts on them."""

@@ -1,0 +1,70 @@
+"""The slides in a folder of results, which `histoline slide` may still be filling."""
+
+import contextlib
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+from histoline.common.errors import InputError
+from histoline.review.cases import UnknownCase
+from histoline.review.slides.result import Caches, Result, stamp_of
+from histoline.serving.slides.record import RECORD_FILE, SlideRecord
+from histoline.serving.slides.results import FinishedSlide
+
+
+@dataclass(frozen=True)
+class Look:
+    results: list[Result]
+    problems: list[str]
+
+
+class Shelf:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._caches = folder.absolute(), Caches()
+        self._by_folder: dict[Path, Result] = {}
+        # All that were ever seen, so that a verdict outlasts the results that it was given on.
+        self._by_digest: dict[str, Result] = {}
+        self._lock = threading.Lock()
+
+    def check(self) -> None:
+        """An empty folder may be about to fill."""
+        if not self.folder.is_dir():
+            raise InputError(
+                f"--slides takes the folder that `histoline slide --out` wrote, and {self.folder} "
+                f"{'is a file' if self.folder.exists() else 'does not exist'}"
+            )
+
+    def look(self) -> Look:
+        """Reads only the records that are new. Of two copies of a slide, the first is listed."""
+        results: dict[str, Result] = {}
+        problems = []
+        with self._lock:
+            self.check()
+            for folder in self.folder, *sorted(self.folder.iterdir()):
+                try:
+                    if result := self._read(folder):
+                        results.setdefault(result.digest, result)
+                except InputError as error:
+                    problems.append(str(error))
+            self._by_digest |= results
+        return Look(list(results.values()), problems)
+
+    def find(self, digest: str) -> Result | None:
+        if not self._by_digest:  # A page that was open before this process began.
+            with contextlib.suppress(InputError):
+                self.look()
+        return self._by_digest.get(digest)
+
+    def __getitem__(self, digest: str) -> Result:
+        if result := self.find(digest):
+            return result
+        raise UnknownCase(f"This slide has no results in {self.folder}")
+
+    def _read(self, folder: Path) -> Result | None:
+        if not (stamp := stamp_of(folder / RECORD_FILE)):
+            return None
+        known = self._by_folder.get(folder)
+        if not known or known.stamp != stamp:
+            finished = FinishedSlide(folder, SlideRecord.read(folder))
+            known = self._by_folder[folder] = Result(finished, stamp, self._caches)
+        return known
