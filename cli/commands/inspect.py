@@ -17,6 +17,7 @@ from histoline.datasets.inventory import SPLITS, Inventory, Listing, Survey
 from histoline.datasets.leaks import require_no_leaks
 from histoline.datasets.ledger import Ledger
 from histoline.datasets.schema import require_schema
+from histoline.datasets.slides.counts import describe_tiling
 from histoline.evaluation.confounding import find_confounding
 from histoline.pipeline.member_checks import check_weight_files
 from histoline.pipeline.preflight import check_against_data, check_against_workspace
@@ -80,6 +81,7 @@ def _show_slides(survey: Survey, display: Display) -> None:
     display.say(f"Slides: {len(slides):,}", "bold")
     display.say(f"Slides with each {kind}: {_tally(labels, most=100)}")
     display.say(f"Microns per pixel: {resolutions}; cut at {survey.microns_per_pixel:g}")
+    display.say("\n".join(describe_tiling(slides)))
 
 
 def _show_listings(listings: Sequence[Listing], display: Display, title: str) -> None:
@@ -121,8 +123,10 @@ def _show_inventory(inventory: Inventory, display: Display) -> None:
     display.say()
     display.out.print(table)
     display.say(f"\n{inventory.describe_protocol()}")
+    said = list(describe_tiling(inventory.slides))
     for note in [*inventory.notes(), *map(str, find_confounding(inventory.images))]:
-        display.say(note, "yellow")
+        if note not in said:
+            display.say(note, "yellow")
     if untested := inventory.untested_classes:
         display.say(f"Would not be tested: {', '.join(untested)}", "yellow")
     if copies := inventory.copy_count:
