@@ -31,9 +31,9 @@ class Picture:
         if self.original is not None:
             return self.original
         # Tissue has no repeats to search for. This is seven times as quick as Pillow, and smaller.
-        runs, up = imagecodecs.PNG.STRATEGY.RLE, imagecodecs.PNG.FILTER.UP
+        plain, up = imagecodecs.PNG.STRATEGY.HUFFMAN_ONLY, imagecodecs.PNG.FILTER.UP
         return bytes(
-            imagecodecs.png_encode(np.asarray(self.rgb), level=1, strategy=runs, filter=up)
+            imagecodecs.png_encode(np.asarray(self.rgb), level=1, strategy=plain, filter=up)
         )
 
     def digest(self) -> str:

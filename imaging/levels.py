@@ -13,16 +13,21 @@ ROUNDING = 2
 BLOCK = 16
 
 
-def tiff_reductions(file: Any, sizes: Sequence[tuple[int, int]]) -> dict[int, float]:
-    """By level. One whose scale the file leaves open is left out, and a finer one serves for it."""
+def level_pages(file: Any, sizes: Sequence[tuple[int, int]]) -> dict[int, Any]:
+    """By level, but for reduced ones that share their size with another."""
     tiled = [page for page in (each.aspage() for each in file.pages) if page.is_tiled]
     pages = {(page.imagewidth, page.imagelength): page for page in reversed(tiled)}
-    found, full = {0: 1.0}, pages[sizes[0]]
-    for level, size in enumerate(sizes):
-        if level and sizes.count(size) == 1:
-            page = pages[size]
-            if reduction := _stated(full, page) or _deduced(full, page, max(found.values())):
-                found[level] = reduction
+    return {n: pages[size] for n, size in enumerate(sizes) if not n or sizes.count(size) == 1}
+
+
+def tiff_reductions(pages: dict[int, Any]) -> dict[int, float]:
+    """By level. One whose scale the file leaves open is left out, and a finer one serves for it."""
+    found, full = {0: 1.0}, pages[0]
+    for level, page in pages.items():
+        if level and (
+            reduction := _stated(full, page) or _deduced(full, page, max(found.values()))
+        ):
+            found[level] = reduction
     return found
 
 

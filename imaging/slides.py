@@ -11,7 +11,8 @@ import tifffile
 from PIL import Image
 
 from histoline.common.errors import InputError
-from histoline.imaging.levels import tiff_reductions, whole_reductions
+from histoline.imaging.jpeg_levels import JpegLevel
+from histoline.imaging.levels import level_pages, tiff_reductions, whole_reductions
 from histoline.imaging.slide_opening import damage, open_slide
 
 # Outside these, a file's resolution is a printing default such as 72 dots per inch.
@@ -38,7 +39,22 @@ class Slide:
         self.left, self.top, self.width, self.height = (
             int(self._facts.get(f"openslide.bounds-{name}", default)) for name, default in whole
         )
-        self._reductions = _reductions(file, self._slide, min(self.width, self.height))
+        self._jpeg_levels: dict[int, JpegLevel] = {}
+        if self._facts[openslide.PROPERTY_NAME_VENDOR] in SCALED_BY_SIZE:
+            self._read_tiff_levels()
+        else:
+            self._reductions = whole_reductions(self._downsamples, min(self.width, self.height))
+
+    def _read_tiff_levels(self) -> None:
+        sizes = self._slide.level_dimensions
+        with tifffile.TiffFile(self.file) as tiff:
+            pages = level_pages(tiff, sizes)
+            self._reductions = tiff_reductions(pages)
+            self._jpeg_levels = {
+                level: JpegLevel(self.file, pages[level])
+                for level in self._reductions
+                if JpegLevel.suits(pages[level]) and sizes.count(sizes[level]) == 1
+            }
 
     @property
     def microns_per_pixel(self) -> Pair | None:
@@ -52,6 +68,23 @@ class Slide:
     def read(self, box: Box, size: tuple[int, int]) -> Image.Image:
         """`box`, within the scanned part, as RGB of this size. What was not scanned is white."""
         level, reduction = self._level(box, size)
+        width, height = box[2] / reduction, box[3] / reduction
+        rgb = self._read_jpeg(box, level) or self._read_region(box, level)
+        if size == (width, height):
+            return rgb
+        return rgb.resize(size, Image.Resampling.LANCZOS, (0, 0, width, height), reducing_gap=3)
+
+    def _read_jpeg(self, box: Box, level: int) -> Image.Image | None:
+        left, top, width, height = (side / self._reductions[level] for side in box)
+        # Between a level's pixels, OpenSlide interpolates.
+        if level not in self._jpeg_levels or not (left.is_integer() and top.is_integer()):
+            return None
+        sides = math.ceil(width), math.ceil(height)
+        pixels = self._jpeg_levels[level].read(int(left), int(top), *sides)
+        return None if pixels is None else Image.fromarray(pixels)
+
+    def _read_region(self, box: Box, level: int) -> Image.Image:
+        reduction = self._reductions[level]
         width, height = box[2] / reduction, box[3] / reduction
         left, top = self.left + box[0], self.top + box[1]
         # OpenSlide divides the corner by its own idea of the reduction.
@@ -68,10 +101,7 @@ class Slide:
             region = self._slide.read_region(corner, level, (max(0, across), max(0, down)))
         except openslide.OpenSlideError as error:
             raise damage(self.file, error) from error
-        rgb = _on_white(region, (math.ceil(width), math.ceil(height)))
-        if size == (width, height):
-            return rgb
-        return rgb.resize(size, Image.Resampling.LANCZOS, (0, 0, width, height), reducing_gap=3)
+        return _on_white(region, (math.ceil(width), math.ceil(height)))
 
     def _level(self, box: Box, size: tuple[int, int]) -> tuple[int, float]:
         # Levels are a hair off their nominal reductions, such as 4.0001.
@@ -88,13 +118,6 @@ def _on_white(region: Image.Image, size: tuple[int, int]) -> Image.Image:
     rgb = Image.new("RGB", size, "white")
     rgb.paste(region, mask=region)
     return rgb
-
-
-def _reductions(file: Path, slide: openslide.OpenSlide, side: int) -> dict[int, float]:
-    if slide.properties[openslide.PROPERTY_NAME_VENDOR] not in SCALED_BY_SIZE:
-        return whole_reductions(slide.level_downsamples, side)
-    with tifffile.TiffFile(file) as tiff:
-        return tiff_reductions(tiff, slide.level_dimensions)
 
 
 @dataclass(frozen=True)

@@ -104,7 +104,10 @@ def _colours(pixels: NDArray[np.uint8], glass: NDArray[np.float32]) -> tuple[Mas
     red, green, blue = (np.minimum(pixels[..., n] / glass[n], 1) for n in range(3))
     colour = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
     is_clear = colour > LEAST_COLOUR
-    return colour > FAINT_COLOUR, is_clear, is_clear & has_ink_colour(red, green, blue)
+    is_ink = np.zeros_like(is_clear)
+    if is_clear.any():
+        is_ink[is_clear] = has_ink_colour(*(c[is_clear][None] for c in (red, green, blue)))[0]
+    return colour > FAINT_COLOUR, is_clear, is_ink
 
 
 def choose_tiles(shares: NDArray[np.float32], least: float) -> NDArray[np.bool_]:
