@@ -5,6 +5,7 @@ Each peer needs an environment of its own: `pip install tiatoolbox==2.1.3` in Py
 """
 
 import argparse
+import os
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -26,20 +27,26 @@ MOST_DIFFERENCE = 0.3
 class Tiled:
     whole: Measurement  # With the imports. The memory is that of the largest process.
     tiles: int
+    cpu_seconds: float
 
     @property
     def seconds(self) -> float:
         return float(self.whole.output.split()[-1])
 
     def __str__(self) -> str:
-        return f"{self.seconds:.1f} s for {self.tiles:,} tiles; with imports {self.whole}"
+        whole = f"{self.whole}, {self.cpu_seconds:.0f} s of CPU"
+        return f"{self.seconds:.1f} s for {self.tiles:,} tiles; with imports {whole}"
 
 
 def tile(name: str, python: Path | str, data: Path, microns: float) -> Tiled:
     with tempfile.TemporaryDirectory() as out:
         command = [python, PEERS / f"tiling_{name}.py", data, out, SIZE, microns]
-        whole = measure_command(command, **PEER_ENVIRONMENT)
-        return Tiled(whole, sum(1 for _ in Path(out).rglob("*.png")))
+        before, whole = _cpu_seconds(), measure_command(command, **PEER_ENVIRONMENT)
+        return Tiled(whole, sum(1 for _ in Path(out).rglob("*.png")), _cpu_seconds() - before)
+
+
+def _cpu_seconds() -> float:
+    return os.times().children_user + os.times().children_system
 
 
 def slides(folder: Path, shape: tuple[int, int], count: int = 1) -> tuple[Path, Path]:
