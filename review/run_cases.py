@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from histoline.common.errors import InputError
 from histoline.datasets.bags import bags_of
 from histoline.datasets.cells import EXTERNAL, FORMER_LABEL, MISSING
 from histoline.datasets.inventory import ImageRecord, Inventory
@@ -15,7 +14,7 @@ from histoline.datasets.names import read_name
 from histoline.datasets.patients import OF_PEOPLE, group_in
 from histoline.datasets.slides.counts import SlideOrigin
 from histoline.datasets.slides.jobs import SCAN
-from histoline.datasets.storage import read_bytes
+from histoline.datasets.slides.rereading import read_again
 from histoline.review.cases import Case, ReviewedRun, RunSlide
 from histoline.review.slides.places import Place, legible
 from histoline.settings.data import SourceSettings
@@ -80,7 +79,7 @@ class _Cases:
             digest,
             image.identity or digest,
             legible(image.path),
-            functools.partial(_read, image),
+            functools.partial(read_again, image),
             manifest_row(image, self._has_groups),
             image.group,
             pixels=image.digest,
@@ -150,9 +149,3 @@ def _has_patient(tile: ImageRecord) -> bool:
 
 def _patient_digest(image: ImageRecord) -> str:
     return hashlib.sha256(f"patient {image.group_key!a}".encode()).hexdigest()[:32]
-
-
-def _read(image: ImageRecord) -> bytes:
-    if image.tile and not Path(image.location).exists():
-        raise InputError("the run's tiles have been pruned. `histoline run` cuts them again")
-    return read_bytes(image.location)
