@@ -1,6 +1,6 @@
 """What a model learns from: the training and validation images, and their features."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -21,14 +21,15 @@ class SplitData:
     samples: Callable[[], Iterable[Sample]]
     features: LabelledFeatures
 
-    def sample(self, of_each_class: int) -> Iterator[Sample]:
+    def sample(self, of_each_class: int, among: Container[str] | None = None) -> Iterator[Sample]:
         """Chosen by digest, which is as good as at random, and the same in every run."""
         by_class: dict[int, list[str]] = {}
         # An image's augmented copies come after it, under its path.
         rows = zip(self.features.paths, self.features.digests, self.features.labels, strict=True)
         first = {path: (digest, label) for path, digest, label in reversed(list(rows))}
         for path, (_, label) in sorted(first.items(), key=lambda item: item[1]):
-            by_class.setdefault(label, []).append(path)
+            if among is None or path in among:
+                by_class.setdefault(label, []).append(path)
         chosen = {path for paths in by_class.values() for path in paths[:of_each_class]}
         return (sample for sample in self.samples() if sample.path in chosen)
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -35,18 +35,24 @@ def fit_borders(forward: Forward, ensemble: Ensemble, data: TrainingData) -> Bor
 
 
 def fit_profile(
-    forward: Forward, ensemble: Ensemble, data: TrainingData, sides: ArrayLike
+    forward: Forward,
+    ensemble: Ensemble,
+    data: TrainingData,
+    sides: ArrayLike,
+    telling: Container[str] | None = None,
 ) -> TrainingProfile:
+    """Where most tiles do not show their slide's diagnosis, `telling` has the paths that do."""
     least_sides, most_sides = np.asarray(sides, np.float32)
     seen = _measured(forward, _usual_images(ensemble, data))
-    by_class = [seen["heatmap_class"] == label for label in range(data.class_count)]
+    maps = _measured(forward, _usual_images(ensemble, data, telling)) if telling else seen
+    by_class = [maps["heatmap_class"] == label for label in range(data.class_count)]
     return TrainingProfile(
         familiarity=fit_familiarity(ensemble, data),
         defects=DefectLimits.of(seen["cells"]),
         least_sides=least_sides / SIZE_TOLERANCE,
         most_sides=most_sides * SIZE_TOLERANCE,
-        typical_strengths=_typical(seen["heatmap_strength"], by_class),
-        typical_classic_strengths=_typical(seen["classic_strength"], by_class),
+        typical_strengths=_typical(maps["heatmap_strength"], by_class),
+        typical_classic_strengths=_typical(maps["classic_strength"], by_class),
         staining=_fit_staining(ensemble, data),
     )
 
@@ -85,9 +91,11 @@ def fit_familiarity(ensemble: Ensemble, data: TrainingData) -> Familiarity:
     return Familiarity(standard.mean, standard.scale * max(limit, np.float32(1e-6)))
 
 
-def _usual_images(ensemble: Ensemble, data: TrainingData) -> Iterator[Sample]:
+def _usual_images(
+    ensemble: Ensemble, data: TrainingData, among: Container[str] | None = None
+) -> Iterator[Sample]:
     count = np.clip(SAMPLED_PIXELS // max(size.pixels for size in ensemble.sizes), *SAMPLED_IMAGES)
-    return data.train.sample(math.ceil(count / data.class_count))
+    return data.train.sample(math.ceil(count / data.class_count), among)
 
 
 def _measured(forward: Forward, samples: Iterator[Sample]) -> dict[str, Floats]:

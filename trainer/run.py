@@ -85,7 +85,8 @@ def train_and_export(
     (run_dir / RECORD_FILE).write_text(record.model_dump_json())
     forward, final = Forward(trained.ensemble, trained.head), data.as_seen_by(trained.ensemble)
     forward = forward.with_borders(fit_borders(forward, trained.ensemble, final))
-    profile = fit_profile(forward, trained.ensemble, final, plan.sides)
+    telling = diagnoser.telling(data.train.features) if diagnoser else None
+    profile = fit_profile(forward, trained.ensemble, final, plan.sides, telling)
     # One tile can decide a bag, so no tile is left to a weaker head.
     agreement = 1 if diagnoser else recipe.model.fast_agreement
     cascade, early_exit = fit_cascade(trained, final, agreement, point)

@@ -3,6 +3,7 @@
 A validation split has too few slides for that, so the training split's bags take turns too.
 """
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -19,7 +20,7 @@ from histoline.trainer.attention.bags import Bagging, Bags, read_bags
 from histoline.trainer.attention.direction import Search, bag_scores, spread_of, unit
 from histoline.trainer.features import LabelledFeatures, Labels, Standard
 from histoline.trainer.folds import deal_folds
-from histoline.trainer.heads.search import score
+from histoline.trainer.heads.search import logits_of, score
 
 FOLDS = 5
 # From nearly the mean of a bag's tiles, to little more than its highest.
@@ -43,6 +44,11 @@ class Diagnoser:
         """By the very ops that are served."""
         raws = ({"pooled": b, "logits": self.head.logits(b)} for b in features.blocks())
         return np.concatenate([self.attention.votes(raw) for raw in raws])
+
+    def telling(self, features: LabelledFeatures) -> set[str]:
+        """The paths of the tiles that are called as their bags are labelled."""
+        calls = logits_of(self.head, features).argmax(axis=1)
+        return set(itertools.compress(features.paths, calls == features.labels))
 
 
 @dataclass(frozen=True)
