@@ -16,6 +16,7 @@ from histoline.datasets.tables import Chosen
 from histoline.imaging.files import find_images
 from histoline.imaging.slide_finding import find_slides, main_file, name_of
 from histoline.imaging.slide_opening import may_be_a_slide
+from histoline.imaging.slide_results import SLIDES_FILE
 from histoline.serving.slides.record import Source
 
 
@@ -37,8 +38,10 @@ def list_slides(paths: Sequence[Path], columns: Chosen) -> list[Listed]:
     found = [slide for table in tables for slide in _in_manifest(table, columns)]
     others = [path for path in paths if path not in tables]
     # A shell's * brings in what lies beside the slides.
-    for path in [each for each in others if not _is_beside_a_slide(each)] or others[len(found) :]:
+    for path in (each for each in others if not (paths[1:] and _is_beside_a_slide(each))):
         found += _in_folder(path) if path.is_dir() else [_listed(path, main_file(path))]
+    if not found:
+        raise InputError(f"No whole slide was found in {', '.join(map(str, paths[:3]))}.")
     slides: dict[str, Listed] = {}
     for slide in found:
         slides.setdefault(os.path.realpath(slide.file), slide)
@@ -59,7 +62,7 @@ def _in_folder(folder: Path) -> list[Listed]:
     known = set(slides.values())
     doubtful = (file for file in images if file not in known and may_be_a_slide(file))
     slides |= {name_of(file): main_file(file) for file in doubtful}
-    if not slides:
+    if not (slides or (folder / SLIDES_FILE).exists()):  # A * may bring in earlier results too.
         advice = " For plain images, use `histoline predict`." * bool(images)
         raise InputError(f"{folder} holds no whole slides.{advice}")
     return [_listed(name, file) for name, file in sorted(slides.items())]

@@ -24,16 +24,18 @@ class Places:
     def __init__(self, results: Path) -> None:
         self._results = results
         self._by_file: dict[str, Path] = {}
-        self._orphans: dict[tuple[str, str], list[Path]] = defaultdict(list)  # Whose slide is gone.
+        self._moved: dict[tuple[str, str], list[Path]] = defaultdict(list)  # By name and content.
         self._names: dict[Path, str] = {}
         # Without case, which many disks ignore.
         self._taken = {*OWN_NAMES, EMBEDDINGS_FOLDER, SLIDES_FILE}
 
     def add(self, slide: FinishedSlide) -> None:
-        if os.path.exists(slide.file):
-            self._by_file[os.path.realpath(slide.file)] = slide.folder
-        else:
-            self._orphans[slide.file.name, slide.record.fingerprint].append(slide.folder)
+        known, beside = map(
+            os.path.realpath, [slide.file, slide.folder / slide.record.relative_file]
+        )
+        self._by_file[known] = slide.folder
+        if not os.path.exists(known) or (beside != known and os.path.exists(beside)):
+            self._moved[slide.file.name, slide.record.fingerprint].append(slide.folder)
         is_alone = slide.folder == self._results
         self._take(slide.folder, _name_for(slide.file) if is_alone else slide.folder.name)
 
@@ -41,11 +43,11 @@ class Places:
         return self._by_file.get(os.path.realpath(file))
 
     def find(self, file: Path, fingerprint: str) -> Path:
-        """A slide that has been moved keeps its folder."""
+        """A slide that has been moved, or copied with its results, keeps its folder."""
         if folder := self.known(file):
             return folder
-        if orphans := self._orphans.get((file.name, fingerprint)):
-            return orphans.pop(0)
+        if folders := self._moved.get((file.name, fingerprint)):
+            return folders.pop(0)
         name = next(name for name in numbered(_name_for(file)) if self._is_free(name, file))
         return self._take(self._results / name, name)
 

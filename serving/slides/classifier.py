@@ -134,7 +134,7 @@ class Classifier:
         findings, count = survey.findings, self.request.top
         if diagnosis and survey.has_attention:
             tiles = {
-                place: f"{findings.shares[place[::-1]]:.1%} of the slide's attention"
+                place: f"{100 * findings.shares[place[::-1]]:.3g}% of the slide's attention"
                 for place in deciding(findings, self._positive, count)
             }
             write_heatmaps(folder, DECIDED, diagnosis.label, tiles, survey.tiling, self._model)

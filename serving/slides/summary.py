@@ -58,7 +58,7 @@ def note(record: SlideRecord) -> str:
         return "No call: the model gives slides no class."
     focus = record.largest.get(record.positive_class or "")
     if focus and focus.tiles > 1 and focus.label != record.predicted and not record.has_attention:
-        return f"Has {focus.label} {focus.diameter_mm:.2f} mm across, which the call averages away."
+        return f"Tiles called {focus.label} span {focus.diameter_mm:.2f} mm. Look at them."
     return ""
 
 

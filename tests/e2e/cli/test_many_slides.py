@@ -21,7 +21,7 @@ from histoline.datasets.side_tables import tables_in
 from histoline.imaging.files import find_files
 from histoline.imaging.synthetic import SIZE, Lesion
 from histoline.model.aggregator import Aggregator
-from histoline.serving.client import Client, ServingError
+from histoline.serving.client import Client, MissingSignature, ServingError
 from histoline.serving.slides.classifier import Classifier
 from histoline.serving.slides.request import Request, Scale
 from histoline.serving.slides.results import finished_slides
@@ -119,7 +119,7 @@ def test_a_focus_that_the_call_averages_away_is_noted(classify):
     classify(slide_at("s.tif", "LLnnn"))
     row = table()["s.tif"]
     assert (row["predicted"], row["folder"]) == ("normal", ".")
-    assert row["note"].startswith("Has lesion 0.31 mm across")
+    assert row["note"].startswith("Tiles called lesion span 0.31 mm")
 
 
 def test_a_blurred_tile_is_listed_but_does_not_count(classify):
@@ -149,6 +149,52 @@ def test_only_what_would_come_out_differently_is_done_again(classify):
     assert (classify("moved"), list(table())) == ([], ["moved/a.tif", "moved/b.tif"])
     assert classify("moved/b.tif", min_tissue=0.5) == ["moved/b.tif"]
     assert (len(table()), sorted(os.listdir(OUT))) == (2, ["a", "b", "slides.csv"])
+
+
+def test_a_copy_of_slides_with_their_results_is_done_already(classify):
+    classify(slide_at("one/in/a.tif").parent, out=Path("one/out"))
+    shutil.copytree("one", "two")
+    assert classify("two/in", "two/out", out=Path("two/out")) == []
+    Path("two/in/a.tif").unlink()
+    with pytest.raises(InputError, match="does not exist"):
+        classify("two/in/a.tif", out=Path("two/out"))
+    assert len(read_csv(Path("two/out/slides.csv"))) == 1
+
+
+def test_attention_goes_to_the_tiles_that_count(classify, monkeypatch):
+    """The demo's model is made to vote, with attention for what it finds like a lesion."""
+    real_call, real_identify = Client._call, Client.identify
+
+    def call(self, signature, inputs):
+        outputs, version = real_call(self, signature, inputs)
+        if (found := outputs.get("probabilities")) is not None:
+            outputs["vote"] = np.stack([found, 3 * found[:, [0, 0]]], axis=1)
+        return outputs, version
+
+    def identify(self):
+        info, version = real_identify(self)
+        return info.model_copy(update={"aggregator": Aggregator(by_attention=True)}), version
+
+    monkeypatch.setattr(Client, "_call", call)
+    monkeypatch.setattr(Client, "identify", identify)
+    classify(slide_at("s.tif", "bnLn"), top=1)
+    tiles = read_csv(OUT / "tiles.csv")
+    weights = np.exp([3 * float(each["p_lesion"]) for each in tiles]) * [0, 1, 1, 1]
+    shares = [float(each["attention"]) for each in tiles]
+    assert shares == pytest.approx(weights / weights.sum(), abs=1e-5)
+    assert os.listdir(OUT / "top") == ["decided_1_x864_y0.gradcam.png"]
+    assert (table()["s.tif"]["predicted"], (OUT / "attention_map.png").exists()) == ("lesion", True)
+
+
+def test_an_older_model_classifies_but_gives_no_embeddings(classify, monkeypatch):
+    def missing(*_):
+        raise MissingSignature("pixels")
+
+    monkeypatch.setattr(Client, "iter_embed", missing)
+    with pytest.raises(InputError, match="--embeddings needs a model"):
+        classify(slide_at("s.tif", "L"), embeddings=True)
+    classify("s.tif")
+    assert table()["s.tif"]["predicted"] == "lesion"
 
 
 def test_the_table_never_holds_another_models_answer(classify, capfd):
