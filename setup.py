@@ -20,6 +20,7 @@ setup(
     entry_points={"console_scripts": ["histoline = histoline.cli:main"]},
     # Beam, Keras, TensorFlow and TFX are capped, since the private_*.py modules reach inside them.
     install_requires=[
+        "defusedxml",
         "fastapi",
         "filelock",
         "grpcio",
@@ -49,7 +50,6 @@ setup(
     extras_require={
         "pipeline": [
             "apache-beam==2.79.*",
-            "defusedxml",
             "huggingface-hub",
             "jinja2",
             "keras==3.16.*",
