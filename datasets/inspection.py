@@ -34,7 +34,8 @@ def inspect_image(listing: Listing) -> Inspected | LeftOut:
         picture = decode_picture(data)
     except InputError as error:
         row = f" (row {listing.row})" if listing.row else ""
-        return LeftOut(path=listing.path, reason=f"{error}{row}")
+        cached = f". Delete its file in the cache, {listing.location}" * bool(listing.tile)
+        return LeftOut(path=listing.path, reason=f"{error}{cached or row}")
     digest = picture.digest()
     image = ImageRecord(
         **dict(listing),

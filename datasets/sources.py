@@ -1,29 +1,19 @@
 """Lists a run's images, from folders or manifests, with the `data` settings applied."""
 
-import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from histoline.common.errors import InputError
-from histoline.common.locations import absolute, is_url, join
+from histoline.common.locations import absolute
 from histoline.datasets.bags import require_bags
 from histoline.datasets.inventory import Listing, Survey, find_class, training_classes
-from histoline.datasets.layout import read_layout
-from histoline.datasets.levels import FoldersAreSlidesError, NoClassesError
-from histoline.datasets.manifest import read_rows, survey_rows, with_labels
+from histoline.datasets.listing import list_source
 from histoline.datasets.normalisation import refuse_misspelt_classes, with_unified_case
 from histoline.datasets.patients import join_patients, require_pattern
-from histoline.datasets.sheets import is_manifest
-from histoline.datasets.side_tables import advice_on_labels, only_manifest, require_nothing_ignored
-from histoline.datasets.slides.folders import list_slide_folder, outlined_images
+from histoline.datasets.side_tables import require_nothing_ignored
 from histoline.datasets.slides.labelling import labelled_slides
-from histoline.datasets.slides.manifests import list_slide_manifest, lists_slides
 from histoline.datasets.slides.opening import opened_slides
 from histoline.datasets.slides.rows import SlideRow, has_slides
-from histoline.datasets.storage import list_image_paths
-from histoline.datasets.tables import Chosen
-from histoline.imaging.slide_finding import find_slides
 from histoline.settings.data import LabelLevel, SourceSettings, Task
 
 
@@ -55,8 +45,10 @@ def survey_cohort(
 
 def listed_slides(data: str, settings: SourceSettings) -> list[SlideRow]:
     """With their files of outlines, none of which is read."""
-    surveys = [_survey(absolute(data), settings, [*settings.label_map], settings.folders)]
-    surveys += [_survey(test, settings, [*settings.label_map]) for test in [settings.test] if test]
+    surveys = [list_source(absolute(data), settings, [*settings.label_map], settings.folders)]
+    surveys += [
+        list_source(test, settings, [*settings.label_map]) for test in [settings.test] if test
+    ]
     return [each for survey in surveys for each in survey.images if isinstance(each, SlideRow)]
 
 
@@ -64,13 +56,13 @@ def _labelled(
     data: str, settings: SourceSettings, task: Task | None, known_classes: Sequence[str]
 ) -> Survey:
     named = [*known_classes, *settings.label_map]
-    surveys = [_survey(data, settings, named, settings.folders)]
+    surveys = [list_source(data, settings, named, settings.folders)]
     if settings.group_pattern:  # Not of data.test: another lab names its files in its own way.
         require_pattern(surveys[0].images)
     if surveys[0].images[0].row is None and not settings.folders:
         require_nothing_ignored(data, surveys[0])
     if settings.test:
-        surveys.append(_survey(settings.test, settings, named))
+        surveys.append(list_source(settings.test, settings, named))
     surveys = [_with_slides_read(survey, settings) for survey in surveys]
     images, level = surveys[0].images, _label_level(surveys, settings)
     if settings.test:
@@ -116,52 +108,6 @@ def _label_level(surveys: list[Survey], settings: SourceSettings) -> LabelLevel:
             "data.tile_size and data.microns_per_pixel to those tiles' size and resolution."
         )
     return level
-
-
-def _survey(
-    location: str, settings: SourceSettings, classes: Collection[str], levels: Sequence[str] = ()
-) -> Survey:
-    chosen = {str(role): name for role, name in settings.columns.items()}
-    pattern = settings.group_pattern
-    read = functools.partial(list_manifest, chosen=chosen, pattern=pattern, known_classes=classes)
-    if is_manifest(location):
-        return read(location)
-    files = {path: join(location, path) for path in list_image_paths(location)}
-    local = [] if is_url(location) else list(map(Path, files.values()))
-    if (found := find_slides(local)).are_most:
-        return list_slide_folder(location, found, levels, pattern, read)
-    try:
-        survey = read_layout(location, files, levels, pattern)
-    except FoldersAreSlidesError as error:
-        raise InputError(
-            f"{error}\n{advice_on_labels(location)}\nIf the folders are the classes after all, "
-            "pass --set data.folders=label."
-        ) from error
-    except NoClassesError as error:
-        if listed := only_manifest(location, read):
-            return listed
-        if (found := outlined_images(local)).are_most:
-            return list_slide_folder(location, found, levels, pattern, read)
-        raise InputError(f"{error}\n{advice_on_labels(location)}") from error
-    is_one_folder = len({image.label for image in survey.images}) == 1
-    return (is_one_folder and only_manifest(location, read)) or survey
-
-
-def list_manifest(
-    location: str, chosen: Chosen, pattern: str | None = None, known_classes: Collection[str] = ()
-) -> Survey:
-    try:
-        rows = read_rows(location, chosen, known_classes)
-    except InputError as error:
-        try:  # Only slides can do without a column of labels.
-            rows = read_rows(location, chosen, known_classes, needs_labels=False)
-        except InputError:
-            raise error from None
-        if not lists_slides(rows):
-            raise
-    if lists_slides(rows):
-        return list_slide_manifest(rows, pattern)
-    return survey_rows(with_labels(rows), pattern)
 
 
 def _external_test(

@@ -1,6 +1,6 @@
 """Lists a folder of slides: with outlines, in folders of diagnoses, or with a table of either."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,10 +24,11 @@ FOLDERS_ARE_CLASSES = "If its folders are the diagnoses, pass --set data.folders
 
 def list_slide_folder(
     root: str,
-    found: FoundSlides,
     levels: Sequence[str],
     pattern: str | None,
+    classes: Collection[str],
     read_manifest: Callable[[str], Survey],
+    found: FoundSlides,
 ) -> Survey:
     if found.others:
         raise InputError.listing(
@@ -41,7 +42,9 @@ def list_slide_folder(
         survey = replace(listed, remarks=listed.remarks + _unlisted(files, listed))
     else:
         rows = [SlideRow.of(each) for each in survey.images]
-        survey = replace(survey, images=[r.changed(label=r.label * has_classes) for r in rows])
+        # The one folder around all the slides is a diagnosis only if that is known otherwise.
+        is_label = has_classes or levels or rows[0].label.casefold() in map(str.casefold, classes)
+        survey = replace(survey, images=[r if is_label else r.changed(label="") for r in rows])
     survey = _with_outlines(root, survey)
     slides = [each for each in survey.images if isinstance(each, SlideRow)]
     if not any(each.outlines or each.verdicts or each.label for each in slides):

@@ -14,6 +14,7 @@ from histoline.datasets.slides.rows import SlideRow, Verdict
 from histoline.settings.data import LabelLevel, SourceSettings
 
 UNLABELLED = "it has no outlines and no label"
+WITHOUT_OUTLINES = "To learn from the slides' labels alone, pass --set data.label_level=group."
 
 
 def labelled_slides(survey: Survey, settings: SourceSettings) -> Survey:
@@ -101,6 +102,7 @@ def _outlined(survey: Survey, slides: list[SlideRow], settings: SourceSettings) 
             reason = "its file of outlines has no regions" if slide.outlines else UNLABELLED
             left_out += [LeftOut(path=slide.path, reason=reason)] * (not own)
     if problems:
+        problems += [WITHOUT_OUTLINES] * all(slide.label for slide in slides)
         raise InputError.listing("These outlines cannot be used:", problems)
     if not rows:
         raise InputError.listing("No slide has a label:", list(map(str, left_out)))
@@ -126,8 +128,8 @@ def _require_safe_labels(bare: list[SlideRow], settings: SourceSettings) -> None
         raise InputError.listing(
             f"Some slides have outlines, and {counted(len(doubtful), 'has', 'have')} only a label "
             f"({some(labels)}). If a label holds for all of its slides' tissue, as `normal` does, "
-            "name it in --set data.whole_slide_labels=LABEL. To learn from the slides' labels "
-            "alone, pass --set data.label_level=group. These have no outlines:",
+            "name it in --set data.whole_slide_labels=LABEL. "
+            f"{WITHOUT_OUTLINES} These have no outlines:",
             [f"{_name(slide)}: {slide.label}" for slide in doubtful],
         )
 

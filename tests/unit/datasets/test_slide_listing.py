@@ -5,9 +5,10 @@ import shutil
 import numpy as np
 import pytest
 import tifffile
-from slide_cohorts import labels, manifest, slide, surveyed
+from slide_cohorts import labels, manifest, settings_of, slide, surveyed
 
 from histoline.common.errors import InputError
+from histoline.datasets.sources import survey_cohort
 from histoline.imaging.slide_finding import files_of, find_slides
 from histoline.pipeline.preflight import survey_for
 from histoline.settings.config import load_config
@@ -87,6 +88,23 @@ def test_folders_of_diagnoses(place):
     assert "patients of 2 of the slides are not known" in survey.remarks[0]
 
 
+def test_a_cohort_may_have_one_diagnosis(place):
+    data = str(place("a.tif=Tumour/a.tif", "b.tif=Tumour/b.tif"))
+    survey = survey_cohort(data, settings_of(), None, ["normal", "tumour"])
+    assert facts(survey.images, "label") == [("tumour",)] * 2
+    with pytest.raises(InputError, match="have no labels"):
+        surveyed(data)
+
+
+def test_a_file_beside_a_diagnosed_slide_need_not_be_outlines(place):
+    data = place("a.tif=tumour/a.tif", "b.tif=normal/b.tif")
+    (data / "tumour" / "a.xml").write_text("<Scan/>")
+    (data / "normal" / "b.xml").write_text("<Scan/>")
+    with pytest.raises(InputError, match=r"(?s)a.xml: it is not.*data.label_level=group"):
+        surveyed(data)
+    assert len(surveyed(data, label_level="group").images) == 2
+
+
 def test_a_table_beside_the_slides_gives_diagnoses_by_bare_ids(place):
     data = place("a.tif", "b.tif", "c.tif")
     manifest(data, "case_id,slide_id,label,site", "P1,a,tumour,X", "P1,b,normal,Y")
@@ -156,9 +174,10 @@ def test_a_misnamed_file_of_outlines_does_not_make_its_slide_normal(place):
 def test_a_slides_own_pictures_are_passed_over_and_other_images_refused(outlined):
     noise().save(outlined / "a_thumbnail.png")
     assert facts(surveyed(outlined).images, "path", "label") == BOTH
-    noise().save(outlined / "tile.png")
-    with pytest.raises(InputError, match=r"also these images.*\n  tile.png$"):
-        surveyed(outlined)
+    for number in range(3):  # However many.
+        noise().save(outlined / f"tile{number}.png")
+        with pytest.raises(InputError, match=r"also these images.*\n  tile0.png"):
+            surveyed(outlined)
 
 
 def test_the_files_of_a_dicom_series_are_one_slide(tmp_path):
