@@ -1,4 +1,4 @@
-"""Reads a TIFF's JPEG tiles straight from the file, in a quarter of the time that OpenSlide takes.
+"""Reads a TIFF's JPEG tiles straight from the file, in under half the time that OpenSlide takes.
 
 The pixels are the same. Whatever is unusual, or may be damaged, is left to OpenSlide.
 """
