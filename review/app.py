@@ -25,6 +25,7 @@ from histoline.review.guard import MAX_UPLOAD_BYTES, RESPONSE_HEADERS, Guard
 from histoline.review.model import ModelAway
 from histoline.review.progress import progress, reviewers
 from histoline.review.session import Session
+from histoline.review.slides.places import legible
 from histoline.review.slides.routes import add_slides
 from histoline.review.store import StoreError
 from histoline.review.summary import summarise, verdict_table
@@ -156,8 +157,9 @@ def _add_results(app: FastAPI, session: Session) -> None:
     @app.get("/api/summary")
     def summary() -> dict[str, Any]:
         manifests = export(session.run, session.store)
+        slides = {*session.store.slides(), *(each.digest for each in session.run.slides)}
         return {
-            "versions": summarise(session.store.verdicts()),
+            "versions": summarise(session.store.verdicts(), slides),
             "manifest": manifests.describe("a manifest of their own"),
             "has_manifest": bool(manifests.main.rows),
             "beside": manifests.beside.unit.lower() if manifests.beside.rows else None,
@@ -186,4 +188,4 @@ def _download(name: str, rows: Iterable[Sequence[Cell]]) -> Response:
 
 
 def _error(status: int, message: str) -> Response:
-    return JSONResponse({"error": message}, status)
+    return JSONResponse({"error": legible(message)}, status)

@@ -55,6 +55,6 @@ def _said(verdicts: list[Verdict]) -> Iterator[dict[str, Any]]:
     """In the form of the page's own changes, so that it can put its unsaved ones on top."""
     for each in verdicts:
         under = {"version": each.version}
-        yield under | {"class_agrees": each.class_agrees, "comment": each.comment}
+        yield under | {k: getattr(each, k) for k in ("predicted", "class_agrees", "comment")}
         for (map_class, method), agrees in each.maps.items():
             yield under | {"map_class": map_class, "method": method, "map_agrees": agrees}

@@ -132,14 +132,11 @@ class Session:
 
     def _case(self, digest: str) -> Case:
         result, place = self._result(digest), Place.of(digest)
-        case = self._dropped.get(digest) or self.run.by_digest.get(digest)
-        if result and place:  # From the slide, though the run has it too: its copy may be pruned.
-            own = tile_case(result, place)
-            return replace(case, read=own.read) if case else own
-        if case:
-            return case
+        if case := self._dropped.get(digest) or self.run.by_digest.get(digest):
+            # The slide may be elsewhere than the run had it, and be cut in another way.
+            return replace(case, read=tile_case(result, place).read) if result and place else case
         if result:
-            return slide_case(result, self.run)
+            return tile_case(result, place) if place else slide_case(result, self.run)
         raise UnknownCase("There is no such image. If it was dropped here, drop it again.")
 
     def _result(self, digest: str) -> Result | None:

@@ -1,7 +1,7 @@
 """Sums verdicts up, for the page and for a spreadsheet."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from histoline.common.spreadsheet import Cell
@@ -13,12 +13,16 @@ COLUMNS = (
 )
 
 
-def summarise(verdicts: Iterable[Verdict]) -> list[dict[str, Any]]:
-    """For each model version, the latest reviewed first: its tally, and each predicted class's."""
+def summarise(verdicts: Iterable[Verdict], slides: Collection[str] = ()) -> list[dict[str, Any]]:
+    """For each model version, the latest reviewed first: its tally, and each predicted class's.
+
+    Verdicts on the `slides`, by digest, are counted apart from those on tiles.
+    """
     versions: dict[str, list[Verdict]] = defaultdict(list)
     for verdict in verdicts:
         if not verdict.is_empty:
-            versions[verdict.version].append(verdict)
+            apart = ", on whole slides" if verdict.digest in slides else ""
+            versions[verdict.version + apart].append(verdict)
     return [
         {
             "version": version,

@@ -101,7 +101,7 @@ type Summary = {
 type Box = [number, number, number, number];
 
 // The cases are left out while they are as the page has them.
-type Shelf = { revision: string; cases: Case[] | null; problems: string[] };
+type Shelf = { revision: string; problems: string[]; cases?: Case[]; missing?: string[] };
 
 type SlideView = {
   width: number;
@@ -134,13 +134,14 @@ type Dragon = {
     zoomTo(zoom: number, around: null, immediately: boolean): void;
     panTo(centre: Point, immediately: boolean): void;
   };
+  drawer: { draw(images: object[]): void };
+  world: { getItemAt(index: number): { getFullyLoaded(): boolean } | undefined };
   imageLoader: { clear(): void };
   addHandler(
     name: string,
     handle: (event: { quick: boolean; position: Point; preventDefaultAction: boolean }) => void,
   ): void;
   addTiledImage(options: object): void;
-  getFullyLoaded(): boolean;
   close(): void;
 };
 

@@ -101,9 +101,12 @@ def replay(rows: Iterable[Row], claims: Mapping[str, str]) -> list[Verdict]:
         verdict = of_image.setdefault(key, Verdict(row["digest"], *key))
         verdict.name, verdict.time = row["name"], row["time"]
         verdict.former_label = row["former_label"]
-        verdict.predicted = row["predicted"] or verdict.predicted
         series = row["digest"], row["version"], row["reviewer"]
-        for question in _questions(row, previous.get(series)):
+        questions = _questions(row, previous.get(series))
+        # A slide and its deciding tile may be called differently. An answer keeps what it was to.
+        if "class" in questions or verdict.class_agrees is None:
+            verdict.predicted = row["predicted"] or verdict.predicted
+        for question in questions:
             _answer(verdict, question, row, of_image.values())
             verdict.turns[question] = row["id"]
         previous[series] = row

@@ -51,24 +51,30 @@ def _keep(own: RunSlide, slide: Judged, run: ReviewedRun, result: Corrections) -
         slide = Judged(slide.source)
     if slide.label and slide.label != _class_named(row.get("label"), run):
         result.relabel(row, _written(slide.label, run))
+    rectangles = []
+    for box, name in _tile_labels(own, slide, run, result).items():
+        others = own.labels_under(box) - {_class_named(name, run)}
+        rectangles.append(_rectangle(row, box, name, min(others, default="")))
+    _list(row, rectangles, own.name, run, result)
+
+
+def _tile_labels(
+    own: RunSlide, slide: Judged, run: ReviewedRun, result: Corrections
+) -> dict[Box, str]:
+    """Those that the run came with, and then the review's, since the later of two wins."""
     labels = dict(own.verdicts)
-    is_tested = row["split"] in ("test", EXTERNAL) and not run.has_diagnoses
+    is_tested = own.row["split"] in ("test", EXTERNAL) and not run.has_diagnoses
     for place, label in slide.tile_labels.items():
-        if is_tested and not own.labels_under(place.box):
+        before = own.labels_under(place.box)
+        if is_tested and not before:
             result.remarks[remarks.NEW_TEST_TILES].append(place.name(own.name))
             continue
-        labels.pop(place.box, None)  # The later of two rectangles wins.
+        labels.pop(place.box, None)
         labels[place.box] = _written(label, run)
-        if own.labels_under(place.box) - {label}:
+        if before - {label}:
             result.changed += 1
             result.changed_in_test += is_tested
-    rectangles = [
-        _rectangle(
-            row, box, name, min(own.labels_under(box) - {_class_named(name, run)}, default="")
-        )
-        for box, name in labels.items()
-    ]
-    _list(row, rectangles, own.name, run, result)
+    return labels
 
 
 def _add(digest: str, slide: Judged, run: ReviewedRun, result: Corrections) -> None:

@@ -13,10 +13,10 @@ from histoline.common.errors import InputError
 from histoline.imaging.slides import Box, Slide
 from histoline.review.slides.cache import Cache
 
-SIDE = 256
+SIDE = 512  # Smaller ones waste fewer pixels, but their requests cost a browser more than that.
 QUALITY = 88
 # Where the file has no level within this factor, a piece is made from the four below it.
-MOST_REDUCTION = 4.5
+MOST_REDUCTION = 3
 
 type Size = tuple[int, int]
 

@@ -1,5 +1,6 @@
 """One classified slide, with the file and the table that are opened as the page needs them."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -76,8 +77,11 @@ class Result:
             )
         return self.caches.slides.get((self.digest, file, stamp), lambda: self._open(file))
 
-    def pyramid(self) -> Pyramid:
-        return Pyramid(self.slide(), self.digest, self.caches.pictures)
+    def piece(self, place: tuple[int, int, int], unwanted: threading.Event) -> bytes:
+        try:
+            return Pyramid(self.slide(), self.digest, self.caches.pictures).jpeg(*place, unwanted)
+        except OSError as error:
+            raise InputError(f"{self.finished.file}: {error.strerror}") from error
 
     def table(self) -> TileTable:
         return self.caches.tables.get(self._edition(), lambda: TileTable(self._tiles, self.record))

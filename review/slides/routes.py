@@ -12,7 +12,7 @@ from fastapi import FastAPI, Path, Request, Response
 from histoline.review.cases import UnknownCase
 from histoline.review.session import Session
 from histoline.review.slides.overlays import flags, overlays_of
-from histoline.review.slides.places import Place
+from histoline.review.slides.places import Place, legible
 from histoline.review.slides.shelf import Shelf
 from histoline.review.slides.views import slide_listing, slide_view, tile_answer
 
@@ -26,12 +26,14 @@ def add_slides(app: FastAPI, session: Session, shelf: Shelf) -> None:
     @app.get("/api/slides")
     def slides(revision: str = "") -> dict[str, Any]:
         look = shelf.look()
-        now = hashlib.sha256(repr([(r.digest, r.stamp) for r in look.results]).encode()).hexdigest()
-        cases = None
-        if now != revision:
-            session.store.follow_slides({each.digest: each.source for each in look.results})
-            cases = [slide_listing(each, session.run) for each in look.results]
-        return {"revision": now, "cases": cases, "problems": look.problems}
+        state = look.missing, [(each.digest, each.stamp) for each in look.results]
+        now = hashlib.sha256(repr(state).encode()).hexdigest()
+        known = {"revision": now, "problems": list(map(legible, look.problems))}
+        if now == revision:
+            return known
+        session.store.follow_slides({each.digest: each.source for each in look.results})
+        cases = [slide_listing(each, session.run) for each in look.results]
+        return known | {"cases": cases, "missing": look.missing}
 
     @app.get("/api/slides/{digest}")
     def slide(digest: str) -> dict[str, Any]:
@@ -72,9 +74,8 @@ def _add_pieces(app: FastAPI, shelf: Shelf) -> None:
         row: Index,
     ) -> Response:
         unwanted = threading.Event()
-        reading = asyncio.wrap_future(
-            readers.submit(lambda: shelf[digest].pyramid().jpeg(halvings, column, row, unwanted))
-        )
+        place = halvings, column, row
+        reading = asyncio.wrap_future(readers.submit(lambda: shelf[digest].piece(place, unwanted)))
         try:
             while (await asyncio.wait([reading], timeout=SECONDS_BETWEEN_CHECKS))[1]:
                 if await request.is_disconnected():

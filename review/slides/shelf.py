@@ -1,21 +1,25 @@
 """The slides in a folder of results, which `histoline slide` may still be filling."""
 
 import contextlib
+import csv
+import functools
 import threading
 from dataclasses import dataclass
 from pathlib import Path
 
 from histoline.common.errors import InputError
+from histoline.common.spreadsheet import as_typed
 from histoline.review.cases import UnknownCase
-from histoline.review.slides.result import Caches, Result, stamp_of
+from histoline.review.slides.result import Caches, Result, Stamp, stamp_of
 from histoline.serving.slides.record import RECORD_FILE, SlideRecord
-from histoline.serving.slides.results import FinishedSlide
+from histoline.serving.slides.results import SLIDES_FILE, FinishedSlide
 
 
 @dataclass(frozen=True)
 class Look:
     results: list[Result]
     problems: list[str]
+    missing: list[str]  # The slides that have no results, each with the cause.
 
 
 class Shelf:
@@ -47,7 +51,8 @@ class Shelf:
                 except InputError as error:
                     problems.append(str(error))
             self._by_digest |= results
-        return Look(list(results.values()), problems)
+        table = self.folder / SLIDES_FILE
+        return Look(list(results.values()), problems, _missing(table, stamp_of(table)))
 
     def find(self, digest: str) -> Result | None:
         if not self._by_digest:  # A page that was open before this process began.
@@ -68,3 +73,15 @@ class Shelf:
             finished = FinishedSlide(folder, SlideRecord.read(folder))
             known = self._by_folder[folder] = Result(finished, stamp, self._caches)
         return known
+
+
+@functools.lru_cache(1)
+def _missing(table: Path, _: Stamp | None) -> list[str]:
+    """A list that lacks a slide must not pass for the whole."""
+    with (
+        contextlib.suppress(OSError, KeyError, csv.Error),
+        table.open(newline="", encoding="utf-8-sig", errors="replace") as text,
+    ):
+        failed = (row for row in csv.DictReader(text) if row["error"])
+        return [f"{as_typed(row['slide'])}: {as_typed(row['error'])}" for row in failed]
+    return []

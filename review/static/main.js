@@ -24,7 +24,8 @@ async function start(session, reviewer) {
   function draw() {
     const count = ledger.progress.left_out.length;
     const remedy = "Give each a patient in the list “Need a patient”.";
-    notify("left out", count ? `Left out of the export: ${counted(count, "labelled image")}. ${remedy}` : "");
+    const which = counted(count, session.has_slides ? "labelled case" : "labelled image");
+    notify("left out", count ? `Left out of the export: ${which}. ${remedy}` : "");
     write({ "reviewer-name": ledger.progress.reviewer });
     addDisputedTiles(session, ledger.progress);
     for (const part of [queue, viewer, verdicts, slides]) part?.draw();

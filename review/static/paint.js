@@ -7,7 +7,8 @@ const canvas = /** @type {HTMLCanvasElement} */ (/** @type {HTMLElement} */ (byI
 const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
 
 /** @typedef {{scale: number, left: number, top: number}} Sight */
-/** @typedef {{box: Box, colour: string, isDashed?: boolean, text?: string}} Mark */
+/** @typedef {{colours?: ImageBitmap, flags?: ImageBitmap, opacity: number}} Layers */
+/** @typedef {{box: Box, colour: string, isDashed?: boolean, isAround?: boolean, text?: string}} Mark */
 
 function hatching() {
   const cell = new OffscreenCanvas(10, 10);
@@ -17,8 +18,22 @@ function hatching() {
   return pen.createPattern(cell, "repeat") ?? "#fff";
 }
 
+/** @type {unknown[]} */
+let painted = [];
+
+/** @param {SlideView | undefined} slide @param {Sight} sight @param {Layers} layers @param {Mark[]} marks */
+export function paint(slide, sight, layers, marks) {
+  const sizes = [canvas.clientWidth, canvas.clientHeight, devicePixelRatio];
+  const shown = [slide, layers.colours, JSON.stringify([sight, layers.opacity, marks, sizes])];
+  if (shown.every((each, n) => each === painted[n])) return; // As after each letter of a comment.
+  painted = shown;
+  clear();
+  if (slide && layers.opacity) paintTiles(slide, sight, layers);
+  for (const mark of marks) paintMark(sight, mark);
+}
+
 /** Empties the canvas, and gives it the screen's resolution. */
-export function clear() {
+function clear() {
   const { clientWidth, clientHeight } = canvas;
   const [width, height] = [clientWidth, clientHeight].map((side) => Math.round(side * devicePixelRatio));
   if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
@@ -27,16 +42,15 @@ export function clear() {
 }
 
 /** Flagged tiles are hatched, as on the class map.
- * @param {SlideView} slide @param {Sight} sight
- * @param {{colours?: ImageBitmap, flags?: ImageBitmap, opacity: number}} layers */
-export function paintTiles(slide, sight, { colours, flags, opacity }) {
+ * @param {SlideView} slide @param {Sight} sight @param {Layers} layers */
+function paintTiles(slide, sight, { colours, flags, opacity }) {
   const { scale, left, top } = sight, cell = slide.step[0] * scale;
   pen.save();
   pen.beginPath();
   pen.rect(-left * scale, -top * scale, slide.width * scale, slide.height * scale);
   pen.clip(); // The last tiles end at the slide's edge.
   pen.imageSmoothingEnabled = cell * devicePixelRatio < 1; // Or a lone tile could fall between pixels.
-  if (flags && opacity && cell >= SMALLEST_HATCHED) {
+  if (flags && cell >= SMALLEST_HATCHED) {
     stretch(flags, slide, sight);
     Object.assign(pen, { globalCompositeOperation: "source-in", fillStyle: hatching() });
     pen.fillRect(0, 0, canvas.clientWidth, canvas.clientHeight);
@@ -58,8 +72,10 @@ function stretch(grid, { step: [across, down] }, { scale, left, top }) {
 }
 
 /** A frame that shows on any tissue, and at any zoom. @param {Sight} sight @param {Mark} mark */
-export function paintMark({ scale, left, top }, { box, colour, isDashed, text }) {
-  const [width, height] = box.slice(2).map((side) => Math.max(SMALLEST_MARK, side * scale));
+function paintMark({ scale, left, top }, { box, colour, isDashed, isAround, text }) {
+  const [width, height] = box.slice(2).map((side) =>
+    Math.max(SMALLEST_MARK, side * scale) + (isAround ? 10 : 0)
+  );
   const x = (box[0] + box[2] / 2 - left) * scale - width / 2;
   const y = (box[1] + box[3] / 2 - top) * scale - height / 2;
   pen.setLineDash(isDashed ? [9, 6] : []);

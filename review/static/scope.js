@@ -5,14 +5,14 @@ import { Failure, patiently, picture } from "./server.js";
 
 // A browser allows six requests, and the verdicts and the maps need some.
 const LOADED_AT_ONCE = 4;
-const CLOSEST = 4, LONGEST_BAR = 140;
+const BETWEEN_DRAFTS = 250, CLOSEST = 4, LONGEST_BAR = 140;
 const OPTIONS = {
   drawer: "canvas",
   showNavigationControl: false,
   keyboardNavEnabled: false,
   imageLoaderLimit: LOADED_AT_ONCE,
   maxTilesPerFrame: 64,
-  maxImageCacheCount: 600,
+  maxImageCacheCount: 200,
   timeout: 2 ** 30, // A piece waits for its server, which may have to read a whole slide for it.
   immediateRender: true,
   minPixelRatio: 0.7, // The level that is nearest to the screen's pixels, not the next finer one.
@@ -43,7 +43,7 @@ export class Scope {
     this.onFailure = onFailure;
     this.stage = byId("stage");
     const dragon = this.dragon = OpenSeadragon({ element: this.stage, ...OPTIONS });
-    dragon.addHandler("update-viewport", onMove);
+    this.spareFrames(onMove);
     dragon.addHandler("canvas-key", (event) => event.preventDefaultAction = true);
     dragon.addHandler("viewport-change", () => {
       dragon.imageLoader.clear(); // What is still in view is asked for again.
@@ -60,10 +60,32 @@ export class Scope {
     }
   }
 
+  /** OpenSeadragon draws every frame while a piece is missing. Without a graphics card, that
+   * takes several times as long as to load them. @param {() => void} onMove */
+  spareFrames(onMove) {
+    const { dragon, stage } = this, draw = dragon.drawer.draw.bind(dragon.drawer);
+    let drawn = { view: "", slide: this.slide, time: 0 };
+    dragon.drawer.draw = (images) => {
+      const view = JSON.stringify([this.view, stage.clientWidth, stage.clientHeight, devicePixelRatio]);
+      const hasMoved = view !== drawn.view || this.slide !== drawn.slide;
+      const isDue = !images.length || this.isLoaded ||
+        performance.now() - drawn.time > BETWEEN_DRAFTS;
+      if (!hasMoved && !isDue) return;
+      draw(images);
+      if (hasMoved) onMove();
+      drawn = { view, slide: this.slide, time: performance.now() };
+    };
+  }
+
   /** The screen's pixels for one of the slide's, and the slide's position at the top left. */
   get view() {
     const { x, y, width } = this.dragon.viewport.getBounds(true), unit = this.slide?.width ?? 1;
     return { scale: this.stage.clientWidth / (width * unit), left: x * unit, top: y * unit };
+  }
+
+  // The viewer's own answer may still be for the last slide.
+  get isLoaded() {
+    return Boolean(this.dragon.world.getItemAt(0)?.getFullyLoaded());
   }
 
   get centre() {
@@ -143,7 +165,7 @@ export class Scope {
 
   draw() {
     if (!this.slide) return;
-    this.stage.ariaBusy = String(!this.dragon.getFullyLoaded());
+    this.stage.ariaBusy = String(!this.isLoaded);
     const microns = this.slide.microns / this.view.scale, most = LONGEST_BAR * microns;
     const power = 10 ** Math.floor(Math.log10(most));
     const length = power * ([5, 2].find((each) => each * power <= most) ?? 1);

@@ -1,6 +1,6 @@
 // Keeps the page's slides in step with their folder, which `histoline slide` may still be filling.
 
-import { notify } from "./page.js";
+import { byId, counted, element, notify, write } from "./page.js";
 import { ask, Failure } from "./server.js";
 
 const BETWEEN_LOOKS = 2000;
@@ -30,6 +30,10 @@ export async function watchShelf(session, onChange, revision = "") {
   if (!isKnown) return notify("shelf", shelf.isOutage ? "" : shelf.message);
   notify("shelf", shelf.problems.join("\n"));
   if (!shelf.cases) return;
+  const { missing = [] } = shelf;
+  byId("missing").hidden = !missing.length;
+  write({ "missing-title": `${counted(missing.length, "slide")} without results` });
+  byId("missing-slides").replaceChildren(...missing.map((line) => element("li", {}, line)));
   // A slide that has not changed stays the same object, and so stays open.
   const slides = session.cases.filter(({ kind }) => kind === "slide");
   const known = new Map(slides.map((each) => [each.revision, each]));

@@ -2,7 +2,7 @@
 
 import { Overlays } from "./overlays.js";
 import { byId, counted, listFacts, notify, write } from "./page.js";
-import { clear, paintMark, paintTiles } from "./paint.js";
+import { paint } from "./paint.js";
 import { Scope } from "./scope.js";
 import { ask, Failure, patiently } from "./server.js";
 import { placeOf, tileOf } from "./shelf.js";
@@ -162,19 +162,22 @@ export class Slides {
   }
 
   paint() {
-    clear();
     const { slide, view } = this.scope;
-    if (!slide) return;
-    paintTiles(slide, view, this.overlays.layers);
+    paint(slide, view, this.overlays.layers, slide ? [...this.marks(slide)] : []);
+  }
+
+  /** The region on show, this reviewer's verdicts, and the picked tile.
+   * @param {SlideView} slide @returns {Generator<import("./paint.js").Mark>} */
+  *marks(slide) {
     const region = slide.regions[this.region], picked = this.tile && placeOf(this.tile.digest);
-    if (region) paintMark(view, { box: region.box, colour: INK, isDashed: true });
+    if (region) yield { box: region.box, colour: INK, isDashed: true };
+    if (picked) yield { box: picked.box, colour: INK, isAround: true };
     for (const digest of this.ledger.digests) {
       const place = placeOf(digest);
       const label = place?.slide === this.current?.digest && this.ledger.answer(digest, "label");
       const colour = slide.classes.find(({ name }) => name === label)?.colour ?? INK;
-      if (place && label) paintMark(view, { box: place.box, colour, text: `✓ ${label}` });
+      if (place && label) yield { box: place.box, colour, text: `✓ ${label}` };
     }
-    if (picked) paintMark(view, { box: picked.box, colour: INK });
   }
 }
 

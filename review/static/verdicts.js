@@ -48,7 +48,7 @@ export class Verdicts {
 
   get classAnswer() {
     const { answer } = this.viewer;
-    return answer && this.said("class_agrees", { version: answer.version });
+    return answer && this.said("class_agrees", { version: answer.version, predicted: answer.predicted });
   }
 
   get mapAnswer() {

@@ -110,6 +110,8 @@ def test_a_slide_and_its_tiles_are_viewed_explained_and_judged(page, desk):
         ("malignant", "150", "150", "150"),
         ("benign", "1500", "450", "150"),
     ]
+    page.click("#open-summary")
+    expect(page.locator("#tallies h2")).to_contain_text(["1, on whole slides", "1, reviewed"])
     expect(page.locator("#problems")).to_be_empty()
 
 
@@ -138,7 +140,9 @@ def test_slides_appear_as_they_finish_and_the_open_one_stays(tabs, desk, classif
     click_tile(loaded(page), 2, 2)
     press(page, "cstill ")
     classify("a")
+    (tmp_path / "results" / "slides.csv").write_text("slide,error\na.tif,\nz.svs,It is damaged\n")
     expect(page.locator("#position")).to_contain_text("2 of 2")
+    expect(page.locator("#missing")).to_have_text("1 slide without resultsz.svs: It is damaged")
     press(page, "typing")
     shutil.rmtree(tmp_path / "results" / "m")
     expect(page.locator("#queue")).to_contain_text("Slides (1)")

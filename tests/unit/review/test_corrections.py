@@ -106,6 +106,13 @@ def test_an_answer_from_one_tab_leaves_the_others(store):
     assert (merged.label, merged.comment, merged.maps) == ("+", "crushed", {("-", "m"): False})
 
 
+def test_a_disagreement_keeps_its_class_though_a_map_of_another_is_judged(store):
+    say(store, "/a.png", None, class_agrees=False)
+    shown = {"reviewer": "one", "version": "1", "predicted": "-", "map_class": "-", "method": "m"}
+    store.add(Opinion(**shown, map_agrees=True), "pixels of /a.png", "/a.png", "-")
+    assert [(each.predicted, each.class_agrees) for each in store.verdicts()] == [("+", False)]
+
+
 def test_a_settlement_holds_until_it_is_undone_or_a_later_verdict_differs(store):
     def settle(label, reviewer="chief"):
         store.add(Opinion(reviewer=reviewer, settlement=label), "pixels of /c.png", "/c.png", "-")

@@ -22,7 +22,7 @@ from made_slides import plan_of, write_pixels, write_slide
 from support import noise
 
 WANTED = threading.Event()
-SMOOTH = noise(size=(10, 7)).resize((2500, 1700), Image.Resampling.BICUBIC)
+SMOOTH = noise(size=(10, 7)).resize((2600, 1700), Image.Resampling.BICUBIC)
 CLASSES = ["-, or \N{GREEK SMALL LETTER ALPHA} #1", "=lesion"]
 
 
@@ -36,14 +36,14 @@ def pixels(encoded):
 def test_every_level_shows_the_slide_where_it_is(tmp_path, layout):
     file = write_pixels(tmp_path / "a.tif", SMOOTH, compression=None, **layout)
     pyramid = Pyramid(Slide(file), 0, Cache(10**7, len))
-    for halvings, column, row in (0, 9, 6), (1, 3, 2), (2, 2, 1), (3, 1, 0), (4, 0, 0):
+    for halvings, column, row in (0, 5, 3), (1, 1, 1), (2, 1, 0), (3, 0, 0):
         level = np.asarray(SMOOTH.reduce(2**halvings), int)
         wanted = level[row * SIDE :, column * SIDE :][:SIDE, :SIDE]
         found = pixels(pyramid.jpeg(halvings, column, row, WANTED))
         assert found.shape == wanted.shape
         assert abs(found - wanted)[:-1, :-1].mean() < 3.5
     with pytest.raises(InputError, match="outside"):
-        pyramid.jpeg(1, 5, 0, WANTED)
+        pyramid.jpeg(1, 3, 0, WANTED)
 
 
 def test_a_slide_with_no_pyramid_is_read_once_in_small_parts_and_only_while_wanted(tmp_path):
@@ -58,10 +58,10 @@ def test_a_slide_with_no_pyramid_is_read_once_in_small_parts_and_only_while_want
     file = write_pixels(tmp_path / "a.tif", SMOOTH, steps=(1,), compression=None)
     pyramid = Pyramid(Watched(file), 0, Cache(10**7, len))
     with pytest.raises(Abandoned):
-        pyramid.jpeg(4, 0, 0, unwanted)
+        pyramid.jpeg(3, 0, 0, unwanted)
     assert len(boxes) == 2
-    pyramid.jpeg(4, 0, 0, WANTED)
-    assert (len(boxes), max(box[2] for box in boxes)) == (6, 4 * SIDE)
+    pyramid.jpeg(3, 0, 0, WANTED)
+    assert (len(boxes), max(box[2] for box in boxes)) == (6, 2 * SIDE)
 
 
 def test_the_cache_drops_the_least_used_and_makes_each_value_once():
