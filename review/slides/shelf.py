@@ -9,10 +9,13 @@ from pathlib import Path
 
 from histoline.common.errors import InputError
 from histoline.common.spreadsheet import as_typed
+from histoline.pipeline.outputs import LOCK_FILE
 from histoline.review.cases import UnknownCase
 from histoline.review.slides.result import Caches, Result, Stamp, stamp_of
 from histoline.serving.slides.record import RECORD_FILE, SlideRecord
 from histoline.serving.slides.results import SLIDES_FILE, FinishedSlide
+
+WANTED = "--slides takes the folder that `histoline slide --out` wrote"
 
 
 @dataclass(frozen=True)
@@ -32,18 +35,17 @@ class Shelf:
 
     def check(self) -> None:
         """An empty folder may be about to fill."""
-        if not self.folder.is_dir():
-            raise InputError(
-                f"--slides takes the folder that `histoline slide --out` wrote, and {self.folder} "
-                f"{'is a file' if self.folder.exists() else 'does not exist'}"
-            )
+        self._require_folder()
+        signs = SLIDES_FILE, RECORD_FILE, f"*/{RECORD_FILE}", LOCK_FILE
+        if any(self.folder.glob("[!.]*")) and not any(any(self.folder.glob(s)) for s in signs):
+            raise InputError(f"{WANTED}, and {self.folder} holds no results with a {RECORD_FILE}")
 
     def look(self) -> Look:
         """Reads only the records that are new. Of two copies of a slide, the first is listed."""
         results: dict[str, Result] = {}
         problems = []
         with self._lock:
-            self.check()
+            self._require_folder()
             for folder in self.folder, *sorted(self.folder.iterdir()):
                 try:
                     if result := self._read(folder):
@@ -64,6 +66,11 @@ class Shelf:
         if result := self.find(digest):
             return result
         raise UnknownCase(f"This slide has no results in {self.folder}")
+
+    def _require_folder(self) -> None:
+        if not self.folder.is_dir():
+            problem = "is a file" if self.folder.exists() else "does not exist"
+            raise InputError(f"{WANTED}, and {self.folder} {problem}")
 
     def _read(self, folder: Path) -> Result | None:
         if not (stamp := stamp_of(folder / RECORD_FILE)):

@@ -8,7 +8,7 @@ from typing import Any
 from histoline.common.wording import counted
 from histoline.imaging.class_map import class_colours
 from histoline.model.answers import FLAGS
-from histoline.review.cases import Answer, Case, ReviewedRun, listing
+from histoline.review.cases import Answer, Case, ReviewedRun, UnknownCase, listing
 from histoline.review.slides.additions import columns_of, patient_of
 from histoline.review.slides.overlays import overlays_of
 from histoline.review.slides.places import Place
@@ -31,6 +31,9 @@ def slide_case(result: Result, run: ReviewedRun) -> Case:
 
 
 def tile_case(result: Result, place: Place) -> Case:
+    (left, top, *size), grid = place.box, result.record.grid
+    if left >= grid.width or top >= grid.height or not all(size):
+        raise UnknownCase("That tile is outside its slide")
     read = functools.partial(result.picture, place.box)
     return Case(place.digest, place.digest, place.name(result.name), read)
 

@@ -5,7 +5,7 @@ import { Failure, patiently, picture } from "./server.js";
 
 // A browser allows six requests, and the verdicts and the maps need some.
 const LOADED_AT_ONCE = 4;
-const BETWEEN_DRAFTS = 250, CLOSEST = 4, LONGEST_BAR = 140;
+const BETWEEN_DRAFTS = 400, CLOSEST = 4, LONGEST_BAR = 140;
 const OPTIONS = {
   drawer: "canvas",
   showNavigationControl: false,

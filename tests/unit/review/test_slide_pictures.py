@@ -135,3 +135,9 @@ def test_a_damaged_record_is_named_and_hides_no_other(shelf):
     look = shelf.look()
     assert len(look.results) == len(look.problems) == 1
     assert "b/slide.json is damaged" in look.problems[0]
+
+
+def test_the_folder_of_slides_is_not_taken_for_their_results(shelf, tmp_path):
+    shelf.check()
+    with pytest.raises(InputError, match="holds no results"):
+        Shelf(tmp_path / "slides").check()
