@@ -78,7 +78,7 @@ def further_levels(chains: Collection[Chain], named: Sequence[str]) -> list[str]
     """The levels that the user named, and a level of patients below them if there is one."""
     for depth in range(len(named), max(map(len, chains))):
         names = {chain[depth] for chain in chains if len(chain) > depth}
-        if PATIENT not in named and _are_ids(names, least=len(SPLITS)):
+        if PATIENT not in named and are_ids(names, least=len(SPLITS)):
             return [*named, *[IGNORED] * (depth - len(named)), PATIENT]
     return list(named)
 
@@ -87,7 +87,7 @@ def odd_ones_out(patients: Collection[str]) -> set[str]:
     return {name for name in patients if ODDS_AND_ENDS.fullmatch(name.lower())}
 
 
-def _are_ids(names: Collection[str], least: int) -> bool:
+def are_ids(names: Collection[str], least: int) -> bool:
     sure = {name for name in names if read_name(name).group or SURE_ID.search(name.lower())}
     likely = [n for n in map(str.lower, set(names) - sure) if LIKELY_ID.search(n)]
     count = len(sure) + sum(not NOT_AN_ID.search(name) for name in likely) * (len(names) >= least)
@@ -100,7 +100,7 @@ def _name_people(deep: list[tuple[str, ...]], depth: int) -> bool:
 
 def _are_patients(deep: list[tuple[str, ...]], depth: int, *, is_inside_a_class: bool) -> bool:
     names = {chain[depth] for chain in deep}
-    if _are_ids(names, least=1 if is_inside_a_class else MANY):
+    if are_ids(names, least=1 if is_inside_a_class else MANY):
         return True
     # Numbered folders that belong to one class each: the safe reading, if they are no patients.
     parents = Counter(name for *_, name in {chain[: depth + 1] for chain in deep})

@@ -31,7 +31,7 @@ def list_source(
         return read(location)
     files = {path: join(location, path) for path in list_image_paths(location)}
     local = [] if is_url(location) else list(map(Path, files.values()))
-    as_slides = functools.partial(list_slide_folder, location, levels, pattern, classes, read)
+    as_slides = functools.partial(list_slide_folder, location, levels, settings, classes, read)
     if (found := find_slides(local)).are_most:
         return as_slides(found)
     try:

@@ -95,7 +95,7 @@ def _scored(
     patients: list[tuple[ImageRecord, PatientAnswer]], model: ModelInfo, positive: str | None
 ) -> SliceMetrics:
     """Each patient is one of its images, with the patient's label."""
-    classes, point, images = model.classes, model.operating_point, [i for i, _ in patients]
+    classes, point, images = model.classes, model.bag_point, [i for i, _ in patients]
     rows = {image.path: answer.probabilities or [] for image, answer in patients}
     labels = np.array([classes.index(image.label) for image in images])
     scores = score(labels, np.array([*rows.values()]), classes, positive, point)

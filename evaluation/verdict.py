@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from histoline.common.wording import SAME_WITHIN, compared, counted
 from histoline.datasets.inventory import COLUMN_PREFIX, ImageRecord, Inventory, find_class
 from histoline.evaluation.baseline import Baseline
-from histoline.evaluation.classes import FOR_NEW_CLASSES, class_change
+from histoline.evaluation.classes import FOR_ANOTHER_KIND, FOR_NEW_CLASSES, class_change
 from histoline.evaluation.confounding import Confounding, find_confounding
 from histoline.evaluation.floors import Floor, overall_floor, slice_floors
 from histoline.evaluation.notes import coverage_notes, excused_drops, review_notes
@@ -191,6 +191,12 @@ def _unjudgeable(
             next_step=FOR_ONE_CLASS,
         )
     change = baseline.version and class_change(baseline.version, baseline.classes, results.classes)
+    if baseline.unfit and not (change or settings.accept_new_classes):
+        message = (
+            f"Served version {baseline.version} {baseline.unfit}, so the two models cannot be "
+            f"compared. {FOR_ANOTHER_KIND}"
+        )
+        yield Failure(slice=OVERALL, metric="classes", message=message, next_step=FOR_ANOTHER_KIND)
     if change and not settings.accept_new_classes:
         yield Failure(slice=OVERALL, metric="classes", message=change, next_step=FOR_NEW_CLASSES)
 

@@ -7,6 +7,7 @@ from matplotlib import colormaps
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from histoline.imaging.class_names import suspicion_of
 from histoline.imaging.overlay import FONT, PALETTES, tinted, within
 from histoline.imaging.tissue import Overview
 
@@ -21,9 +22,14 @@ DARKEST_SHADE = 0.65
 ATTENTION_MARKS = 30, 10, 3, 1, 0.3
 
 
-def class_colours(count: int) -> list[Colour]:
+def class_colours(classes: Sequence[str]) -> list[Colour]:
+    """The first is nearly red, which is not for `normal` beside `tumour`."""
+    count = len(classes)
     further = colormaps["turbo"](np.arange(count) * 0.382 % 0.8 + 0.1, bytes=True)[:, :3].tolist()
-    return [(r, g, b) for r, g, b in [*map(bytes.fromhex, FIRST_COLOURS), *further][:count]]
+    colours = [(r, g, b) for r, g, b in [*map(bytes.fromhex, FIRST_COLOURS), *further][:count]]
+    worst = classes.index(max(classes, key=suspicion_of))
+    colours[0], colours[worst] = colours[worst], colours[0]
+    return colours
 
 
 def tile_counts(found: NDArray[np.int16], class_count: int) -> list[int]:
@@ -34,7 +40,7 @@ def draw_class_map(
     overview: Overview, classes: list[str], found: NDArray[np.int16], flagged: NDArray[np.bool_]
 ) -> Image.Image:
     """`found` is each tile's class. Flagged tiles are hatched."""
-    colours = class_colours(len(classes))
+    colours = class_colours(classes)
     picture = _painted(overview, np.array(colours, np.uint8)[found], found != NOT_CLASSIFIED)
     hatching = np.asarray(_enlarged(flagged, picture)) & _hatching(picture.size, _unit(picture))
     picture.paste("white", mask=Image.fromarray(hatching))

@@ -36,7 +36,7 @@ class Aggregator(BaseModel, frozen=True):
             return "attention"
         if not self.is_meaningful:
             return "none"
-        return "mean" if self.top_share == 1 else f"top {self.top_share:.0%}"
+        return "mean" if self.top_share == 1 else f"top {100 * self.top_share:g}%"
 
     def combine(self, probabilities: ArrayLike) -> NDArray[np.float64]:
         if self.by_attention:
@@ -68,7 +68,7 @@ class Aggregator(BaseModel, frozen=True):
             return "A patient or slide is called by its images, each weighed by attention."
         if not self.is_meaningful:
             return (
-                "No patient or slide is given a class: those in training or validation had no "
+                "No patient or slide is given a class: those in training or validation had too few "
                 "diagnoses to learn from, as where each has every kind of tissue."
                 + HINT
                 * (len(classes) == 2 and self.positive_index is None)
@@ -76,7 +76,7 @@ class Aggregator(BaseModel, frozen=True):
         images = "all its images"
         if self.positive_index is not None and self.top_share < 1:
             positive = classes[self.positive_index]
-            images = f"the {self.top_share:.0%} of its images that are most like {positive}"
+            images = f"the {100 * self.top_share:g}% of its images that are most like {positive}"
         how = "That is the default rule."
         if self.calibration and self.chosen_on:
             slides = counted(self.chosen_on, "validation slide")

@@ -47,7 +47,7 @@ class Bag:
 
     def diagnosis(self, model: ModelInfo) -> Diagnosis | None:
         """None for an empty bag, or where the model gives no slide or patient a class."""
-        rule, point = model.aggregator, model.operating_point
+        rule, point = model.aggregator, model.bag_point
         if not (self._count and rule.is_meaningful):
             return None
         if rule.by_attention:

@@ -52,13 +52,22 @@ def check_against_data(config: Config, images: Sequence[Listing]) -> Config:
     choose(config.split, images)
     slicings_for(config.slice_columns, images)
     list(slice_floors(config.gate, images))
-    positive = positive_class(images, config.data.positive_class)
+    positive = positive_class(images, config.data.positive_class or _finding(config, images))
     if config.decision.goal and positive is None:
         raise InputError(
             f"decision.{config.decision.goal[0]} is for two classes, with data.positive_class set"
         )
     settled = config.data.model_copy(update={"positive_class": positive})
     return config.model_copy(update={"data": settled})
+
+
+def _finding(config: Config, images: Sequence[Listing]) -> str | None:
+    """Of two classes, the one that is outlined, where the other is said to be the rest."""
+    data, classes = config.data, {image.label for image in images}
+    named = filter(None, [data.unoutlined, *data.whole_slide_labels])
+    rest = {str(data.mapped(name)).casefold() for name in named}
+    others = [name for name in classes if name.casefold() not in rest]
+    return others[0] if len(classes) == 2 and len(others) == 1 else None
 
 
 def idle_for_layout(images: Sequence[Listing]) -> dict[str, str]:

@@ -45,7 +45,7 @@ class GateSettings(Settings):
     slice_floors: dict[str, Share] = {}
     """The least balanced accuracy for each value of a `COLUMN`, or for one `COLUMN.VALUE`."""
     accept_new_classes: bool = False
-    """Replaces, uncompared, a served model that has other classes."""
+    """Replaces, uncompared, a served model with other classes or scale, or with no diagnoses."""
     accept_withdrawn: bool = False
     """Pushes a model even though it was rolled back."""
     max_drop: Share = 0.02

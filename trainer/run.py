@@ -121,6 +121,9 @@ def _aggregator(
         return Aggregator(positive_index=data.positive, by_attention=True)
     if plan.outlined and data.positive is not None:
         return fit_slide_rule(plan.outlined, validated, plan.classes, data.positive)
+    if any(slide.unoutlined for slide in plan.outlined):
+        # A mean over a whole slide would take in tissue that nothing was learnt or checked on.
+        return Aggregator(is_meaningful=False)
     return fit_aggregator(data, validated, data.positive, point)
 
 

@@ -17,10 +17,11 @@ from histoline.model.aggregator import Aggregator, log_odds
 from histoline.model.heads.dense import Floats
 from histoline.trainer.heads.search import score
 
-TOP_SHARES = 1, 0.25, 0.1, 0.03, 0.01, 0.003, 0.001
+TOP_SHARES = 1, 0.25, 0.1, 0.03, 0.01, 0.003
 # Each slide is rebuilt from this many tiles at most.
 MOST_TILES = 20_000
-LEAST_SLOPE = 1e-3
+LEAST_SLOPE, SAME_LOSS = 1e-3, 0.01
+FEWEST_OF_A_CLASS = 2
 
 
 class SampledSlide(BaseModel, frozen=True):
@@ -50,9 +51,9 @@ def fit_slide_rule(
     classes: Sequence[str],
     positive: int,
 ) -> Aggregator:
-    """A slide is positive if any of its tiles is. Without both kinds, slides get no class."""
+    """A slide is positive if any of its tiles is. With too few of a kind, slides get no class."""
     truth = np.array([classes[positive] in slide.labels for slide in slides], int)
-    if len(set(truth)) < 2:
+    if np.bincount(truth, minlength=2).min() < FEWEST_OF_A_CLASS:
         return Aggregator(positive_index=positive, is_meaningful=False)
     negative = [
         path
@@ -66,11 +67,10 @@ def fit_slide_rule(
         _calibrated(log_odds([rule.combine(rows)[positive] for rows in rebuilt]), truth)
         for rule in rules
     ]
-    # Where shares do alike, the smaller finds a smaller tumour than any in validation.
     least = min(loss for loss, _ in fits)
-    rule, (_, line) = [pair for pair in zip(rules, fits, strict=True) if pair[1][0] < least + 1e-3][
-        -1
-    ]
+    alike = [pair for pair in zip(rules, fits, strict=True) if pair[1][0] < least + SAME_LOSS]
+    # The largest of those would miss a smaller tumour, and the smallest take a speck for one.
+    rule, (_, line) = alike[len(alike) // 2]
     return rule.model_copy(update={"calibration": line, "chosen_on": len(slides)})
 
 

@@ -62,16 +62,29 @@ class SlideFolder:
         files = sorted(file for file in draft.folder.rglob("*") if file.is_file())
         contents = {self._output(f.relative_to(draft.folder).as_posix()): f for f in files}
         sizes = {self._name(output.path): file.stat().st_size for output, file in contents.items()}
-        record = record.model_copy(update={"files": sizes})
+        kept = self._valid_embeddings(record)
+        record = record.model_copy(update={"files": kept | sizes})
         for output in contents:
             output.check()
         stale = self._earlier_extras() - {output.path for output in contents}
+        stale -= {self.embeddings} if kept else set()
         with self._output(RECORD_FILE).staging(record.as_bytes()):
             (self.path / RECORD_FILE).unlink(missing_ok=True)
             write_together(contents)
             for file in [draft.partial_table, *stale]:
                 file.unlink()
         return record
+
+    def _valid_embeddings(self, record: SlideRecord) -> dict[str, int]:
+        """Their entry in the earlier record, if that is of the same tiles and model."""
+        earlier, name = finished_slide(self.path), self._name(self.embeddings)
+        if not (earlier and earlier.is_whole and name in earlier.record.files):
+            return {}
+        old, new = (
+            (each.model_id, each.digest, each.options.model_dump(exclude={"top", "fast"}))
+            for each in (earlier.record, record)
+        )
+        return {name: earlier.record.files[name]} if old == new else {}
 
     def _earlier_extras(self) -> set[Path]:
         """The files that not every slide gets. None may stay beside another model's answers."""

@@ -120,7 +120,7 @@ class TilingPictures:
             return BLACK
         if meaning not in self._classes:
             self._classes.append(meaning)
-        return class_colours(len(self._classes))[self._classes.index(meaning)]
+        return class_colours(self._classes)[self._classes.index(meaning)]
 
 
 def _tissue(overview: Overview, outlines: Outlines | None = None) -> dict[str, list[Tiles]]:

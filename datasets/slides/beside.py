@@ -4,26 +4,32 @@ import os
 import posixpath
 import unicodedata
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from histoline.common.errors import InputError
+from histoline.datasets.inventory import Survey
 from histoline.datasets.outlines.reading import OUTLINE_SUFFIXES
 from histoline.datasets.slides.rows import SlideRow
 from histoline.imaging.files import find_files
 from histoline.imaging.slide_finding import name_of
 
 
-def with_outlines(root: str, slides: list[SlideRow]) -> tuple[list[SlideRow], list[str]]:
-    """The slides with the files of their stem: beside them, or else anywhere below `root`.
-
-    Also returns the files that are no slide's.
-    """
-    files = list(map(str, find_files(Path(root), _is_outline_file)))
+def with_outlines(root: str, survey: Survey) -> Survey:
+    """Unless a table has named them: the files of each slide's stem, beside it or below `root`."""
+    slides = [each for each in survey.images if isinstance(each, SlideRow)]
+    if any(slide.outlines for slide in slides):
+        return survey
+    kinds = {Path(slide.location).suffix.lower() for slide in slides} - {".dcm"}
+    seen = find_files(Path(root), lambda path: path.suffix.lower() in {*kinds, *OUTLINE_SUFFIXES})
+    files = [str(file) for file in seen if file.suffix.lower() in OUTLINE_SUFFIXES]
     by_stem, namesakes = defaultdict(list), defaultdict(set)
     for file in files:
         by_stem[_key(Path(file).stem)].append(file)
-    for slide in slides:
-        namesakes[stem_of(slide.path).casefold()].add(slide.location)
+    # A slide that the table leaves out keeps its outlines too.
+    unlisted = ((file.name, file) for file in seen if file.suffix.lower() in kinds)
+    for name, location in [*unlisted, *((slide.path, slide.location) for slide in slides)]:
+        namesakes[stem_of(name).casefold()].add(os.path.realpath(location))
     found, problems = [], []
     for slide in slides:
         named = [file for stem in _stems(slide) for file in by_stem.get(stem, [])]
@@ -34,11 +40,13 @@ def with_outlines(root: str, slides: list[SlideRow]) -> tuple[list[SlideRow], li
     if problems:
         raise InputError.listing(
             "Several files could be these slides' outlines. Keep one for each, or give a manifest "
-            "with the columns path and annotations:",
+            "with the columns path and annotations. If they are not outlines, pass "
+            "--set data.label_level=group:",
             problems,
         )
     used = {slide.outlines for slide in found}
-    return found, [os.path.relpath(file, root) for file in files if file not in used]
+    strays = [os.path.relpath(file, root) for file in files if file not in used]
+    return replace(survey, images=list(found), stray_outlines=strays * any(used))
 
 
 def stem_of(path: str) -> str:
@@ -65,7 +73,3 @@ def _nearest(files: list[str], slide: SlideRow, has_namesakes: bool) -> list[str
 
 def _key(stem: str) -> str:
     return unicodedata.normalize("NFC", stem).casefold()
-
-
-def _is_outline_file(path: Path) -> bool:
-    return path.suffix.lower() in OUTLINE_SUFFIXES

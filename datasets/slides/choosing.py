@@ -38,6 +38,9 @@ class TileGrid:
     def outcomes(self) -> list[str]:
         return [*REASONS, *self.classes]
 
+    def count_used_verdicts(self) -> int:
+        return len(set(self.verdicts[self.codes >= len(REASONS)].tolist()) - {NO_VERDICT})
+
     def counts(self) -> tuple[dict[str, int], dict[str, int]]:
         """The tiles that are kept, by class, and those that are left out, by reason."""
         counts = np.bincount(self.codes.ravel(), minlength=len(self.outcomes)).tolist()

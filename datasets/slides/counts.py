@@ -34,6 +34,7 @@ class SlideCount(BaseModel, frozen=True):
     kept: dict[str, int]  # By class.
     left_out: dict[str, int]  # By reason.
     origin: SlideOrigin | None = None
+    idle_verdicts: int = 0  # Those that lie on no tile that is kept.
 
     @property
     def is_much_flawed(self) -> bool:
@@ -58,6 +59,11 @@ def describe_tiling(slides: Sequence[SlideCount]) -> Iterator[str]:
         f"{counted(len(slides), 'slide')} gave {counted(kept.total(), 'tile')}."
         + f" Tiles left out: {describe_reasons(lost)}." * bool(lost)
     )
+    if idle := [each.slide for each in slides if each.idle_verdicts]:
+        verdicts = counted(
+            sum(each.idle_verdicts for each in slides), "verdict lies", "verdicts lie"
+        )
+        yield f"{verdicts} only on tiles that are left out, so not learnt from, in: {some(idle)}."
     if flawed := [each.slide for each in slides if each.is_much_flawed]:
         yield (
             f"{counted(len(flawed), 'slide')} lost over a quarter of the tissue to pen, folds or "

@@ -8,11 +8,14 @@ from histoline.common.errors import InputError
 from histoline.common.wording import counted, some
 from histoline.datasets.inventory import Survey
 from histoline.datasets.layout import read_layout
+from histoline.datasets.levels import LABEL, are_ids
 from histoline.datasets.outlines.reading import OUTLINE_SUFFIXES
+from histoline.datasets.patients import PATIENT
 from histoline.datasets.side_tables import advice_on_labels, only_manifest
 from histoline.datasets.slides.beside import with_outlines
 from histoline.datasets.slides.rows import SlideRow
 from histoline.imaging.slide_finding import FoundSlides
+from histoline.settings.data import SourceSettings
 
 NO_LABELS = (
     "The slides in {root} have no labels. Put each one's outlines beside it, in a file of the same "
@@ -25,7 +28,7 @@ FOLDERS_ARE_CLASSES = "If its folders are the diagnoses, pass --set data.folders
 def list_slide_folder(
     root: str,
     levels: Sequence[str],
-    pattern: str | None,
+    settings: SourceSettings,
     classes: Collection[str],
     read_manifest: Callable[[str], Survey],
     found: FoundSlides,
@@ -36,7 +39,7 @@ def list_slide_folder(
             [str(path.relative_to(root)) for path in found.others],
         )
     files = {name.relative_to(root).as_posix(): str(file) for name, file in found.slides.items()}
-    survey = read_layout(root, files, levels, pattern, needs_labels=False)
+    survey = read_layout(root, files, levels, settings.group_pattern, needs_labels=False)
     has_classes = len({slide.label for slide in survey.images}) > 1
     if not (has_classes or levels) and (listed := only_manifest(root, read_manifest)):
         survey = replace(listed, remarks=listed.remarks + _unlisted(files, listed))
@@ -45,7 +48,11 @@ def list_slide_folder(
         # The one folder around all the slides is a diagnosis only if that is known otherwise.
         is_label = has_classes or levels or rows[0].label.casefold() in map(str.casefold, classes)
         survey = replace(survey, images=[r if is_label else r.changed(label="") for r in rows])
-    survey = _with_outlines(root, survey)
+    if settings.label_level != "group":
+        survey = with_outlines(root, survey)
+    if has_classes and not levels and _have_patients_for_labels(survey):
+        levels = [PATIENT if level == LABEL else level for level in survey.levels]
+        return list_slide_folder(root, levels, settings, classes, read_manifest, found)
     slides = [each for each in survey.images if isinstance(each, SlideRow)]
     if not any(each.outlines or each.verdicts or each.label for each in slides):
         advice = advice_on_labels(root, otherwise=FOLDERS_ARE_CLASSES * any(survey.levels))
@@ -60,14 +67,11 @@ def outlined_images(images: Sequence[Path]) -> FoundSlides:
     return FoundSlides(slides, [file for file in images if file not in slides])
 
 
-def _with_outlines(root: str, survey: Survey) -> Survey:
-    """Unless a table has named them."""
-    slides = [each for each in survey.images if isinstance(each, SlideRow)]
-    if any(slide.outlines for slide in slides):
-        return survey
-    slides, strays = with_outlines(root, slides)
-    has_outlines = any(slide.outlines for slide in slides)
-    return replace(survey, images=list(slides), stray_outlines=strays * has_outlines)
+def _have_patients_for_labels(survey: Survey) -> bool:
+    """A few folders that look like ids pass for classes, unless outlines give the classes."""
+    is_outlined = any(each.outlines for each in survey.images if isinstance(each, SlideRow))
+    folders = {each.label for each in survey.images}
+    return is_outlined and PATIENT not in survey.levels and are_ids(folders, least=2)
 
 
 def _unlisted(files: dict[str, str], listed: Survey) -> list[str]:

@@ -106,6 +106,7 @@ def _outcome(job: SlideJob, *, cuts: bool) -> Outcome:
         kept=kept,
         left_out=left_out,
         origin=_origin(job.slide),
+        idle_verdicts=len(job.slide.verdicts) - grid.count_used_verdicts(),
     )
     return Outcome(list(work.listings(grid)), count)
 

@@ -84,6 +84,11 @@ def _mapped(
 
 
 def _outlined(survey: Survey, slides: list[SlideRow], settings: SourceSettings) -> Survey:
+    drawn = _drawn_classes(slides, settings)
+    empty = {slide.location for slide in slides if slide.outlines and not drawn[slide.outlines]}
+    slides = [
+        slide.changed(outlines=None) if slide.location in empty else slide for slide in slides
+    ]
     bare = [slide for slide in slides if not slide.outlines]
     if len(bare) < len(slides) or not settings.label_level:
         _require_safe_labels(bare, settings)
@@ -95,20 +100,28 @@ def _outlined(survey: Survey, slides: list[SlideRow], settings: SourceSettings) 
             survey.stray_outlines,
         )
     rows: list[Listing] = []
-    left_out, problems = list(survey.left_out), list[str]()
+    left_out = list(survey.left_out)
     for slide in slides:
-        with noting(problems):
-            rows += (own := _by_class(slide, settings))
-            reason = "its file of outlines has no regions" if slide.outlines else UNLABELLED
-            left_out += [LeftOut(path=slide.path, reason=reason)] * (not own)
-    if problems:
-        problems += [WITHOUT_OUTLINES] * all(slide.label for slide in slides)
-        raise InputError.listing("These outlines cannot be used:", problems)
+        rows += (own := _by_class(slide, drawn, settings))
+        reason = "its file of outlines has no regions" if slide.location in empty else UNLABELLED
+        left_out += [LeftOut(path=slide.path, reason=reason)] * (not own)
     if not rows:
         raise InputError.listing("No slide has a label:", list(map(str, left_out)))
     strays = [f"No slide is named like {some(survey.stray_outlines)}."]
     remarks = survey.remarks + strays * bool(survey.stray_outlines)
     return replace(survey, images=rows, left_out=left_out, remarks=remarks)
+
+
+def _drawn_classes(slides: list[SlideRow], settings: SourceSettings) -> dict[str, list[str]]:
+    """By file of outlines."""
+    drawn, problems = {}, list[str]()
+    for file in dict.fromkeys(slide.outlines for slide in slides if slide.outlines):
+        with noting(problems):
+            drawn[file] = read_outlines(file, settings.label_map).classes
+    if problems:
+        problems += [WITHOUT_OUTLINES] * all(slide.label for slide in slides)
+        raise InputError.listing("These outlines cannot be used:", problems)
+    return drawn
 
 
 def _require_safe_labels(bare: list[SlideRow], settings: SourceSettings) -> None:
@@ -134,10 +147,12 @@ def _require_safe_labels(bare: list[SlideRow], settings: SourceSettings) -> None
         )
 
 
-def _by_class(slide: SlideRow, settings: SourceSettings) -> list[SlideRow]:
+def _by_class(
+    slide: SlideRow, drawn: dict[str, list[str]], settings: SourceSettings
+) -> list[SlideRow]:
     rest, names = slide.label or settings.unoutlined, []
     if slide.outlines:
-        rest, names = settings.unoutlined, read_outlines(slide.outlines, settings.label_map).classes
+        rest, names = settings.unoutlined, drawn[slide.outlines]
         # A review's change to the slide's diagnosis changes no tile's class.
         slide = slide.changed(columns={k: v for k, v in slide.columns.items() if k != FORMER_LABEL})
     names = [*names, *(verdict.label for verdict in slide.verdicts), *filter(None, [rest])]

@@ -51,8 +51,7 @@ def list_slide_manifest(rows: Rows, pattern: str | None) -> Survey:
     survey = survey_rows(replace(rows, listings=list(slides), problems=problems), pattern)
     if "label" in rows.table.roles or first_heading(OUTLINE_HEADINGS, headings):
         return survey
-    listed = [each for each in survey.images if isinstance(each, SlideRow)]
-    return replace(survey, images=list(with_outlines(folder, listed)[0]))
+    return with_outlines(folder, survey)
 
 
 def _read_rows(rows: Rows, folder: str, problems: list[str]) -> Iterator[SlideRow]:
@@ -74,7 +73,7 @@ def _read_rows(rows: Rows, folder: str, problems: list[str]) -> Iterator[SlideRo
                 columns=cells,
                 outlines=file and placed(folder, posixpath.normpath(file.replace("\\", "/"))),
                 microns=_microns(cells.get(resolution or "")),
-                verdicts=[_verdict(listing, box)] if any(box) else [],
+                verdicts=[_verdict(listing, box)] if any(box[:2]) else [],
             )
         except InputError as error:
             problems.append(f"row {listing.row}: {error}")

@@ -77,6 +77,11 @@ class ModelInfo(BaseModel, frozen=True):
     reference: Reference | None = None  # Without it, a new site cannot be noticed.
     leave_out: list[str] = ["pen", "fold", "blur"]  # As in training: tiles with these do not count.
 
+    @property
+    def bag_point(self) -> OperatingPoint | None:
+        """For a slide's or a patient's call. A calibrated rule has its own threshold."""
+        return None if self.aggregator.calibration else self.operating_point
+
     @classmethod
     def read(cls, saved_model: Path) -> "ModelInfo":
         try:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from histoline.datasets.cells import EXTERNAL, FORMER_LABEL
+from histoline.datasets.names import read_split
 from histoline.datasets.patients import OF_PEOPLE, kind_of
-from histoline.datasets.tables import column_name
+from histoline.datasets.tables import HEADINGS, column_name
 from histoline.review.cases import ReviewedRun
 from histoline.review.remarks import NO_PATIENT, TESTED
 from histoline.review.rulings import Ruling, typed_patient
@@ -101,6 +102,10 @@ def columns_of(source: Source) -> dict[str, str]:
 
 
 def _is_held_out(source: Source, run: ReviewedRun) -> bool:
+    named = {column_name(heading): value for heading, value in source.columns.items()}
+    given = (named.get(heading, "") for heading in HEADINGS["split"])
+    if any(read_split(each) == "test" or each.lower() == EXTERNAL for each in given):
+        return True
     columns = defaultdict(str, columns_of(source))
     return bool(run.held) and all(
         columns[k].casefold() == v.casefold() for k, v in run.held.items()

@@ -33,7 +33,7 @@ def overlays_of(record: SlideRecord) -> list[Overlay]:
     named = [record.positive_class] if record.positive_class else record.classes
     return [
         *[Overlay("Attention", _attention, scale)] * record.has_attention,
-        Overlay("Classes", functools.partial(_classes, len(record.classes))),
+        Overlay("Classes", functools.partial(_classes, record.classes)),
         *(
             Overlay(f"Probability of {name}", functools.partial(_probability, name), ("0", "100%"))
             for name in named
@@ -45,8 +45,8 @@ def flags(table: TileTable) -> bytes:
     return _png(np.zeros((*table.flagged.shape, 3), np.uint8), table.flagged)
 
 
-def _classes(count: int, table: TileTable) -> bytes:
-    colours = np.array(class_colours(count), np.uint8)[table.found]
+def _classes(classes: list[str], table: TileTable) -> bytes:
+    colours = np.array(class_colours(classes), np.uint8)[table.found]
     return _png(colours, table.found != NOT_CLASSIFIED)
 
 

@@ -64,7 +64,7 @@ def tile_answer(result: Result, box: Box) -> dict[str, Any]:
 def slide_view(result: Result) -> dict[str, Any]:
     record, grid = result.record, result.record.grid
     across, down = record.options.slide_mpp
-    colours = (f"#{bytes(each).hex()}" for each in class_colours(len(record.classes)))
+    colours = (f"#{bytes(each).hex()}" for each in class_colours(record.classes))
     regions = _regions(record)
     return {
         **grid.model_dump(),

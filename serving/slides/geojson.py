@@ -23,7 +23,7 @@ type Feature = tuple[str, str, dict[str, Any]]  # Its class, its geometry as JSO
 @contextlib.contextmanager
 def feature_file(file: Path, classes: list[str]) -> Iterator[Callable[[Feature], None]]:
     """A feature on each line."""
-    colours = dict(zip(classes, class_colours(len(classes)), strict=True))
+    colours = dict(zip(classes, class_colours(classes), strict=True))
     separators = itertools.chain(["\n"], itertools.repeat(",\n"))
     with file.open("w", encoding="ascii") as stream:
 

@@ -2,7 +2,6 @@
 
 import heapq
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.spatial.distance import pdist
 
+from histoline.imaging.class_names import suspicion_of
 from histoline.serving.slides.findings import Findings
 from histoline.serving.slides.record import Region
 
@@ -21,11 +21,6 @@ type Mask = NDArray[np.bool_]
 # Corners count, or a thin deposit that runs aslant would fall into single tiles.
 TOUCHING = np.ones((3, 3), bool)
 MOST_RANKED = 50
-# For a model with no positive class. They only order the list of regions.
-HARMLESS = re.compile(
-    r"normal(?<!abnormal)|benign|negative|healthy|empty|background|\bno[nt]?[\W_]"
-)
-HARMFUL = re.compile(r"tumou?r|\btum\b|cancer|carcinoma|malignan|metasta|invasive|lesion|positive")
 
 
 @dataclass(frozen=True)
@@ -117,7 +112,4 @@ class RegionTally:
 
 
 def _suspicion(label: str, positive_class: str | None) -> int:
-    if positive_class is not None:
-        return int(label == positive_class)
-    name = label.casefold()
-    return 0 if HARMLESS.search(name) else 1 + bool(HARMFUL.search(name))
+    return suspicion_of(label) if positive_class is None else int(label == positive_class)

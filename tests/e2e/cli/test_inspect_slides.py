@@ -14,7 +14,7 @@ from made_slides import plan_of, synthetic_tiles, write_diagnosed_cohort, write_
 from support import histoline
 
 PLAN = plan_of("......", ".LLnnn", ".LLnnn")
-LESION, NORMAL = class_colours(2)
+LESION, NORMAL = class_colours(["lesion", "normal"])
 
 
 @pytest.fixture(scope="module")

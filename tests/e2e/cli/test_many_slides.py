@@ -287,6 +287,7 @@ def test_embeddings_are_laid_out_for_clam_and_trident(classify, address):
     write_leica(Path("in/leica.scn"), pixels, (512, 256))
     classify("in")
     assert (len(classify("in", embeddings=True)), classify("in")) == (2, [])
+    assert len(classify("in", top=1)) == 2  # That leaves the embeddings, which still hold.
     with Client(address) as client, h5py.File(OUT / "h5_files/leica.h5") as content:
         tiles = [encode(pixels.crop((x, 0, x + SIZE[0], SIZE[1]))) for x in (288, 576)]
         expected = [each.embedding for each in client.iter_embed(tiles)]

@@ -121,7 +121,7 @@ def test_the_overlay_and_the_scale_bar_fit_the_slide_at_every_zoom(page):
     page.keyboard.press("Escape")
     for keys in "", ".", "-":
         page.keyboard.type(keys)
-        painted = where(page, class_colours(2)[1])
+        painted = where(page, class_colours(["benign", "malignant"])[1])
         page.keyboard.press("o")
         tissue = where(page, PAINTS["malignant"])
         page.keyboard.press("o")

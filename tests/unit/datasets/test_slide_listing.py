@@ -10,7 +10,7 @@ from slide_cohorts import labels, manifest, settings_of, slide, surveyed
 from histoline.common.errors import InputError
 from histoline.datasets.sources import survey_cohort
 from histoline.imaging.slide_finding import files_of, find_slides
-from histoline.pipeline.preflight import survey_for
+from histoline.pipeline.preflight import check_against_data, survey_for
 from histoline.settings.config import load_config
 from made_scans import write_dicom
 from support import facts, noise, touch_all
@@ -258,3 +258,49 @@ def test_a_setting_that_cannot_act_is_refused(place, tmp_path, data, setting, ca
     touch_all(tmp_path / "tiles", ["x/1.png", "y/2.png"])
     with pytest.raises(InputError, match=cause):
         survey_for(str(tmp_path / data), load_config(overrides=[f"data.{setting}"]), None)
+
+
+def test_misnamed_outlines_are_not_taken_for_a_normal_slide_beside_a_table(place):
+    data = place("a.tif", "a.geojson=a final.geojson", "b.tif", "b.xml")
+    with pytest.raises(InputError, match=r"a final.geojson"):
+        surveyed(manifest(data, "path,patient", "a.tif,1", "b.tif,2"), unoutlined="normal")
+
+
+def test_a_slide_does_not_take_the_outlines_of_an_unlisted_namesake(place):
+    data = place("c.tif=A/s.tif", "a.tif=B/s.tif", "a.geojson=B/s.geojson", "b.tif", "b.xml")
+    survey = surveyed(manifest(data, "path,patient", "A/s.tif,1", "b.tif,2"))
+    assert {path for path, _ in labels(survey)} == {"b.tif"}
+
+
+def test_a_file_without_regions_does_not_overrule_a_slides_label(place):
+    data = place("a.tif", "a.geojson", "c.tif")
+    (data / "c.geojson").write_text('{"type": "FeatureCollection", "features": []}')
+    rows = "path,annotations,label", "a.tif,a.geojson,"
+    with pytest.raises(InputError, match=r"c.tif \(row 3\): lesion"):
+        surveyed(manifest(data, *rows, "c.tif,c.geojson,lesion"), unoutlined="normal")
+    normal = manifest(data, *rows, "c.tif,c.geojson,normal")
+    assert ("c.tif", "normal") in labels(surveyed(normal, whole_slide_labels="normal"))
+
+
+def test_a_few_folders_of_outlined_slides_are_patients_if_they_look_so(place):
+    stems = [f"P0{patient}/P0{patient}_{part}" for patient in range(3) for part in "AB"]
+    data = place(*(f"a{end}={stem}{end}" for stem in stems for end in (".tif", ".geojson")))
+    assert {image.group for image in surveyed(data).images} == {"P00", "P01", "P02"}
+
+
+def test_a_slides_own_width_and_height_make_no_verdict(place):
+    header = "path,label,x,y,width,height"
+    table = manifest(place("a.tif", "c.tif"), header, "a.tif,lesion,,,9,9", "c.tif,normal,,,9,9")
+    assert not any(image.verdicts for image in surveyed(table).images)
+
+
+def test_a_scanners_side_files_do_not_stop_diagnoses(place):
+    data = place("a.tif=lesion/a.tif", "c.tif=normal/c.tif")
+    touch_all(data, ["lesion/a.json", "lesion/a.xml"])
+    assert len(surveyed(data, label_level="group").images) == 2
+
+
+def test_the_outlined_class_is_the_positive_one_where_the_rest_is_named(outlined):
+    config = load_config(overrides=["data.unoutlined=normal", "data.tile_size=48"])
+    images = survey_for(str(outlined), config, None).images
+    assert check_against_data(config, images).data.positive_class == "lesion"

@@ -18,7 +18,7 @@ from histoline.datasets.inspection import Inspected, inspect_all
 from histoline.datasets.inventory import Survey, TilePlace
 from histoline.datasets.ledger import Ledger
 from histoline.datasets.slides import tiling as tiling_module
-from histoline.datasets.slides.counts import tiling_table
+from histoline.datasets.slides.counts import describe_tiling, tiling_table
 from histoline.datasets.slides.rereading import read_again
 from histoline.evaluation.baseline import unseen_test_images
 from histoline.imaging.slides import Slide, Tiling
@@ -282,3 +282,18 @@ def test_diagnoses_are_split_by_their_slides_and_not_their_tiles():
     inventory = take_inventory(results, ledger, Survey([], label_level="group"))
     slides = Counter(split for _, split in set(facts(inventory.images, "group", "split")))
     assert (inventory.label_level, slides) == ("group", {"train": 12, "validation": 4, "test": 4})
+
+
+def test_a_verdict_on_glass_is_named(data, cache):
+    slide(data / "a.tif", "nn.L")
+    rows = [f"a.tif,,normal,{n * SIDE},0,{SIDE},{SIDE}," for n in (0, 2)]
+    survey = tiled(manifest(data, VERDICTS, "a.tif,,lesion,,,,,", *rows), cache)
+    assert "1 verdict lies only on tiles that are left out" in " ".join(
+        describe_tiling(survey.slides)
+    )
+
+
+def test_a_capped_tile_stands_for_those_that_were_left_out(data, cache):
+    slide(data / "a.tif", "nnnnnnLL").outline()
+    survey = tiled(data, cache, max_tiles=2)
+    assert {i.label: i.tile.stands_for for i in survey.images} == {"normal": 3, "lesion": 1}

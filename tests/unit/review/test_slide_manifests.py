@@ -177,6 +177,7 @@ def test_a_diagnosis_is_corrected_and_a_tiles_verdict_leaves_it_alone(lab):
         ({"patient": "p-02"}, ("P2", "validation")),
         ({"patient": "p4"}, remarks.TESTED),
         ({"patient": "new", "columns": {"Case ID": "P5"}}, remarks.TESTED),
+        ({"patient": "new", "columns": {"Split": "Test"}}, remarks.TESTED),
         ({}, remarks.NO_PATIENT),
     ],
 )

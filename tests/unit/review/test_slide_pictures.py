@@ -90,7 +90,9 @@ def test_an_overlay_has_a_pixel_for_each_tile(shelf):
     for overlay in attention, classes, odds:
         assert np.argwhere(overlay[..., 3]).tolist() == [[0, 1], [0, 2], [1, 0], [1, 1]]
         assert (overlay[0, 2] == overlay[1, 0]).all() and (overlay[0, 2] != overlay[0, 1]).any()
-    assert [tuple(classes[0, column, :3]) for column in (1, 2)] == class_colours(2)
+    assert [tuple(classes[0, column, :3]) for column in (1, 2)] == class_colours(
+        result.record.classes
+    )
     assert attention[0, 2].sum() > attention[0, 1].sum() and odds[0, 2].sum() > odds[0, 1].sum()
     assert np.argwhere(pixels(flags(result.table()))[..., 3]).tolist() == [[1, 1]]
     tile = result.table().row((40, 40, 40, 40))
