@@ -20,6 +20,7 @@ setup(
     entry_points={"console_scripts": ["histoline = histoline.cli:main"]},
     # Beam, Keras, TensorFlow and TFX are capped, since the private_*.py modules reach inside them.
     install_requires=[
+        "cykooz.resizer>=4",
         "defusedxml",
         "fastapi",
         "filelock",

@@ -6,12 +6,14 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import openslide
 import tifffile
+from cykooz_resizer import CropBox, ImageData, PixelType, ResizeOptions, Resizer
 from PIL import Image
 
 from histoline.common.errors import InputError
-from histoline.imaging.jpeg_levels import JpegLevel
+from histoline.imaging.jpeg_levels import JpegLevel, Pixels
 from histoline.imaging.levels import level_pages, tiff_reductions, whole_reductions
 from histoline.imaging.slide_opening import damage, open_slide
 
@@ -69,19 +71,19 @@ class Slide:
         """`box`, within the scanned part, as RGB of this size. What was not scanned is white."""
         level, reduction = self._level(box, size)
         width, height = box[2] / reduction, box[3] / reduction
-        rgb = self._read_jpeg(box, level) or self._read_region(box, level)
+        if (pixels := self._read_jpeg(box, level)) is None:
+            pixels = np.asarray(self._read_region(box, level))
         if size == (width, height):
-            return rgb
-        return rgb.resize(size, Image.Resampling.LANCZOS, (0, 0, width, height), reducing_gap=3)
+            return Image.fromarray(pixels)
+        return _resized(pixels, (width, height), size)
 
-    def _read_jpeg(self, box: Box, level: int) -> Image.Image | None:
+    def _read_jpeg(self, box: Box, level: int) -> Pixels | None:
         left, top, width, height = (side / self._reductions[level] for side in box)
         # Between a level's pixels, OpenSlide interpolates.
         if level not in self._jpeg_levels or not (left.is_integer() and top.is_integer()):
             return None
         sides = math.ceil(width), math.ceil(height)
-        pixels = self._jpeg_levels[level].read(int(left), int(top), *sides)
-        return None if pixels is None else Image.fromarray(pixels)
+        return self._jpeg_levels[level].read(int(left), int(top), *sides)
 
     def _read_region(self, box: Box, level: int) -> Image.Image:
         reduction = self._reductions[level]
@@ -110,11 +112,17 @@ class Slide:
         return max(fine_enough, key=lambda each: each[1])
 
 
+def _resized(pixels: Pixels, part: Pair, size: tuple[int, int]) -> Image.Image:
+    """By Lanczos's filter, five times as fast as Pillow's. `part` may end inside a pixel."""
+    source = ImageData(pixels.shape[1], pixels.shape[0], PixelType.U8x3, pixels.tobytes())
+    target, options = ImageData(*size, PixelType.U8x3), ResizeOptions(crop_box=CropBox(0, 0, *part))
+    Resizer().resize(source, target, options)
+    return Image.frombytes("RGB", size, target.get_buffer())
+
+
 def _on_white(region: Image.Image, size: tuple[int, int]) -> Image.Image:
     if region.size == size and region.getchannel("A").getextrema()[0] == 255:
-        rgb = region.convert("RGB")
-        rgb.info.clear()  # The colour profile, which Histoline ignores.
-        return rgb
+        return region.convert("RGB")
     rgb = Image.new("RGB", size, "white")
     rgb.paste(region, mask=region)
     return rgb
