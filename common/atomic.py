@@ -10,7 +10,8 @@ from filelock import FileLock, Timeout
 
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.parent.is_dir():  # Quicker than a refused mkdir, for a million tiles.
+        path.parent.mkdir(parents=True, exist_ok=True)
     with staged(path) as partial:
         write_through(partial, content, durable=durable)
 
@@ -22,8 +23,9 @@ def staged(path: Path) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(path)
-    finally:
+    except BaseException:
         partial.unlink(missing_ok=True)
+        raise
 
 
 def write_through(path: Path, content: bytes, *, durable: bool) -> None:
