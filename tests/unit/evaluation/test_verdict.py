@@ -3,7 +3,7 @@ import pytest
 
 from histoline.common.errors import InputError
 from histoline.datasets.inventory import Inventory
-from histoline.evaluation.baseline import Baseline, unseen_test_images
+from histoline.evaluation.baseline import Baseline, unseen_test_images, why_unfit
 from histoline.evaluation.floors import slice_floors
 from histoline.evaluation.results import Evaluation
 from histoline.evaluation.scores import score
@@ -11,6 +11,7 @@ from histoline.evaluation.slices import BUILT_IN, images_by_slice
 from histoline.evaluation.uncertainty import intervals
 from histoline.evaluation.verdict import judge
 from histoline.settings.evaluation import GateSettings
+from made_runs import model_info
 from support import record
 
 
@@ -28,6 +29,7 @@ def verdict(
     fast_wrong=None,
     scanner=lambda _: None,
     trained_on=None,
+    unfit=None,
     **settings,
 ):
     """Test images alternate between `a` and `b`. The first `at_400x` are a slice of their own."""
@@ -79,7 +81,7 @@ def verdict(
     if served_wrong is not None:
         predicted = {path: "ab"[answer] for path, answer in answers(set(served_wrong)).items()}
         comparable = predicted if classes == "ab" else {}
-        baseline = Baseline(version="7", classes=["a", "b"], predicted=comparable)
+        baseline = Baseline(version="7", classes=["a", "b"], predicted=comparable, unfit=unfit)
     return judge(inventory_of(train + test), evaluation, baseline, GateSettings(**settings))
 
 
@@ -200,6 +202,18 @@ def test_equally_good_models_nearly_always_pass():
     random = np.random.default_rng(0)
     draws = [[np.flatnonzero(random.random(400) < 0.15) for _ in range(2)] for _ in range(200)]
     assert sum(verdict(*draw).blessed for draw in draws) >= 196
+
+
+def test_a_served_model_of_another_scale_is_not_replaced_unasked():
+    tiles = inventory_of([]).model_copy(update={"microns_per_pixel": 0.5})
+    near, far = (
+        why_unfit(model_info("m", ["a", "b"]).model_copy(update={"microns_per_pixel": own}), tiles)
+        for own in (0.495, 1)
+    )
+    assert verdict(served_wrong=[], unfit=near).blessed
+    (failure,) = verdict(served_wrong=[], unfit=far).failures
+    assert "takes tiles at 1 microns per pixel" in failure.message
+    assert verdict(served_wrong=[], unfit=far, accept_new_classes=True).blessed
 
 
 def test_models_with_other_classes_are_never_compared():
