@@ -27,7 +27,7 @@ def with_outlines(root: str, survey: Survey) -> Survey:
     for file in files:
         by_stem[_key(Path(file).stem)].append(file)
     # A slide that the table leaves out keeps its outlines too.
-    unlisted = ((file.name, file) for file in seen if file.suffix.lower() in kinds)
+    unlisted = ((file.name, str(file)) for file in seen if file.suffix.lower() in kinds)
     for name, location in [*unlisted, *((slide.path, slide.location) for slide in slides)]:
         namesakes[stem_of(name).casefold()].add(os.path.realpath(location))
     found, problems = [], []
