@@ -33,7 +33,8 @@ def list_slide_folder(
     read_manifest: Callable[[str], Survey],
     found: FoundSlides,
 ) -> Survey:
-    if found.others:
+    flat = outlined_images(found.others)
+    if (found := FoundSlides(found.slides | flat.slides, flat.others)).others:
         raise InputError.listing(
             f"{root} holds whole slides, and also these images. Move them out, or give a manifest:",
             [str(path.relative_to(root)) for path in found.others],

@@ -28,7 +28,7 @@ def test_the_clients(demo, address, tmp_path):
     raw_said, own_said, cohort_said = (
         run(code.replace("127.0.0.1:8500", address), tmp_path) for code in (raw, own, cohort)
     )
-    assert cohort_said.startswith("lesion\nCannot tell")
+    assert cohort_said.startswith("None\nCannot tell")  # The demo's patients have both classes.
     assert raw_said.startswith("lesion")
     assert [line.split()[0] for line in own_said.splitlines()] == [
         "lesion",

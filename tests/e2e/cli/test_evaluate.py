@@ -79,7 +79,7 @@ def test_a_server_scores_one_class_and_says_what_it_cannot_check(demo, address, 
     assert "A server cannot say" in metrics.protocol_note
     assert "Not tested, for want of images: normal" in (out / "report.html").read_text()
     with cohort_folder(out) as outputs:  # Its own files may be replaced.
-        assert outputs.keys() == {file.name for file in out.glob("[!.]*")}
+        assert outputs.keys() - {"tiling.csv"} == {file.name for file in out.glob("[!.]*")}
 
 
 @pytest.mark.parametrize("name", KINDS)

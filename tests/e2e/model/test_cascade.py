@@ -144,7 +144,8 @@ def test_without_enough_validation_images_everything_is_deferred(demo, demo_mode
 
 def test_the_settings_for_speed_do_not_make_a_rolled_back_model_new():
     split = SplitData(list, feature_sample(0, [2, 2]))
-    plan = SimpleNamespace(classes=["a", "b"], ensemble=ensemble_of("lenet5", weights="random"))
+    ensemble = ensemble_of("lenet5", weights="random")
+    plan = SimpleNamespace(classes=["a", "b"], ensemble=ensemble, bagging=None)
 
     def known_as(**model):
         recipe = Recipe.model_validate(Recipe(model=model).model_dump(exclude={"augmentation"}))

@@ -64,6 +64,12 @@ def test_a_tiled_tiff_without_a_pyramid_is_a_slide_if_it_has_outlines(tmp_path):
     assert facts(surveyed(tmp_path).images, "path", "label") == BOTH
 
 
+def test_an_outlined_tiff_without_a_pyramid_may_lie_among_pyramids(tmp_path):
+    slide(tmp_path / "a.tif", steps=[1]).outline()
+    slide(tmp_path / "b.tif").outline()
+    assert facts(surveyed(tmp_path).images, "path", "label") == BOTH
+
+
 def test_two_files_of_outlines_for_a_slide_are_refused(place, outlined):
     with pytest.raises(InputError, match=r"a.tif: a.geojson, a.xml"):
         surveyed(place("b.xml=a.xml"))
