@@ -5,6 +5,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 FOLDERS = [marker.parent.name for marker in Path(__file__).parent.glob("*/py.typed")]
+BUCKETS = ["fsspec", "gcsfs", "s3fs", "universal-pathlib"]
 
 setup(
     name="histoline",
@@ -50,6 +51,7 @@ setup(
     ],
     extras_require={
         "pipeline": [
+            *BUCKETS,
             "apache-beam==2.79.*",
             "huggingface-hub",
             "jinja2",
@@ -66,12 +68,19 @@ setup(
             "tfx==1.21.*",
             "urllib3",
         ],
+        "buckets": BUCKETS,
         "cuda": ["tensorflow[and-cuda]"],
+        "dask": ["dask[distributed]>=2027.1"],
+        "mlflow": ["mlflow-skinny>=3"],
+        "onnx": ["onnx", "onnxruntime", "tf2onnx"],
         "dev": [
             "deno",
+            "gcp-storage-emulator",
             "hypothesis",
             "import-linter",
+            "mlflow",
             "mypy",
+            "openvino",
             "playwright",
             "pydicom",
             "pytest",

@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from histoline.common.errors import InputError
-from histoline.pipeline.environment import require_pipeline_extra
+from histoline.common.extras import require_extra
 
 if TYPE_CHECKING:
     from histoline.common.display import Display
@@ -63,7 +63,7 @@ def command(*, needs_pipeline: bool = False) -> Iterator["Display"]:
     display.watch_for_interrupts()
     try:
         if needs_pipeline:
-            require_pipeline_extra()
+            require_extra("pipeline")
         with display.unwrapping():
             yield display
     except InputError as error:

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from histoline.pipeline.environment import require_pipeline_extra, set_environment
+from histoline.common.extras import require_extra
+from histoline.pipeline.environment import set_environment
 
 if TYPE_CHECKING:
     from tfx.v1.dsl import Pipeline
 
 set_environment()
-require_pipeline_extra()
+require_extra("pipeline")
 
 
 def make_pipeline(

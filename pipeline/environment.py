@@ -4,7 +4,6 @@ import os
 import sys
 from importlib.util import find_spec, module_from_spec
 
-from histoline.common.errors import InputError
 from histoline.common.parallel import CORES
 
 
@@ -18,14 +17,6 @@ def set_environment() -> None:
     # On two cores, running two ops at once is a third quicker than sharing out each one.
     if CORES <= 2:
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
-
-
-def require_pipeline_extra() -> None:
-    if find_spec("tfx") is None:
-        raise InputError(
-            "This needs histoline[pipeline], and only the inference client is installed. "
-            "In a checkout: pip install -c requirements.lock '.[pipeline]'"
-        )
 
 
 def spare_tensorflow() -> None:

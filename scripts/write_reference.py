@@ -31,7 +31,9 @@ GUIDES = {
     "evaluation": "[Break the figures down](../evaluation.md#break-the-figures-down)",
     "gate": "[The gate](../evaluation.md#the-gate)",
     "serving": "[Serve a model](../serving.md)",
+    "tracking": "[Track runs in MLflow](../mlflow.md)",
     "beam": "[Beam's options](../pipeline.md#beams-options)",
+    "dask": "[Spread the work with Dask](../dask.md)",
     "kubeflow": "[Run on Kubeflow](../kubeflow.md)",
 }
 BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}

@@ -2,10 +2,12 @@
 
 from pydantic import BaseModel
 
+from histoline.settings.dask import DaskSettings
 from histoline.settings.data import DataSettings, SplitSettings, Task
 from histoline.settings.deployment import BeamSettings, KubeflowSettings, ServingSettings
 from histoline.settings.evaluation import DecisionSettings, EvaluationSettings, GateSettings
 from histoline.settings.recipe import Recipe
+from histoline.settings.tracking import TrackingSettings
 
 
 class Sections(Recipe):
@@ -17,7 +19,9 @@ class Sections(Recipe):
     evaluation: EvaluationSettings = EvaluationSettings()
     gate: GateSettings = GateSettings()
     serving: ServingSettings = ServingSettings()
+    tracking: TrackingSettings = TrackingSettings()
     beam: BeamSettings = BeamSettings()
+    dask: DaskSettings = DaskSettings()
     kubeflow: KubeflowSettings = KubeflowSettings()
 
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from histoline.cli.model_source import ModelSource
 from histoline.common.display import Display
 from histoline.common.errors import InputError
+from histoline.common.extras import require_extra
 from histoline.common.spreadsheet import as_typed, csv_bytes
 from histoline.datasets.cells import FORMER_LABEL
-from histoline.pipeline.environment import require_pipeline_extra
 from histoline.pipeline.outputs import Kind, claim, header_of, prepare_folder, write_together
 from histoline.pipeline.workspace import Workspace
 from histoline.review.cases import ReviewedRun
@@ -135,7 +135,7 @@ def _repeats_run(file: Path, run: "FinishedRun") -> bool:
 def open_review(folder: Path | None, run: str, store: Path | None) -> Review:
     if folder is None:
         return Review(None, store or DEFAULT_STORE)
-    require_pipeline_extra()
+    require_extra("pipeline")
     from histoline.review.finished_run import FinishedRun
 
     return Review(FinishedRun.find(Workspace(folder.resolve()), run), store or folder / "reviews")

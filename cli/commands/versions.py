@@ -10,9 +10,9 @@ from rich.filesize import decimal
 from histoline.cli.model_source import show_damage
 from histoline.common.display import Display
 from histoline.common.errors import InputError
+from histoline.common.extras import require_extra
 from histoline.model.export.info import LINEAGE_FILE, NewerFormat
 from histoline.model.export.integrity import check_whole
-from histoline.pipeline.environment import require_pipeline_extra
 from histoline.pipeline.pruning import (
     CACHES,
     OldArtifacts,
@@ -91,7 +91,7 @@ def prune(
 
     with contextlib.ExitStack() as stack:
         if workspace.metadata.exists():
-            require_pipeline_extra()
+            require_extra("pipeline")
             stack.enter_context(workspace.locked())
             display.log_to()
             old = OldArtifacts(workspace, keep)
