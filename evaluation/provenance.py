@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -58,10 +59,21 @@ def provenance(
         "unit": results.unit,
         "balanced_accuracy": results.overall.balanced_accuracy,
         "positive_class": results.positive_class,
+        "test_shares": _shares(results) if results.unit == "image" else None,
         "libraries": {name: version(name) for name in LIBRARIES},
     }
     card = _card(info, inventory, results, verdict, gap, lineage)
     return {LINEAGE_FILE: json.dumps(lineage, indent=2).encode(), CARD_FILE: card.encode()}
+
+
+def _shares(results: Evaluation) -> dict[str, dict[str, float]]:
+    """Of the test images with each flag, and called each class: what `monitor` compares with."""
+    rows = results.probabilities.values()
+    counts = {
+        "flags": Counter(flag for own in results.flags.values() for flag in ["any", *own]),
+        "classes": Counter(map(results.called, rows)),
+    }
+    return {kind: {name: n / len(rows) for name, n in own.items()} for kind, own in counts.items()}
 
 
 def _card(

@@ -26,6 +26,7 @@ FLAGS = {
     "faded": "Stain weaker than in training",
     "overstained": "Stain stronger than in training",
 }
+FAMILIAR_SHARE = 0.95  # Of the validation images. The rest are flagged as unfamiliar.
 DEFECTS = {"background": "background", "blur": "blur", "dark": "a dark spot", "pen": "a pen mark"}
 
 

@@ -64,6 +64,20 @@ class Reference(BaseModel, frozen=True):
     # From the colour offsets to each of COLOURS, in its standard deviation among patients.
     colour_axes: list[list[float]]
 
+    def distances(self, means: Vectors, counts: Vectors) -> dict[str, float]:
+        """From each patient's mean offsets and number of images."""
+        return {
+            name: spread.distance(means[:, PARTS[name]], counts)
+            for name, spread in self.spreads.items()
+        }
+
+    def colour_words(self, mean: Vectors) -> str:
+        """The main ways in which a mean of offsets differs, such as `paler and bluer`."""
+        colour = self.colour_axes @ mean[PARTS["colour"]]
+        least = max(map(abs, colour)) / 2
+        ways = [pair[int(x > 0)] for pair, x in zip(COLOURS, colour, strict=True) if abs(x) > least]
+        return " and ".join(ways)
+
 
 class Shift(BaseModel, frozen=True):
     verdict: Literal["differs", "alike", "cannot_tell"]
@@ -108,12 +122,9 @@ class ShiftTally:
             return Shift(verdict="cannot_tell", words=words, images=self._images, patients=patients)
         assert self._reference
         means, counts = self._by_patient()
-        distances = {
-            name: spread.distance(means[:, PARTS[name]], counts)
-            for name, spread in self._reference.spreads.items()
-        }
+        distances = self._reference.distances(means, counts)
         if max(distances.values()) > 1:
-            colour = self._reference.colour_axes @ means[:, PARTS["colour"]].mean(axis=0)
+            colour = self._reference.colour_words(means.mean(axis=0))
             verdict, words = "differs", " ".join(_differing(distances, colour, patients))
         elif doubt := _doubt(distances, patients, self._reference):
             verdict, words = "cannot_tell", doubt
@@ -147,15 +158,11 @@ class ShiftTally:
         return means.repeat([*parts.values()], axis=0), counts.repeat([*parts.values()])
 
 
-def _differing(
-    distances: Mapping[str, float], colour: Vectors, patients: int | None
-) -> Iterator[str]:
+def _differing(distances: Mapping[str, float], colour: str, patients: int | None) -> Iterator[str]:
     parts = " and ".join(name for name, distance in distances.items() if distance > 1)
     yield f"These images differ from the training data in {parts} {_figures(distances)}."
     if distances["colour"] > 1:
-        least = max(map(abs, colour)) / 2
-        ways = [pair[int(x > 0)] for pair, x in zip(COLOURS, colour, strict=True) if abs(x) > least]
-        yield f"They are {' and '.join(ways)}."
+        yield f"They are {colour}."
     if patients is None:
         yield (
             f"That points to another site, stain or scanner, if they are from {FEWEST_PATIENTS} "

@@ -9,6 +9,7 @@ import tensorflow as tf
 from numpy.typing import ArrayLike, NDArray
 
 from histoline.datasets.samples import Sample
+from histoline.model.answers import FAMILIAR_SHARE
 from histoline.model.ensemble import Ensemble
 from histoline.model.explanations.gradcam import Borders
 from histoline.model.flags.defects import DefectLimits
@@ -19,7 +20,6 @@ from histoline.model.heads.dense import Floats
 from histoline.model.preprocessing import Batch, Tensors, batch_size, map_images
 from histoline.trainer.data import TrainingData, standard_for
 
-FAMILIAR_SHARE = 0.95
 SIZE_TOLERANCE = 1.5
 # The sample of training images: 96 tiles, or 16 photos of 700x460.
 SAMPLED_PIXELS, SAMPLED_IMAGES = 5_000_000, (16, 96)

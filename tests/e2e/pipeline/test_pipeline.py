@@ -146,6 +146,9 @@ def test_a_version_carries_its_lineage_and_its_card_and_names_no_patient(demo):
     lineage, card = ((demo.versions[0] / name).read_text() for name in (LINEAGE_FILE, CARD_FILE))
     assert json.loads(lineage)["run"] == demo.folder.name
     assert json.loads(lineage)["images"]["test"] == 40
+    shares = json.loads(lineage)["test_shares"]
+    assert shares["flags"].get("any", 0) == demo.metrics["flags"]["any"]["share"]
+    assert sum(shares["classes"].values()) == pytest.approx(1)
     assert f"Balanced accuracy is {demo.metrics['overall']['balanced_accuracy']:.1%}" in card
     assert "synthetic" in card
     assert not re.search(r"case\d\d", lineage + card)
