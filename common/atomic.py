@@ -17,9 +17,9 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
 
 
 @contextlib.contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """A name to write to, which replaces `path` if the block succeeds."""
-    partial = path.with_name(f".{uuid.uuid4().hex}")
+def staged(path: Path, folder: Path | None = None) -> Iterator[Path]:
+    """A name to write to, beside `path` or in `folder`. On success it replaces `path`."""
+    partial = (folder or path.parent) / f".{uuid.uuid4().hex}"
     try:
         yield partial
         partial.replace(path)

@@ -1,10 +1,11 @@
-"""FeatureGen: runs the frozen members once over the training and validation images, in Beam."""
+"""FeatureGen: runs the frozen members once over the training and validation images."""
 
 from tfx.v1.types.standard_artifacts import Examples, HyperParameters
 
 from histoline.common import progress
 from histoline.components.artifacts import DataClearance, InventoryArtifact, load, save
 from histoline.components.private_tfx import Execution
+from histoline.components.spreading import spread_for
 from histoline.components.step import BeamPipeline, InputArtifact, OutputArtifact, Parameter, step
 from histoline.datasets.inventory import Inventory
 from histoline.trainer.extraction import FITTED_ON, Extraction
@@ -30,7 +31,8 @@ def FeatureGen(
     save(decided := asked.plan(table), plan)
     features.splits = list(FITTED_ON)
     progress.expect(total := asked.rows(table, *FITTED_ON), "images")
-    computed = asked.write(beam_pipeline, decided.ensemble, examples.uri, features.uri)
-    sizes = ", ".join(map(str, decided.ensemble.sizes))
-    precision = decided.ensemble.feature_dtype.name
+    spread = spread_for(beam_pipeline, plan.uri)
+    done = asked.write(spread, decided.ensemble, examples.uri, features.uri)
+    computed, sizes = sum(e.computed for e in done), ", ".join(map(str, decided.ensemble.sizes))
+    precision = " and ".join(sorted({each.precision for each in done}))
     progress.summarise(f"{computed:,} of {total:,} images were new, at {sizes}, in {precision}")

@@ -3,11 +3,12 @@
 import hashlib
 from collections.abc import Sequence
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from histoline.common import progress
 from histoline.common.errors import InputError
 from histoline.common.parallel import map_in_threads
+from histoline.common.spreading.seam import Spread, in_shards, in_turn
 from histoline.datasets.inventory import ImageRecord, LeftOut, Listing
 from histoline.datasets.storage import read_bytes
 from histoline.imaging.appearance import appearance, thumbnail
@@ -17,8 +18,6 @@ from histoline.imaging.masks import is_mask
 
 
 class Inspected(BaseModel):
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
-
     image: ImageRecord
     thumbnail: bytes
     is_mask: bool = False
@@ -50,9 +49,12 @@ def inspect_image(listing: Listing) -> Inspected | LeftOut:
     return Inspected(image=image, thumbnail=thumbnail(picture.rgb), is_mask=is_mask(picture.rgb))
 
 
-def inspect_all(listings: Sequence[Listing]) -> list[Inspected | LeftOut]:
-    """In this process."""
-    progress.expect(len(listings), "images")
+def inspect_all(listings: Sequence[Listing], spread: Spread = in_turn) -> list[Inspected | LeftOut]:
+    progress.expect(len(listings), "images checked")
+    return list(in_shards(spread, _inspect_shard, listings))
+
+
+def _inspect_shard(listings: Sequence[Listing]) -> list[Inspected | LeftOut]:
     results = []
     for result in map_in_threads(inspect_image, listings):
         results.append(result)

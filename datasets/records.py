@@ -5,6 +5,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from histoline.common.atomic import staged
 from histoline.datasets.inventory import COLUMN_PREFIX, ImageRecord, Split
 from histoline.datasets.samples import Sample, read_samples
 
@@ -33,12 +34,22 @@ def as_example(values: Mapping[str, float | str | bytes]) -> bytes:
 
 
 def write_records(file: str, records: Iterable[bytes]) -> None:
-    Path(file).parent.mkdir(exist_ok=True)
+    """A shard appears whole. Until then it lies outside its split, where TFX reads every file."""
+    (folder := Path(file).parent).mkdir(exist_ok=True)
     # TFX expects gzip, but images and features hardly compress: store them.
     options = tf.io.TFRecordOptions("GZIP", compression_level=0)
-    with tf.io.TFRecordWriter(file, options) as writer:
+    with (
+        staged(Path(file), folder.parent) as partial,
+        tf.io.TFRecordWriter(str(partial), options) as writer,
+    ):
         for record in records:
             writer.write(record)
+
+
+def clear_partial(examples: str) -> None:
+    """Removes the shards that killed workers had begun."""
+    for file in Path(examples).glob(".*"):
+        file.unlink(missing_ok=True)
 
 
 def split_folder(examples: str, split: Split) -> Path:

@@ -1,17 +1,18 @@
 """Runs the frozen members once over the training and validation images."""
 
+import functools
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-import apache_beam as beam
-from apache_beam.metrics.metric import MetricsFilter
 from pydantic import BaseModel
 
+from histoline.common.spreading.seam import Spread
 from histoline.datasets.inventory import Inventory, Split
-from histoline.datasets.records import shard_file, split_files, write_records
+from histoline.datasets.records import clear_partial, shard_file, split_files, write_records
 from histoline.datasets.samples import Sample, read_samples
-from histoline.model.ensemble import Ensemble
+from histoline.model.ensemble import Ensemble, make_room_for
 from histoline.settings.members import MemberSettings
 from histoline.settings.recipe import AugmentationSettings
 from histoline.settings.sections import Sections
@@ -23,7 +24,14 @@ from histoline.trainer.plan import TrainingPlan, plan_training
 
 # The test split meets the network only once, inside the exported model.
 FITTED_ON: tuple[Split, ...] = ("train", "validation")
-COMPUTED = "images_computed"
+
+
+@dataclass(frozen=True)
+class Done:
+    """What became of one shard, where it was worked on."""
+
+    computed: int  # The images that were new.
+    precision: str
 
 
 class Extraction(BaseModel):
@@ -63,20 +71,21 @@ class Extraction(BaseModel):
             samples = Cache(self.cache).images.with_copies(samples, self.copies)
         return store.features(samples)
 
-    def write(self, pipeline: beam.Pipeline, ensemble: Ensemble, examples: str, output: str) -> int:
-        """A shard of features for each shard of images. Returns how many images were new."""
+    def write(self, spread: Spread, ensemble: Ensemble, examples: str, output: str) -> list[Done]:
+        """A shard of features for each shard of images."""
         shards = [
             (split, source, shard_file(output, split, index, len(sources), FEATURE_SHARDS))
             for split, sources in ((each, split_files(examples, each)) for each in FITTED_ON)
             for index, source in enumerate(sources)
         ]
-        with pipeline:
-            _ = pipeline | beam.Create(shards) | beam.Map(_write_shard, self, ensemble)
-        counters = pipeline.result.metrics().query(MetricsFilter().with_name(COMPUTED))["counters"]
-        return sum(counter.result for counter in counters)
+        done = list(spread(functools.partial(_write_shard, self, ensemble), shards))
+        clear_partial(output)
+        return done
 
 
-def _write_shard(shard: tuple[Split, str, str], asked: Extraction, ensemble: Ensemble) -> None:
+def _write_shard(asked: Extraction, ensemble: Ensemble, shard: tuple[Split, str, str]) -> Done:
+    """The worker's own hardware settles the precision, and so the features' key in the cache."""
+    make_room_for(ensemble)
     (split, source, target), store = shard, Cache(asked.cache).features(ensemble)
     write_records(target, feature_records(asked.features(store, split, read_samples([source]))))
-    beam.metrics.Metrics.counter("histoline", COMPUTED).inc(store.computed)
+    return Done(store.computed, ensemble.feature_dtype.name)

@@ -1,17 +1,17 @@
 """ImageExampleGen: from a folder or manifest to sharded TFRecords, split by patient."""
 
-import functools
 from pathlib import Path
 
-import apache_beam as beam
 from pydantic import BaseModel
 from tfx.v1.types.standard_artifacts import Examples
 
 from histoline.common import progress
 from histoline.components.artifacts import InventoryArtifact, LedgerArtifact, save
 from histoline.components.private_tfx import Execution
+from histoline.components.spreading import spread_for
 from histoline.components.step import BeamPipeline, OutputArtifact, Parameter, step
 from histoline.datasets.ingestion import content_digest, require_readable, take_inventory
+from histoline.datasets.inspection import inspect_all
 from histoline.datasets.inventory import SPLITS, Survey
 from histoline.datasets.leaks import find_leaks
 from histoline.datasets.ledger import (
@@ -22,7 +22,7 @@ from histoline.datasets.ledger import (
     read_ledger,
     revision,
 )
-from histoline.datasets.sharding import inspect_images, spread_over, write_examples
+from histoline.datasets.sharding import write_examples
 from histoline.datasets.slides.tiling import cut_slides
 from histoline.datasets.sources import survey_images
 from histoline.serving.versions import list_versions, served_classes
@@ -73,16 +73,16 @@ def ImageExampleGen(
     ingest = Ingest.model_validate_json(settings)
     before, (survey, known) = revision(read_ledger(ingest.ledger_file)), ingest.survey()
     save(known, ledger)
-    spread = functools.partial(spread_over, beam_pipeline.options, inventory.uri)
+    spread = spread_for(beam_pipeline, inventory.uri)
     survey = cut_slides(survey, ingest.source, ingest.tiles, spread)
-    results = inspect_images(beam_pipeline, survey.images, scratch=inventory.uri)
+    results = inspect_all(survey.images, spread)
     if not ingest.source.skip_unreadable:
         require_readable(results)
     table = take_inventory(results, known, survey)
     del survey, results
     save(table, inventory)
     examples.splits = list(SPLITS)
-    write_examples(beam.Pipeline(options=beam_pipeline.options), table, examples.uri)
+    write_examples(spread, table, examples.uri)
     save(proposal := Proposal.of(table, known, ingest.ledger_file, before, watched), ledger)
     if not (ingest.awaits_verdict or find_leaks(table)):
         proposal.adopt()

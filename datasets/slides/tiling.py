@@ -1,15 +1,15 @@
-"""From a survey of slides to a survey of their tiles, in this process or on Beam's workers."""
+"""From a survey of slides to a survey of their tiles, in this process or on workers."""
 
 import math
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
 
 from histoline.common import progress
 from histoline.common.errors import InputError
+from histoline.common.spreading.seam import Spread, in_turn
 from histoline.common.wording import some
 from histoline.datasets.inventory import LeftOut, Listing, Survey
 from histoline.datasets.normalisation import with_unified_case
@@ -33,21 +33,6 @@ BYTES_PER_PIXEL = 2  # Of tissue, as PNG.
 FEWER = "Lower data.max_tiles, or cut fewer tiles with a higher data.microns_per_pixel."
 
 
-class Spread(Protocol):
-    """Like `map`, wherever the work is done."""
-
-    def __call__[Item, Result](
-        self, function: Callable[[Item], Result], items: Sequence[Item]
-    ) -> list[Result]: ...
-
-
-def in_turn[Item, Result](
-    function: Callable[[Item], Result], items: Sequence[Item]
-) -> list[Result]:
-    """Each piece of work has threads of its own."""
-    return list(map(function, items))
-
-
 def cut_slides(
     survey: Survey, settings: SourceSettings, cache: Path, spread: Spread = in_turn
 ) -> Survey:
@@ -55,17 +40,17 @@ def cut_slides(
     if not (jobs := slide_jobs(survey, settings, cache)):
         return survey
     progress.expect(len(jobs), "slides surveyed")
-    outcomes = spread(_planned, jobs)
+    outcomes = list(spread(_planned, jobs))
     _require_usable(outcomes, settings)  # Before the long part.
     regions = [region for each in outcomes for region in each.regions]
     to_cut = sum(len(region.places) for region in regions)
     _require_room(sum(each.expected + len(each.tiles) for each in outcomes), to_cut, jobs[0])
     if regions:
         progress.expect(to_cut, "tiles cut")
-        spread(cut_region, regions)
+        list(spread(cut_region, regions))
         unfinished = [job for job, each in zip(jobs, outcomes, strict=True) if each.regions]
         progress.expect(len(unfinished), "slides listed")
-        finished = iter(spread(_finished, unfinished))
+        finished = iter(list(spread(_finished, unfinished)))
         outcomes = [next(finished) if each.regions else each for each in outcomes]
         _require_usable(outcomes, settings)
     return _of_tiles(survey, jobs, outcomes)
