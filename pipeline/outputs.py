@@ -4,6 +4,7 @@ import contextlib
 import csv
 import os
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,6 +56,13 @@ class Output:
 
     def write(self, content: bytes) -> None:
         write_together({self: content})
+
+    @contextlib.contextmanager
+    def draft(self) -> Iterator[Path]:
+        """A name on the same disk, for a file that is too large to put together in memory."""
+        beside = None if self.is_stream else self._target().parent
+        with writing_to(self.path), tempfile.TemporaryDirectory(prefix=".", dir=beside) as folder:
+            yield Path(folder, self.path.name)
 
     @contextlib.contextmanager
     def staging(self, content: bytes | Path) -> Iterator[None]:
