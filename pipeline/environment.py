@@ -12,6 +12,7 @@ def set_environment() -> None:
     # to be Keras 2, which would otherwise depend on the order of imports.
     os.environ.update(KERAS_BACKEND="tensorflow", TF_USE_LEGACY_KERAS="1")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     # TensorFlow uses oneDNN unasked only with AVX-512. With AVX2, it doubles the members' speed.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     # On two cores, running two ops at once is a third quicker than sharing out each one.
