@@ -10,8 +10,9 @@ from tensorflow.core.framework import types_pb2
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-__all__ = ["SignatureDef", "TensorProto", "gradient_rules", "types_pb2"]
+__all__ = ["SavedModel", "SignatureDef", "TensorProto", "gradient_rules", "types_pb2"]
 
 _RULE = "_gradient_op_type"
 
