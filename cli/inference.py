@@ -29,6 +29,9 @@ def predict(
     patients: Annotated[
         Path | None, Option(metavar="FILE", help="Write an answer for each patient or slide.")
     ] = None,
+    embeddings: Annotated[
+        Path | None, Option(metavar="FILE", help="Write each image's vector, in HDF5.")
+    ] = None,
     explain: Annotated[Path | None, Option(metavar="DIR", help="Write Grad-CAM overlays.")] = None,
     method: Annotated[Method, Option(help="How to draw them.")] = "gradcam",
     palette: Annotated[
@@ -73,6 +76,7 @@ def predict(
             fast=fast,
             overrides=overrides or (),
             patients=patients,
+            embeddings=embeddings,
         )
 
 

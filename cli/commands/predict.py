@@ -3,12 +3,14 @@
 import contextlib
 import os
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from histoline.cli.files.bach import SUBMISSION, case_numbers, class_codes, submission
+from histoline.cli.files.embeddings import EMBEDDINGS, Embeddings, embeddings_for
 from histoline.cli.files.overlays import OVERLAY_ENDING, Overlays
 from histoline.cli.files.patients import PATIENTS, Patients
 from histoline.cli.files.results import ResultsTable
@@ -43,11 +45,13 @@ def predict_files(
     fast: bool = False,
     overrides: Sequence[str] = (),
     patients: Path | None = None,
+    embeddings: Path | None = None,
 ) -> None:
     """An unreadable file costs no other its result. All such files are listed at the end."""
     source.check(display)
-    if fast and explain:
-        raise InputError("--explain needs every member, so it does not go with --fast")
+    if fast and (explain or embeddings):
+        option = "--explain" if explain else "--embeddings"
+        raise InputError(f"{option} needs every member, so it does not go with --fast")
     problems: list[str] = []
     columns, pattern = _reading(paths, overrides)
     rows = ResultsTable.of(expand(paths, columns, pattern, problems))
@@ -61,7 +65,8 @@ def predict_files(
     table = claim("--csv", csv, rows.kind, display) if csv else None
     entry = claim("--bach", bach, SUBMISSION, display) if bach else None
     summary = claim("--patients", patients, PATIENTS, display) if patients else None
-    check_distinct([each for each in (table, entry, summary) if each])
+    store = claim("--embeddings", embeddings, EMBEDDINGS, display) if embeddings else None
+    check_distinct([each for each in (table, entry, summary, store) if each])
     overlays = explain.claim(files) if explain else {}
     display.log_to()
     predictor = source.open()
@@ -73,16 +78,14 @@ def predict_files(
     results: dict[Path, Prediction] = {}
     codes: dict[int, int] = {}
     try:
-        answers = classify(predictor, files, explain, overlays, problems, fast)
-        for file, prediction, caption in answers:
-            results[file] = prediction.tallied(tally, (patient := whose[file]) and id_key(patient))
-            if bach:
-                codes[cases[file]] = class_codes(prediction.probabilities)[prediction.label]
-            flags = f"  [{', '.join(prediction.flags)}]" if prediction.flags else ""
-            line = f"{file}  {prediction.label}  {prediction.confidence:.1%}{flags}"
-            display.say(line, "yellow" if flags else None)
-            if caption:  # Apart from the results, which a program may be reading.
-                display.errors.print(f"  {caption}")
+        with embeddings_for(store, rows.entries, info.model_id, version) as vectors:
+            answers = classify(predictor, files, explain, overlays, problems, fast, vectors)
+            for file, prediction, caption in answers:
+                patient = whose[file]
+                results[file] = prediction.tallied(tally, patient and id_key(patient))
+                if bach:
+                    codes[cases[file]] = class_codes(prediction.probabilities)[prediction.label]
+                _show_answer(file, prediction, caption, display)
     except BaseException:
         if table and results:
             _keep_partial(table, rows.content(results, fast=fast), display)
@@ -103,6 +106,14 @@ def predict_files(
         raise InputError.listing(heading, problems)
     if entry:  # Only when whole: a submission with a case missing would be marked as it is.
         entry.write(submission(codes))
+
+
+def _show_answer(file: Path, prediction: "Prediction", caption: str, display: Display) -> None:
+    flags = f"  [{', '.join(prediction.flags)}]" if prediction.flags else ""
+    line = f"{file}  {prediction.label}  {prediction.confidence:.1%}{flags}"
+    display.say(line, "yellow" if flags else None)
+    if caption:  # Apart from the results, which a program may be reading.
+        display.errors.print(f"  {caption}")
 
 
 def _show_ending(
@@ -188,17 +199,15 @@ def classify(
     overlays: dict[Path, Output],
     problems: list[str],
     fast: bool,
+    vectors: Embeddings | None = None,
 ) -> Iterator[tuple[Path, "Prediction", str]]:
     """Each file, with its prediction and its overlay's caption."""
-    pending = deque(files)
-
-    def note(error: InputError) -> None:
-        pending.popleft()
-        problems.append(str(error))
-
     if explain is None:
-        predictions = predictor.iter_predict(files, fast=fast, on_error=note)
-        return ((pending.popleft(), each, "") for each in predictions)
+        ask = predictor.iter_embed if vectors else partial(predictor.iter_predict, fast=fast)
+        return (
+            (file, vectors.take(file, each) if vectors else each, "")
+            for file, each in _answered(ask, files, problems)
+        )
 
     def save(job: tuple[Path, "Explanation"]) -> tuple[Path, "Prediction", str]:
         """Returns no pixels, so that they can be freed."""
@@ -208,9 +217,24 @@ def classify(
     asked: int | str = -1
     if explain.class_name:
         asked = find_class(explain.class_name, predictor.info().classes, "--class")
+    if vectors:  # No signature gives both. The maps' pass reports the unreadable files.
+        for file, each in _answered(predictor.iter_embed, files, []):
+            vectors.take(file, each)
     is_guided = METHODS[explain.method].is_guided
-    explanations = predictor.iter_explain(files, asked, guided=is_guided, on_error=note)
-    return map_in_threads(save, ((pending.popleft(), each) for each in explanations))
+    mapping = partial(predictor.iter_explain, class_index=asked, guided=is_guided)
+    return map_in_threads(save, _answered(mapping, files, problems))
+
+
+def _answered[Answer](
+    ask: Callable[..., Iterator[Answer]], files: list[Path], problems: list[str]
+) -> Iterator[tuple[Path, Answer]]:
+    pending = deque(files)
+
+    def note(error: InputError) -> None:
+        pending.popleft()
+        problems.append(str(error))
+
+    return ((pending.popleft(), each) for each in ask(files, on_error=note))
 
 
 def _keep_partial(table: Output, content: bytes, display: Display) -> None:

@@ -103,13 +103,21 @@ class Classifier:
     def _asking(self) -> Asking:
         if self.request.fast:
             return functools.partial(self._model.iter_predict, fast=True)
-        if self._is_local and self.request.top and not self.request.embeddings:
+        if self.request.embeddings or (self._pixels_fit and self._takes_pixels):
+            return self._model.iter_embed
+        if self._is_local and self.request.top:
             # The top tiles need `gradcam`. A second signature would take half a gigabyte to start.
             return self._explained
-        return self._model.iter_embed if self._takes_pixels else self._model.iter_predict
+        return self._model.iter_predict
 
     def _explained(self, tiles: Iterable[ImageSource]) -> Iterator[Prediction]:
         return (each.prediction for each in self._model.iter_explain(tiles))
+
+    @property
+    def _pixels_fit(self) -> bool:
+        """A tile that is too large for a proxy may still pass it as PNG."""
+        width, height = self._tile_size
+        return self._is_local or 3 * width * height <= self._model.bytes_per_request
 
     @functools.cached_property
     def _takes_pixels(self) -> bool:

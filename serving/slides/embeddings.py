@@ -1,8 +1,8 @@
-"""Writes a slide's embeddings as they arrive, in the HDF5 layout of CLAM and TRIDENT."""
+"""Writes embeddings to HDF5 as they arrive. A slide's have the layout of CLAM and TRIDENT."""
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,39 @@ from histoline.serving.slides.record import Options
 
 # Only a file that this module wrote has it.
 MODEL_ATTRIBUTE = "histoline_model_id"
+# Which of these a file has tells a slide's tiles from loose images.
+COORDS, PATHS = "coords", "paths"
+FEATURES = "features"
 OBJECTIVES = 1, 2, 5, 10, 20, 40, 60, 80, 100
 # A scan at 20X has about 0.5 microns per pixel.
 MICRONS_AT_1X = 10
+
+
+class VectorFile:
+    def __init__(self, content: h5py.File, most_rows: int) -> None:
+        self.content, self._most_rows, self._rows = content, most_rows, 0
+
+    def add(self, embedding: Vectors) -> None:
+        if not self._rows:
+            shape = self._most_rows, len(embedding)
+            self._features = self.content.create_dataset(
+                FEATURES, shape, np.float32, chunks=(1, len(embedding))
+            )
+        self._features[self._rows] = embedding
+        self._rows += 1
+
+    def name_rows(self, paths: Sequence[str]) -> None:
+        """Gives up the rows that stayed empty."""
+        self._features.resize(self._rows, axis=0)
+        self.content.create_dataset(PATHS, data=[*map(_as_utf8, paths)], dtype=h5py.string_dtype())
+
+
+@contextlib.contextmanager
+def vector_file(file: Path, model_id: str, most_rows: int) -> Iterator[VectorFile]:
+    # Through Python's file, so that a full disk is an ordinary error.
+    with file.open("w+b") as stream, h5py.File(stream, "w") as content:
+        content.attrs[MODEL_ATTRIBUTE] = model_id
+        yield VectorFile(content, most_rows)
 
 
 @contextlib.contextmanager
@@ -31,31 +61,25 @@ def embedding_file(
     chosen: NDArray[np.bool_],
 ) -> Iterator[Callable[[Vectors], None]]:
     """Takes the embeddings of the `chosen` tiles, row by row."""
-    name = name.encode(errors="replace").decode()
     # Their loaders give these to OpenSlide, which counts from the file's origin.
     corners = np.argwhere(chosen)[:, ::-1] * tiling.step + (tiling.slide.left, tiling.slide.top)
-    # Through Python's file, so that a full disk is an ordinary error.
-    with file.open("w+b") as stream, h5py.File(stream, "w") as content:
-        content.attrs[MODEL_ATTRIBUTE] = model_id
-        coords = content.create_dataset("coords", data=corners.astype(np.int64))
-        coords.attrs.update({"name": name, **_geometry(tiling, options)})
-        rows = iter(range(len(corners)))
-
-        def write(embedding: Vectors) -> None:
-            if (row := next(rows)) == 0:
-                shape = len(corners), len(embedding)
-                content.create_dataset("features", shape, np.float32).attrs["name"] = name
-            content["features"][row] = embedding
-
-        yield write
+    with vector_file(file, model_id, len(corners)) as vectors:
+        coords = vectors.content.create_dataset(COORDS, data=corners.astype(np.int64))
+        coords.attrs.update({"name": _as_utf8(name), **_geometry(tiling, options)})
+        yield vectors.add
+        vectors.content[FEATURES].attrs["name"] = _as_utf8(name)
 
 
-def is_embedding_file(file: Path) -> bool:
+def is_embedding_file(file: Path, rows_named_by: str = COORDS) -> bool:
     try:
         with h5py.File(file, "r", locking=False) as content:
-            return MODEL_ATTRIBUTE in content.attrs
+            return MODEL_ATTRIBUTE in content.attrs and set(content) == {FEATURES, rows_named_by}
     except OSError:
         return False
+
+
+def _as_utf8(name: str) -> str:
+    return name.encode(errors="replace").decode()
 
 
 def _geometry(tiling: Tiling, options: Options) -> dict[str, Any]:
