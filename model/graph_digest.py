@@ -11,6 +11,7 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 # Where a call runs, not what it computes.
@@ -34,8 +35,10 @@ def graph_digest(traced: tf.types.experimental.ConcreteFunction) -> str:
     results += [f"^{each.name}" for each in traced.graph.control_outputs]
     body = _of_body(graph.node, [each.op.name for each in traced.inputs], results, of_function)
     captured = [each for each in traced.captured_inputs if each.dtype != tf.resource]
-    values = captured + variables_in(traced)
-    constants = [_hash(tf.io.serialize_tensor(each).numpy()) for each in values]
+    constants = [_hash(tf.io.serialize_tensor(each).numpy()) for each in captured]
+    # A serialised tensor cannot pass 2 GB, and a variable can.
+    arrays = (np.atleast_1d(each.numpy()) for each in variables_in(traced))
+    constants += [f"{each.dtype}{each.shape}{_hash(each.view(np.uint8).data)}" for each in arrays]
     names = [path for path, _ in keras.tree.flatten_with_path(traced.structured_outputs)]
     return _hash(repr((body, constants, names)).encode())
 
@@ -85,5 +88,5 @@ def _node(edge: str) -> str:
     return edge.lstrip("^").partition(":")[0]
 
 
-def _hash(content: bytes) -> str:
+def _hash(content: bytes | memoryview) -> str:
     return hashlib.sha256(content).hexdigest()

@@ -29,7 +29,7 @@ def export(
 ) -> None:
     signatures = build_signatures(forward, profile, cascade, info, attention)
     whole, root = _in_one_graph(signatures), tf.Module()
-    # A transformer's weights. They go in a file of their own, since a graph must fit in 2 GB.
+    # A transformer's or a large head's. They go in their own file, since a graph must fit in 2 GB.
     if variables := variables_in(whole):
         root.weights = variables
     info = info.model_copy(update={"model_id": _model_id(whole, info)})

@@ -7,11 +7,13 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from histoline.model.heads.tables import Tables
+
 type Floats = NDArray[np.floating]
 
 
 @dataclass(frozen=True)
-class DenseHead:
+class DenseHead(Tables):
     """Layers of weights and biases on `pooled - mean`, with ReLU between them.
 
     Scaling and calibration are part of the weights.
@@ -23,7 +25,8 @@ class DenseHead:
     def logits(self, pooled: tf.Tensor) -> tf.Tensor:
         values = tf.subtract(pooled, self.mean)
         for number, (weights, bias) in enumerate(self.layers):
-            values = tf.matmul(tf.nn.relu(values) if number else values, weights) + bias
+            values = tf.nn.relu(values) if number else values
+            values = tf.matmul(values, self.table(weights, np.float32)) + bias
         return values
 
     def attribute(self, pooled: tf.Tensor, target: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -28,7 +28,7 @@ _RECORDS = (
     HeadKind("linear", most_values=15 * 10**8, streams=True),
     *(HeadKind(n, is_neural=True, is_random=True) for n in ("softmax", "coarse", "fine_grained")),
     HeadKind("logistic"),
-    # The support vectors go into the SavedModel twice.
+    # The support vectors are exported as float64: 1.2 GB at this limit.
     *(
         HeadKind(f"svc{kernel}", most_values=15 * 10**7, most_rows=15_000)
         for kernel in ("", "_linear", "_rbf", "_polynomial")

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from histoline.model.heads.dense import Floats, by_gradient
+from histoline.model.heads.tables import Tables
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Kernel:
 
 
 @dataclass(frozen=True)
-class SvcHead:
+class SvcHead(Tables):
     mean: Floats
     scale: Floats
     kernel: Kernel
@@ -58,10 +59,10 @@ class SvcHead:
 
     def _margins(self, pooled: tf.Tensor) -> tf.Tensor:
         rows = tf.cast(tf.subtract(pooled, self.mean) / self.scale, tf.float64)
-        products = tf.matmul(rows, tf.cast(tf.constant(self.vectors), tf.float64), transpose_b=True)
+        products = tf.matmul(rows, self.table(self.vectors, float), transpose_b=True)
         squares = np.einsum("ij,ij->i", self.vectors, self.vectors, dtype=float)
         similarities = self.kernel.of(products, tf.reduce_sum(rows * rows, 1, True), squares)
-        return tf.matmul(similarities, self.coefficients) + self.intercepts
+        return tf.matmul(similarities, self.table(self.coefficients)) + self.intercepts
 
     def _pairs(self) -> tuple[Floats, Floats]:
         """Each pair's first and second class, one-hot."""

@@ -7,12 +7,13 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from histoline.model.heads.dense import Floats
+from histoline.model.heads.tables import Tables
 
 type Indices = NDArray[np.int32]
 
 
 @dataclass(frozen=True)
-class TreeHead:
+class TreeHead(Tables):
     """Every tree's nodes in one table. A leaf is its own child, so a descent can rest there."""
 
     roots: Indices
@@ -26,7 +27,8 @@ class TreeHead:
 
     def logits(self, pooled: tf.Tensor) -> tf.Tensor:
         leaves = self._descend(pooled)[0][-1]
-        sums = tf.reduce_sum(tf.cast(tf.gather(self.values, leaves), tf.float64), axis=1)
+        values = tf.gather(self.table(self.values), leaves)
+        sums = tf.reduce_sum(tf.cast(values, tf.float64), axis=1)
         return tf.cast(tf.math.log(sums + 1e-9) if self.sums_are_probabilities else sums, "float32")
 
     def attribute(self, pooled: tf.Tensor, target: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -37,10 +39,11 @@ class TreeHead:
         """
         nodes, is_high = (tf.stack(each, axis=2) for each in self._descend(pooled))
         of_target = nodes * self.values.shape[1] + tf.cast(target, tf.int32)[:, None, None]
-        values = tf.gather(self.values.ravel(), of_target)
+        values = tf.gather(tf.reshape(self.table(self.values), [-1]), of_target)
         changes = values[:, :, 1:] - values[:, :, :-1]
         count, width = tf.shape(pooled)[0], len(self.deviation)
-        slots = tf.gather(self.features, nodes[:, :, :-1]) + width * tf.range(count)[:, None, None]
+        features = tf.gather(self.table(self.features), nodes[:, :, :-1])
+        slots = features + width * tf.range(count)[:, None, None]
         signed, plain = (
             tf.reshape(tf.math.unsorted_segment_sum(each, slots, count * width), (-1, width))
             for each in (tf.where(is_high, changes, -changes), changes)
@@ -49,8 +52,8 @@ class TreeHead:
 
     def _descend(self, pooled: tf.Tensor) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
         """The nodes [N, trees] at each level, and which way each split went."""
-        tables = self.features, self.thresholds, self.children.ravel()
-        features, thresholds, children = map(tf.constant, tables)
+        features, thresholds = self.table(self.features), self.table(self.thresholds)
+        children = tf.reshape(self.table(self.children), [-1])
         nodes, turns = [tf.tile(self.roots[None], (tf.shape(pooled)[0], 1))], []
         for _ in range(max(self.depth, 1)):
             values = tf.gather(pooled, tf.gather(features, nodes[-1]), batch_dims=1)
