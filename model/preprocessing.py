@@ -15,6 +15,7 @@ from histoline.imaging.limits import (
     TOO_MANY_PIXELS,
 )
 from histoline.model.export.info import Size
+from histoline.model.hardware import by_device
 
 PNG_MAGIC = b"\x89PNG"
 JPEG_MAGIC = b"\xff\xd8\xff"
@@ -51,8 +52,9 @@ def batch_size(sizes: list[Size]) -> int:
     return max(1, PIXELS_PER_BATCH // max(each.pixels for each in sizes))
 
 
-def in_batches(compute: Callable[..., Tensors], inputs: list[tf.Tensor], size: int) -> Tensors:
-    """Call `compute` on `size` rows of `inputs` at a time."""
+def in_batches(compute: Callable[..., Tensors], inputs: list[tf.Tensor], cpu_size: int) -> Tensors:
+    """Call `compute` on `cpu_size` rows of `inputs` at a time, or on more where a GPU runs it."""
+    size = by_device(cpu_size)
     specs = [tf.TensorSpec([None, *each.shape[1:]], each.dtype) for each in inputs]
     run = tf.function(compute, input_signature=specs, autograph=False)
     count = tf.shape(inputs[0])[0]

@@ -74,6 +74,7 @@ class TrainingSummary(BaseModel):
     histories: dict[str, History]  # By what was trained: `head`, `ensemble` or a member.
     tuning: Tuning | None = None
     refitted: bool
+    device: str | None = None  # The Trainer's.
     # Of the epochs, whenever they were run, and of the head. Not of the frozen members' features.
     seconds: float
     validation_balanced_accuracy: float

@@ -4,6 +4,7 @@ import os
 import sys
 from importlib.util import find_spec, module_from_spec
 
+from histoline.common.cuda import prepare_cuda
 from histoline.common.parallel import CORES
 
 
@@ -18,6 +19,7 @@ def set_environment() -> None:
     # On two cores, running two ops at once is a third quicker than sharing out each one.
     if CORES <= 2:
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+    prepare_cuda()
 
 
 def spare_tensorflow() -> None:

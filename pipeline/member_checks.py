@@ -70,7 +70,5 @@ def _check_file(name: str, choice: str, folder: Path | None) -> None:
     backbone = BACKBONES[name]
     if (weights := find_weights(backbone, choice, folder, seed=0)).origin == "file":
         from histoline.model.backbones.building import build_backbone
-        from histoline.trainer.tuning.devices import take_memory_as_needed
 
-        take_memory_as_needed()
         build_backbone(backbone, weights, backbone.native_side, backbone.native_side)

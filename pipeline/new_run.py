@@ -49,7 +49,11 @@ def run_here(checked: CheckedRun, display: Display) -> Path:
         display.log_to(run_dir / "run.log")
         with display.step("Weights") as line:
             check_members(config, checked.rows)
-            line.summary = ", ".join(config.model.members)
+            from histoline.model.hardware import device_name, idle_gpu
+
+            line.summary = f"{', '.join(config.model.members)}, on {device_name()}"
+        if why := idle_gpu():
+            display.warn(f"This machine's GPU is not used: {why}.")
         with display.step("Loading TFX"):
             from histoline.pipeline.graph import build_pipeline
             from histoline.pipeline.local_runner import run_locally

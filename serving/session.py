@@ -9,7 +9,7 @@ from histoline.common.memory import release_memory
 from histoline.model.export.integrity import check_whole
 from histoline.model.export.tensors import Arrays, to_arrays
 from histoline.model.export.warmup import read_warmup
-from histoline.model.hardware import has_gpu
+from histoline.model.hardware import check_gpu, has_gpu
 from histoline.model.private_tensorflow import SignatureDef
 
 # On a CPU, TensorFlow's other passes over the graph gain nothing, and slow each first call.
@@ -19,6 +19,7 @@ OPTIMISERS = "pruning", "function", "common_subgraph_elimination", "constfold", 
 class ModelSession:
     def __init__(self, saved_model: Path) -> None:
         self.path, self.info = saved_model, check_whole(saved_model)
+        check_gpu()
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=_config())
         with self._session.graph.as_default():
             meta_graph = tf.compat.v1.saved_model.load(self._session, ["serve"], str(saved_model))

@@ -52,6 +52,7 @@ STOCK_OPS = set(
 # So were a transformer's, but for the last, which TensorFlow adds wherever it saves a variable.
 STOCK_OPS |= {"AssignVariableOp", "Erf", "ReadVariableOp", "Rsqrt", "RsqrtGrad", "SigmoidGrad"}
 STOCK_OPS |= {"Square", "VarHandleOp", "DisableCopyOnRead"}
+STOCK_OPS |= {"DeviceIndex"}  # Since 2.3.
 
 
 def nodes_of(graph):

@@ -94,6 +94,12 @@ def reviewing(*words, **options):
         yield url
 
 
+def install_into(folder, *requirements):
+    """With the system's pip, since .venv has none."""
+    command = ["python3", "-m", "pip", "install", "-q", "--no-deps", "--no-compile", "--target"]
+    subprocess.run([*command, folder, "--ignore-requires-python", *requirements], check=True)
+
+
 def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not condition():

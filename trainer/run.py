@@ -16,6 +16,7 @@ from histoline.model.decision import OperatingPoint
 from histoline.model.export.info import ModelInfo
 from histoline.model.export.saving import export
 from histoline.model.forward import Forward
+from histoline.model.hardware import device_name
 from histoline.model.heads.dense import Floats
 from histoline.model.training_record import LOGS_FOLDER, RECORD_FILE
 from histoline.settings.evaluation import DecisionSettings
@@ -79,6 +80,7 @@ def train_and_export(
         ) / 2
     everything = data.train.features + data.validation.features
     diagnoser, record = trained.diagnoser, trained.record
+    record.device = device_name()
     if not diagnoser:
         standard = standard_for(plan.ensemble, everything)
         record.out_of_fold = out_of_fold(everything, standard, len(plan.classes), plan.groups)

@@ -10,27 +10,22 @@ import numpy as np
 import tensorflow as tf
 
 from histoline.common.errors import InputError
-from histoline.model.hardware import has_gpu
+from histoline.model.hardware import check_gpu, device_name, has_gpu
 
 MESSAGE_BYTES = 4096
 
 
 @functools.cache
 def strategy() -> tf.distribute.Strategy:
-    """Call it before TensorFlow's first op, which fixes the cluster and how GPU memory is taken."""
-    take_memory_as_needed()
-    if _cluster_size() > 1:
-        return tf.distribute.MultiWorkerMirroredStrategy()
+    """Call it before TensorFlow's first op, which fixes the cluster."""
+    cluster = tf.distribute.MultiWorkerMirroredStrategy() if _cluster_size() > 1 else None
+    check_gpu()
+    if cluster:
+        return cluster
     devices = tf.config.list_logical_devices("GPU" if has_gpu() else "CPU")
     if len(devices) > 1:
         return tf.distribute.MirroredStrategy([device.name for device in devices])
     return tf.distribute.get_strategy()
-
-
-def take_memory_as_needed() -> None:
-    with contextlib.suppress(RuntimeError):  # Too late, in a process that has used TensorFlow.
-        for gpu in tf.config.list_physical_devices("GPU"):
-            tf.config.experimental.set_memory_growth(gpu, True)
 
 
 def is_chief() -> bool:
@@ -71,7 +66,7 @@ def describe(chosen: tf.distribute.Strategy, precision: str) -> str:
     devices = (
         f"{count} {kind} devices, {type(chosen).__name__}" if count > 1 else f"1 {kind} device"
     )
-    return f"{devices}, {precision}"
+    return f"{devices}{f' ({device_name()})' * has_gpu()}, {precision}"
 
 
 def _cluster_size() -> int:
