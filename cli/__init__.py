@@ -1,5 +1,7 @@
 """The command line. It imports next to nothing until a command is chosen, so --help is instant."""
 
+from typing import Annotated
+
 import typer
 
 from histoline.cli import data, inference, kubeflow, serving, training
@@ -18,6 +20,23 @@ for commands in training, serving, inference:
     app.add_typer(commands.app)
 app.add_typer(data.app, name="data")
 app.add_typer(kubeflow.app, name="kubeflow")
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from histoline.common.code_digest import release_name
+
+        typer.echo(release_name())
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

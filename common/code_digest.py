@@ -9,6 +9,7 @@ from pathlib import Path
 
 LIBRARIES = ("keras", "lightgbm", "numpy", "pillow", "scikit-learn", "scipy", "tensorflow", "tfx")
 SOURCE = Path(__file__).parents[1]
+SOURCE_FILES = "**/*.py", "**/*.j2", "presets/*.yaml"
 
 
 def code_digest(module: str) -> str:
@@ -23,6 +24,21 @@ def code_digest(module: str) -> str:
             pending += imported
     everything = repr((sorted(trees.items()), _library_versions()))
     return hashlib.sha256(everything.encode()).hexdigest()[:16]
+
+
+@functools.cache
+def release_name() -> str:
+    """Such as `0.1.0-1a2b3c4d`, which suits an image's tag. A checkout and its wheel agree."""
+    folders = (marker.parent for marker in SOURCE.glob("*/py.typed"))
+    files = sorted(file for each in folders for kind in SOURCE_FILES for file in each.glob(kind))
+    contents = [(file.relative_to(SOURCE).as_posix(), file.read_text("utf-8")) for file in files]
+    return f"{version('histoline')}-{hashlib.sha256(ascii(contents).encode()).hexdigest()[:8]}"
+
+
+def installed_release() -> str:
+    """With the main libraries. Processes that share a run's work must agree on it."""
+    libraries = map(" ".join, zip(LIBRARIES, _library_versions(), strict=True))
+    return f"Histoline {release_name()} ({', '.join(libraries)})"
 
 
 @functools.cache

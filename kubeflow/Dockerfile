@@ -1,7 +1,8 @@
 # From the repository's root:
-#   docker build -f kubeflow/Dockerfile -t histoline .
-#   docker build -f kubeflow/Dockerfile -t histoline:gpu --build-arg EXTRAS=pipeline,cuda .
-#   docker build -f kubeflow/Dockerfile -t histoline:beam --target beam-worker .
+#   V=$(./run --version)
+#   docker build -f kubeflow/Dockerfile -t histoline:$V .
+#   docker build -f kubeflow/Dockerfile -t histoline:$V-gpu --build-arg EXTRAS=pipeline,cuda .
+#   docker build -f kubeflow/Dockerfile -t histoline:$V-beam --target beam-worker .
 
 # Debian 13, since TFX's wheels need glibc 2.39.
 FROM python:3.13-slim-trixie AS build
@@ -10,16 +11,19 @@ ARG EXTRAS=pipeline
 RUN apt-get update && apt-get install -y --no-install-recommends g++
 COPY . /source
 RUN python -m venv /opt/histoline && /opt/histoline/bin/pip install --no-cache-dir \
-    -c /source/requirements.lock -c /source/requirements-cuda.lock "/source[${EXTRAS}]"
+    -c /source/requirements.lock -c /source/requirements-cuda.lock "/source[dask,mlflow,${EXTRAS}]"
 
 FROM python:3.13-slim-trixie AS base
 # LightGBM needs OpenMP.
 RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 \
     && rm -rf /var/lib/apt/lists/* && useradd --uid 10001 --create-home histoline
 COPY --from=build /opt/histoline /opt/histoline
-ENV PATH=/opt/histoline/bin:$PATH HOME=/home/histoline KERAS_BACKEND=tensorflow TF_USE_LEGACY_KERAS=1
-# Where Kubernetes mounts the NVIDIA driver. The CUDA libraries come from pip.
-ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# A cluster may run the image as any user, who then has no entry in /etc/passwd.
+ENV HOME=/tmp USER=histoline
+ENV PATH=/opt/histoline/bin:$PATH KERAS_BACKEND=tensorflow TF_USE_LEGACY_KERAS=1
+# Where Kubernetes mounts the NVIDIA driver, and the one CUDA library that TensorFlow overlooks.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64:/opt/histoline/lib/python3.13/site-packages/nvidia/cusolver/lib
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 WORKDIR /home/histoline
 # A number, so that Kubernetes can verify runAsNonRoot.
 USER 10001:10001

@@ -1,5 +1,6 @@
 """Reads the TFX graph, and declares a KFP task for each of its components."""
 
+import itertools
 import json
 import re
 from pathlib import Path
@@ -7,9 +8,9 @@ from typing import Any
 
 from kfp import compiler, dsl, kubernetes
 
+from histoline.common.cuda import EXPECTS_GPU
 from histoline.common.errors import InputError
 from histoline.kubeflow.components import last_step, step
-from histoline.kubeflow.steps import EXPECTS_GPU
 from histoline.kubeflow.submitting import ACCOUNT_NOTE
 from histoline.pipeline.graph import build_pipeline
 from histoline.pipeline.workspace import Workspace
@@ -17,7 +18,6 @@ from histoline.settings.config import Config
 from histoline.settings.deployment import KubeflowSettings
 from histoline.settings.layers import Tree
 
-GPU_STEPS = "FeatureGen", "Trainer"
 DATA, WORKSPACE, MODELS = "/data", "/workspace", "/models"
 # The claims that the manifests declare.
 VOLUMES = {"histoline-data": DATA, "histoline-workspace": WORKSPACE, "histoline-models": MODELS}
@@ -29,6 +29,8 @@ def compile_pipeline(config: Config, tree: Tree, file: Path) -> list[str]:
     place = Workspace(Path(WORKSPACE))
     nodes = build_pipeline(DATA, place, config, Path("run"), in_turn=False).components
     names = [node.id for node in nodes]
+    # With Dask, the features are computed by its workers.
+    gpu_steps = ["Trainer"] if config.dask.scheduler else ["FeatureGen", "Trainer"]
     if unknown := set(cluster.step_memory) - set(names):
         raise InputError(
             f"kubeflow.step_memory: there is no step {min(unknown)}. The steps: {', '.join(names)}"
@@ -54,8 +56,9 @@ def compile_pipeline(config: Config, tree: Tree, file: Path) -> list[str]:
         for node in nodes:
             run = tasks[names[0]].output if tasks else ""
             inputs = {"node": node.id, "run": run, "data": data, "workspace": workspace}
+            gpus = cluster.gpus if node.id in gpu_steps else 0
             task = tasks[node.id] = _task(
-                node.id, node is nodes[-1], cluster, inputs | ({} if tasks else first)
+                node.id, node is nodes[-1], gpus, cluster, inputs | ({} if tasks else first)
             )
             task.after(*(tasks[each.id] for each in sorted(node.upstream_nodes, key=nodes.index)))
         return tasks[names[-1]].outputs["Output"]
@@ -64,15 +67,17 @@ def compile_pipeline(config: Config, tree: Tree, file: Path) -> list[str]:
     return names
 
 
-def _task(node: str, is_last: bool, cluster: KubeflowSettings, inputs: dict[str, Any]) -> Any:
-    gpus = cluster.gpus if node in GPU_STEPS else 0
-    image = (gpus and cluster.gpu_image) or cluster.image
+def _task(
+    node: str, is_last: bool, gpus: int, cluster: KubeflowSettings, inputs: dict[str, Any]
+) -> Any:
+    image = cluster.image_for(gpus)
     component = dsl.component(
         last_step if is_last else step, base_image=image, install_kfp_package=False
     )
+    # It gets no display name: before KFP 2.14, later tasks would then fail to find it.
     component.component_spec.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", node).lower()
     memory = cluster.step_memory.get(node, cluster.memory)
-    task = component(**inputs).set_display_name(node)
+    task = component(**inputs)
     # KFP's cache cannot see a file change. TFX's, inside the step, can.
     task.set_caching_options(False)
     task.set_cpu_request(f"{cluster.cpus:g}").set_memory_request(memory).set_memory_limit(memory)
@@ -81,6 +86,7 @@ def _task(node: str, is_last: bool, cluster: KubeflowSettings, inputs: dict[str,
         task.set_env_variable(EXPECTS_GPU, "1")
         kubernetes.add_toleration(task, cluster.gpu_resource, "Exists", effect="NoSchedule")
     _connect(task, cluster)
+    _drop_newer_fields(task.platform_config.get("kubernetes", {}))
     return task
 
 
@@ -99,3 +105,10 @@ def _connect(task: Any, cluster: KubeflowSettings) -> None:
         kubernetes.use_secret_as_env(task, secret, {key: variable})
     if cluster.image_pull_secrets:
         kubernetes.set_image_pull_secrets(task, list(cluster.image_pull_secrets))
+
+
+def _drop_newer_fields(pod: dict[str, list[dict[str, Any]]]) -> None:
+    """KFP's driver stops at a field that it does not know. These only repeat names and defaults."""
+    for entry in itertools.chain(*pod.values()):
+        for field in "pvcNameParameter", "secretNameParameter", "optional":
+            entry.pop(field, None)

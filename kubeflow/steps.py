@@ -6,7 +6,6 @@ gate, the splits and the cache are the local runner's, and not an imitation of t
 
 import contextlib
 import json
-import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,13 +15,13 @@ from kfp.dsl import HTML, ClassificationMetrics, Metrics
 from histoline.common.display import Display
 from histoline.common.errors import InputError
 from histoline.common.locations import absolute
+from histoline.kubeflow.pod import require_same_release, settle_folders
 from histoline.pipeline.environment import set_environment
 from histoline.pipeline.workspace import Workspace
 from histoline.settings.config import Config, config_for_run, stored_config
 from histoline.settings.layers import Layer, givers, layers_for, tree_of
 
 SHOWN = {"balanced_accuracy", "accuracy", "auc", "f1", "calibration_error"}
-EXPECTS_GPU = "HISTOLINE_EXPECTS_GPU"
 
 
 def start_run(
@@ -55,19 +54,19 @@ def settle(serving_root: str, compiled: str, source: str, settings: list[str]) -
 
 def run_step(node: str, run: str, data: str, workspace: str) -> None:
     with _in_pod(workspace) as place:
+        folder, display = place.runs / run, Display()
+        if not folder.is_dir():
+            raise InputError(f"{folder} is missing. Every step must mount the same {workspace}.")
+        require_same_release(folder)
+        _check_gpu(display)
         from histoline.pipeline.graph import build_pipeline
         from histoline.pipeline.local_runner import run_locally
 
-        folder = place.runs / run
-        if not folder.is_dir():
-            raise InputError(f"{folder} is missing. Every step must mount the same {workspace}.")
         pipeline = build_pipeline(absolute(data), place, stored_config(folder), folder)
         if node not in [component.id for component in pipeline.components]:
             raise InputError(
                 f"This image's Histoline has no step {node}. Compile the pipeline again."
             )
-        display = Display()
-        _warn_of_an_idle_gpu(display)
         run_locally(pipeline, folder, display, only=node)
 
 
@@ -95,14 +94,16 @@ def finish_run(
     return found.blessed
 
 
-def _warn_of_an_idle_gpu(display: Display) -> None:
-    import tensorflow as tf
+def _check_gpu(display: Display) -> None:
+    from histoline.model.hardware import check_gpu, device_name
 
-    if os.environ.get(EXPECTS_GPU) and not tf.config.list_physical_devices("GPU"):
-        display.complain(
-            "This step holds a GPU, but TensorFlow sees none, so it runs on the CPU. Set "
-            "kubeflow.gpu_image to an image with CUDA, or kubeflow.gpus=0."
-        )
+    try:
+        check_gpu()
+    except InputError as error:
+        raise InputError(
+            f"{error}\nSet kubeflow.gpu_image to an image with CUDA, or kubeflow.gpus=0."
+        ) from error
+    display.say(f"Computing on {device_name()}")
 
 
 @contextlib.contextmanager
@@ -113,8 +114,7 @@ def _in_pod(workspace: str) -> Iterator[Workspace]:
         if "://" in workspace:
             raise InputError("The workspace must be a mounted folder, not a URL")
         place = Workspace(Path(workspace).resolve())
-        # The Trainer reads the weights that an earlier pod downloaded.
-        os.environ.setdefault("HF_HUB_CACHE", str(place.cache / "weights"))
+        settle_folders(place)
         with place.locked(wait=True):
             yield place
     except InputError as error:

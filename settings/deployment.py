@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from histoline.common.code_digest import release_name
 from histoline.common.errors import InputError
 from histoline.model.export.info import DEFAULT_MODEL_NAME
 from histoline.settings.base import Settings, as_list
@@ -73,10 +74,10 @@ class BeamSettings(Settings):
 class KubeflowSettings(Settings):
     """Fixed when the pipeline is compiled, but for the service account, which `submit` sends."""
 
-    image: str = "histoline:latest"
-    """The container image of the steps."""
+    image: str | None = None
+    """The steps' image. If unset, `histoline:VERSION`, from `histoline --version`."""
     gpu_image: str | None = None
-    """The image of the steps that have a GPU. If unset, `kubeflow.image`."""
+    """For steps with a GPU. If unset, `kubeflow.image`, or else `histoline:VERSION-gpu`."""
     image_pull_secrets: Annotated[tuple[Name, ...], BeforeValidator(as_list)] = ()
     """The secrets with which the images are pulled."""
     service_account: Name | None = None
@@ -97,3 +98,7 @@ class KubeflowSettings(Settings):
     """`secrets.SECRET=PATH` mounts a secret."""
     secret_env: dict[str, Annotated[str, Field(pattern=r"^[^/]+/[^/]+$")]] = {}
     """`secret_env.VARIABLE=SECRET/KEY` sets an environment variable from a secret."""
+
+    def image_for(self, gpus: int) -> str:
+        usual = f"histoline:{release_name()}{'-gpu' * bool(gpus)}"
+        return (gpus and self.gpu_image) or self.image or usual

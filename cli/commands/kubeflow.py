@@ -30,11 +30,13 @@ def compile_to(file: Path, source: str, overrides: Sequence[str], display: Displ
     with tempfile.TemporaryDirectory() as scratch:
         steps = compile_pipeline(config, tree_of(layers), compiled := Path(scratch, file.name))
         output.write(compiled.read_bytes())
-    display.say(f"Wrote {file}: {len(steps)} steps, in the image {config.kubeflow.image}.")
-    if config.kubeflow.gpus and not config.kubeflow.gpu_image:
+    cluster = config.kubeflow
+    images = " and ".join(dict.fromkeys(map(cluster.image_for, (0, cluster.gpus))))
+    display.say(f"Wrote {file}: {len(steps)} steps, which run in {images}.")
+    if cluster.gpus and cluster.image and not cluster.gpu_image:
         display.say(
-            "Two steps ask for a GPU. If that image has no CUDA, set kubeflow.gpu_image, or "
-            "kubeflow.gpus=0.",
+            "Training asks for a GPU, and fails if that image has no CUDA. Then set "
+            "kubeflow.gpu_image, or kubeflow.gpus=0.",
             "yellow",
         )
     display.say(f"Next: histoline kubeflow submit {file} --host URL")

@@ -4,6 +4,9 @@ metadata:
   name: histoline
 spec:
   predictor:
+    annotations:
+      # It is ready only once there is a model. Knative would give up for good after 600 s.
+      serving.knative.dev/progress-deadline: 168h
     minReplicas: 1
     maxReplicas: 8
     model:
@@ -14,6 +17,8 @@ spec:
       env:
         # Without it, a CPU that lacks AVX-512 gets slower kernels.
         - {name: TF_ENABLE_ONEDNN_OPTS, value: "1"}
+        # On a GPU, it keeps the float32 in which the model was evaluated.
+        - {name: NVIDIA_TF32_OVERRIDE, value: "0"}
       # Knative routes to one port. Without this one, it is REST's.
       ports:
         - {name: h2c, containerPort: 9000, protocol: TCP}

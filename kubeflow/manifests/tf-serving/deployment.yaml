@@ -40,6 +40,8 @@ spec:
           env:
             # Without it, a CPU that lacks AVX-512 gets slower kernels.
             - {name: TF_ENABLE_ONEDNN_OPTS, value: "1"}
+            # On a GPU, it keeps the float32 in which the model was evaluated.
+            - {name: NVIDIA_TF32_OVERRIDE, value: "0"}
           ports:
             - {name: grpc, containerPort: 8500}
             - {name: http, containerPort: 8501}

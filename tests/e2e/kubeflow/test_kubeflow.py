@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -12,12 +13,13 @@ import yaml
 
 from histoline.common.errors import InputError
 from histoline.kubeflow.submitting import Destination, submit
-from support import SMALL_MODEL, Run, histoline, run_pipeline
+from support import SMALL_MODEL, Run, histoline, install_into, run_pipeline
 
 SETTINGS = [
     "image=lab/histoline:1",
     "gpu_image=lab/histoline:1-gpu",
     "service_account=trainer",
+    "image_pull_secrets=registry",
     "step_memory.Trainer=32Gi",
     "volumes.slides=/data",
     "secrets.bucket=/secrets",
@@ -41,7 +43,10 @@ def test_the_spec_is_the_tfx_graph_with_the_clusters_settings(compiled, tmp_path
 
     spec, platform = yaml.safe_load_all(compiled.read_text())
     tasks = spec["root"]["dag"]["tasks"]
-    shown = {key: task["taskInfo"]["name"] for key, task in tasks.items()}
+    shown = {
+        key: task["inputs"]["parameters"]["node"]["runtimeValue"]["constant"]
+        for key, task in tasks.items()
+    }
     nodes = build_pipeline(
         "/data", Workspace(tmp_path), Config(), tmp_path, in_turn=False
     ).components
@@ -75,6 +80,38 @@ def test_the_spec_is_the_tfx_graph_with_the_clusters_settings(compiled, tmp_path
             "bucket",
             "hub",
         )
+
+
+def test_the_spec_has_nothing_that_an_older_backend_stops_at(compiled):
+    spec, platform = yaml.safe_load_all(compiled.read_text())
+    assert all(
+        key == task["taskInfo"]["name"] for key, task in spec["root"]["dag"]["tasks"].items()
+    )
+    assert not re.search("NameParameter|optional", json.dumps(platform))
+
+
+# In a process of its own, since the installed kfp has newer messages of the same names.
+PARSE = """
+import runpy, sys, yaml
+from google.protobuf.json_format import ParseDict
+messages = runpy.run_path("kfp/pipeline_spec/pipeline_spec_pb2.py")
+messages |= runpy.run_path("kfp/kubernetes/kubernetes_executor_config_pb2.py")
+spec, platform = yaml.safe_load_all(open(sys.argv[1]))
+ParseDict(spec, messages["PipelineSpec"]())
+ParseDict(spec["deploymentSpec"], messages["PipelineDeploymentConfig"]())
+ParseDict(platform, messages["PlatformSpec"]())
+for pod in platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"].values():
+    ParseDict(pod, messages["KubernetesExecutorConfig"]())
+"""
+
+
+@pytest.mark.slow
+def test_the_messages_of_kfp_2_4_parse_the_spec_strictly(compiled, tmp_path):
+    install_into(tmp_path, "kfp-pipeline-spec==0.6.0", "kfp-kubernetes==1.4.0")
+    done = subprocess.run(
+        [sys.executable, "-c", PARSE, compiled], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[-2000:]
 
 
 @pytest.fixture
@@ -145,7 +182,12 @@ sys.exit(0 if task.output else 3)
 
 
 @pytest.mark.slow
-def test_kfp_runs_it_twice_with_the_local_runners_results(compiled, small_data, tmp_path):
+def test_kfp_runs_it_twice_with_the_local_runners_results(small_data, tmp_path):
+    without_gpus = tmp_path / "pipeline.yaml"
+    histoline(
+        "kubeflow", "compile", "--out", without_gpus, *SMALL_MODEL, "--set", "kubeflow.gpus=0"
+    )
+
     def execute(*settings):
         arguments = {
             "data": small_data,
@@ -153,7 +195,7 @@ def test_kfp_runs_it_twice_with_the_local_runners_results(compiled, small_data, 
             "serving_root": tmp_path / "models",
         }
         arguments = json.dumps(arguments | {"settings": settings}, default=str)
-        command = [sys.executable, "-c", EXECUTE, compiled, tmp_path / "outputs", arguments]
+        command = [sys.executable, "-c", EXECUTE, without_gpus, tmp_path / "outputs", arguments]
         done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
         assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-3000:]
         return Run(tmp_path / "kfp", done)

@@ -33,6 +33,12 @@ def test_the_servers_read_what_the_pipeline_pushes():
     assert sorted(files) == sorted(file.name for file in MANIFESTS.glob("tf-serving/*.config"))
 
 
+def test_kserve_waits_days_for_a_first_model():
+    service = yaml.safe_load((MANIFESTS / "kserve" / "inference-service.yaml").read_text())
+    deadline = service["spec"]["predictor"]["annotations"]["serving.knative.dev/progress-deadline"]
+    assert int(deadline.removesuffix("h")) >= 48
+
+
 def test_the_worker_image_has_the_locked_beam():
     (version,) = re.findall(
         r"beam_python3.13_sdk:(\S+)", (ROOT / "kubeflow" / "Dockerfile").read_text()
