@@ -1,9 +1,5 @@
 """The report's plots, as SVG in base 64."""
 
-import base64
-import io
-from typing import Any
-
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,20 +7,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.metrics import roc_curve
 
+from histoline.evaluation.report.drawing import FAINT, GREY, INK, MARK, STYLE, svg_of
 from histoline.evaluation.report.scored import Scored
 from histoline.evaluation.results import Evaluation
 from histoline.evaluation.scores import Labels, Probabilities, reliability
 from histoline.model.training_record import History
-
-INK, GREY, FAINT, MARK = "#5b3f8c", "#9a97a6", "#b9b6c3", "#c2410c"
-STYLE: dict[Any, Any] = {
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": FAINT,
-    "svg.fonttype": "none",  # The browser has fonts for class names in any script.
-    "text.parse_math": False,
-}
 
 
 def draw_plots(record: Scored) -> dict[str, str]:
@@ -67,7 +54,7 @@ def _roc(labels: Labels, scores: Probabilities, results: Evaluation) -> str:
     if 0 < len(lines) <= 10:
         names = [name[:28] for name in lines]
         axes.legend(list(lines.values()), names, loc="lower right", fontsize=7.5, edgecolor="none")
-    return _svg(axes)
+    return svg_of(axes)
 
 
 def _reliability(labels: Labels, probabilities: Probabilities) -> str:
@@ -75,7 +62,7 @@ def _reliability(labels: Labels, probabilities: Probabilities) -> str:
     confidence, accuracy, count = np.array(reliability(labels, probabilities)).T
     axes.plot(confidence, accuracy, color=INK, linewidth=1)
     axes.scatter(confidence, accuracy, s=8 + 160 * count / count.max(), color=INK, clip_on=False)
-    return _svg(axes)
+    return svg_of(axes)
 
 
 def _curve(history: History, title: str, **fields: str) -> str:
@@ -89,7 +76,7 @@ def _curve(history: History, title: str, **fields: str) -> str:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     if len(fields) > 1:
         axes.legend(fontsize=7.5, edgecolor="none")
-    return _svg(axes)
+    return svg_of(axes)
 
 
 def _axes(across: str, up: str) -> Axes:
@@ -102,11 +89,3 @@ def _unit_square(across: str, up: str) -> Axes:
     for axis in axes.xaxis, axes.yaxis:
         axis.set_major_formatter(PercentFormatter(1))
     return axes
-
-
-def _svg(axes: Axes) -> str:
-    buffer = io.BytesIO()
-    figure = axes.get_figure(root=True)
-    assert figure is not None
-    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
-    return base64.b64encode(buffer.getvalue()).decode()
