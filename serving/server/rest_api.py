@@ -21,6 +21,7 @@ MODEL = (
     r"/v1/models/(?P<name>[^/:]+)(/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?"
 )
 HTTP_STATUS = {Code.NOT_FOUND: 404, Code.UNAVAILABLE: 503, Code.RESOURCE_EXHAUSTED: 413}
+HTTP_STATUS |= {Code.DEADLINE_EXCEEDED: 504, Code.INTERNAL: 500, Code.UNKNOWN: 500}
 MAX_BODY_BYTES = 256_000_000
 
 

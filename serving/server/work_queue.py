@@ -17,9 +17,9 @@ MICROSECONDS = [1000 * 2**power for power in range(2, 18)]
 
 
 class WorkQueue:
-    def __init__(self, model_name: str) -> None:
+    def __init__(self, model_name: str, workers: int = WORKERS) -> None:
         self._name, self._lock = model_name, threading.Lock()
-        self._workers = ThreadPoolExecutor(WORKERS)
+        self._workers = ThreadPoolExecutor(workers)
         self._requests = self._bytes = 0
         self.metrics = registry = CollectorRegistry()
         ProcessCollector(registry=registry)

@@ -1,4 +1,4 @@
-"""TF Serving's contract: of the local server, of its binary on PATH, or of --grpc and --rest.
+"""TF Serving's contract: of the local server, the relay, its binary on PATH, or --grpc and --rest.
 
 A given server must serve what conformance_model.py writes.
 """
@@ -26,21 +26,23 @@ from conformance_model import CLASSES
 from histoline.model.export.tensors import predict_request, to_arrays
 from histoline.serving.server.tf_serving import BINARY
 from modelling import inputs_by_signature
-from support import encode, noise, serving_both
+from support import encode, noise, running, serving_both, slow_but
 
 PNG = encode(noise())
 IMAGE, B64 = tf.make_tensor_proto([PNG]), {"b64": base64.b64encode(PNG).decode()}
 
 
 def pytest_generate_tests(metafunc):
-    own = ["local", "binary"] if shutil.which(BINARY) else ["local"]
+    own = slow_but(
+        ["local", "binary"], ["local", "relay"] + ["binary"] * bool(shutil.which(BINARY))
+    )
     metafunc.parametrize(
         "server", ["given"] if metafunc.config.option.grpc else own, indirect=True, scope="module"
     )
 
 
 @pytest.fixture(scope="module")
-def server(request, two_versions):
+def server(request, two_versions, tmp_path_factory):
     with contextlib.ExitStack() as stack:
         if request.param == "given":
             address, rest = request.config.option.grpc, request.config.option.rest
@@ -49,6 +51,9 @@ def server(request, two_versions):
             path = os.environ["PATH"] if request.param == "binary" else ""
             started = serving_both(two_versions, *words, env=os.environ | {"PATH": path})
             _, address, rest = stack.enter_context(started)
+        if request.param == "relay":
+            words = "relay", address, "--log-requests", tmp_path_factory.mktemp("logs")
+            _, address, rest = stack.enter_context(running(["gRPC at", "REST:"], *words))
         channel = stack.enter_context(grpc.insecure_channel(address))
         yield SimpleNamespace(channel=channel, stub=PredictionServiceStub(channel), rest=rest)
 

@@ -325,12 +325,12 @@ def test_a_newer_format_is_refused(base):
 # Takes TF Serving's flags, and answers on the socket with the local server.
 STAND_IN = """#!{python}
 import pathlib, shutil, signal, sys
-from histoline.serving.server import local, setup
+from histoline.serving.server import listening, local, setup
 flags = dict(word[2:].split("=", 1) for word in sys.argv[1:])
 pathlib.Path(sys.argv[0] + ".flags").write_text(" ".join(sys.argv[1:]))
 file = pathlib.Path(shutil.copy(flags["model_config_file"], sys.argv[0] + ".config"))
 config = setup.read_model_config(file, "histoline")
-local.address_of = lambda host, port: "unix:" + flags["grpc_socket_path"]
+listening.address_of = lambda host, port: "unix:" + flags["grpc_socket_path"]
 with local.local_server(setup.Setup(pathlib.Path(config.base_path), config.name, versions=config)):
     signal.pause()
 """

@@ -1,0 +1,1 @@
+"""The page of `histoline monitor`, and its server."""
