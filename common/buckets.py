@@ -95,13 +95,24 @@ def write(url: str, content: bytes, *, replace: bool = True) -> None:
     )
 
 
-def upload(path: Path, url: str) -> None:
-    """A file of any size. The object appears only when it is whole."""
-    size = path.stat().st_size
+def upload(path: Path, url: str, *, replace: bool = True) -> None:
+    """A file of any size. The object appears only when it is whole. `replace` is as for `write`."""
+    size, mode = path.stat().st_size, "overwrite" if replace else "create"
     request(
         url,
         lambda store, bucket, key: store.files.put_file(
-            str(path), f"{bucket}/{key}", **store.limit(size)
+            str(path), f"{bucket}/{key}", mode=mode, **store.limit(size)
+        ),
+    )
+
+
+def copy(stored: Stored, url: str) -> None:
+    """By the store itself. The copy appears only when it is whole."""
+    source = stored.url.partition("://")[2]
+    request(
+        url,
+        lambda store, bucket, key: store.files.cp_file(
+            source, f"{bucket}/{key}", **store.limit(stored.size)
         ),
     )
 
