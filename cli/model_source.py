@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from histoline.common.display import Display
 from histoline.common.errors import InputError
 from histoline.model.export.info import DEFAULT_MODEL_NAME
-from histoline.serving.versions import find_saved_model, is_model, passed_over, served_version
+from histoline.serving.places import Place, place_of, require_whole
+from histoline.serving.versions import find_saved_model, find_version, passed_over, served_version
 
 if TYPE_CHECKING:
     from histoline.serving.client import Client, Predictor
@@ -30,8 +31,8 @@ class ModelSource:
         if (self.server is None) == (self.folder is None):
             raise InputError("Give either --server HOST:PORT or --model DIR")
         if self.folder:
-            found = find_saved_model(self.folder, self.name)
-            if not is_model(self.folder):
+            require_whole(found := find_version(self.folder, self.name))
+            if found != place_of(self.folder):
                 show_damage(found.parent, display)
         elif not re.fullmatch(rf"({TLS_SCHEME})?[^/\s]+:\d+", str(self.server)):
             raise InputError(
@@ -85,7 +86,7 @@ class ModelSource:
         )
 
 
-def show_damage(base: Path, display: Display) -> None:
+def show_damage(base: Place, display: Display) -> None:
     """Says why the highest version is not the served one, where that is so."""
     if damages := passed_over(base):
         served = served_version(base)

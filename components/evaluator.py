@@ -19,6 +19,7 @@ from histoline.evaluation.baseline import SERVED_STATISTICS, Baseline
 from histoline.evaluation.gap import measure_gap
 from histoline.evaluation.slices import slicings_for
 from histoline.model.export.info import STATISTICS_FILE, ModelInfo
+from histoline.serving.places import info_of, place_of, shared_through
 from histoline.serving.pushing import rival_of, withdrawn_from
 
 
@@ -49,9 +50,9 @@ def SlicedEvaluator(
 
 def rival_fingerprint(execution: Execution) -> str:
     (model,) = execution.input_dict["model"]
-    candidate, base = saved_model_in(model), Path(execution.exec_properties["serving_dir"])
+    candidate, base = saved_model_in(model), place_of(execution.exec_properties["serving_dir"])
     rival, withdrawn = rival_of(candidate, base), withdrawn_from(candidate, base)
-    return (f"{rival.name} {ModelInfo.read(rival).model_id}" if rival else "") + (withdrawn or "")
+    return (f"{rival.name} {info_of(rival).model_id}" if rival else "") + (withdrawn or "")
 
 
 @step(use_beam=True, watches=rival_fingerprint)
@@ -65,12 +66,13 @@ def BaselineEvaluator(
     beam_pipeline: BeamPipeline = None,
 ) -> None:
     """The baseline is what is being served, which need not be the latest model blessed."""
-    candidate, base, found = saved_model_in(model), Path(serving_dir), Baseline()
+    candidate, base, found = saved_model_in(model), place_of(serving_dir), Baseline()
     if rival := rival_of(candidate, base):
         table = load(Inventory, inventory)
-        found = score_baseline(beam_pipeline, rival, examples.uri, table, evaluation.uri)
-        if (rival / STATISTICS_FILE).exists():
-            shutil.copyfile(rival / STATISTICS_FILE, Path(baseline.uri, SERVED_STATISTICS))
+        with shared_through(rival, Path(baseline.uri)) as served:
+            found = score_baseline(beam_pipeline, served, examples.uri, table, evaluation.uri)
+            if (served / STATISTICS_FILE).exists():
+                shutil.copyfile(served / STATISTICS_FILE, Path(baseline.uri, SERVED_STATISTICS))
     found.withdrawn = withdrawn_from(candidate, base)
     save(found, baseline)
     progress.summarise(f"version {found.version}" if rival else "none to compare with")

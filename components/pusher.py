@@ -1,7 +1,5 @@
 """Pusher: publishes a blessed model. TFX's own is not atomic, and pushes duplicates."""
 
-from pathlib import Path
-
 from tfx.v1.types.standard_artifacts import (
     ExampleStatistics,
     InfraBlessing,
@@ -29,6 +27,7 @@ from histoline.evaluation.provenance import provenance
 from histoline.evaluation.results import Evaluation
 from histoline.evaluation.verdict import Verdict
 from histoline.model.export.info import STATISTICS_FILE, ModelInfo
+from histoline.serving.places import place_of
 from histoline.serving.pushing import push
 
 
@@ -71,7 +70,11 @@ def AtomicPusher(
     )
     extras[STATISTICS_FILE] = watched_statistics(statistics.uri).SerializeToString()
     version, is_new = push(
-        candidate, Path(serving_dir), extras, verdict.baseline_version, verdict.withdrawn_version
+        candidate,
+        place_of(serving_dir),
+        extras,
+        verdict.baseline_version,
+        verdict.withdrawn_version,
     )
     progress.summarise(f"{'' if is_new else 'already served, as '}version {version.name}")
     pushed_model.set_int_custom_property("pushed", int(is_new))

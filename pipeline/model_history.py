@@ -11,7 +11,7 @@ from histoline.evaluation.cohort.overlap import Known
 from histoline.evaluation.cohort.record import Lineage
 from histoline.model.export.info import LINEAGE_FILE, SEEN_FILE, ModelInfo
 from histoline.pipeline.workspace import Workspace
-from histoline.serving.versions import WITHDRAWN
+from histoline.serving.layout import WITHDRAWN
 from histoline.settings.data import SplitSettings
 
 

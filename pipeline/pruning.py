@@ -1,34 +1,35 @@
 """Finds what a workspace and its folder of versions no longer need."""
 
 import itertools
-import shutil
 from collections.abc import Collection
 from pathlib import Path
 
 from histoline.model.export.info import INFO_FILE, LINEAGE_FILE, SEEN_FILE
 from histoline.pipeline.workspace import Workspace
-from histoline.serving.versions import STAGING, WITHDRAWN, list_versions, whole_versions
+from histoline.serving.layout import WITHDRAWN
+from histoline.serving.places import Place, sizes_in
+from histoline.serving.versions import list_versions, whole_versions
 
 CACHES = "features", "images", "tiles", "training"
 REMEMBERED = INFO_FILE, LINEAGE_FILE, SEEN_FILE
 
 
-def old_versions(base: Path, keep: int, pinned: Collection[int]) -> list[Path]:
+def old_versions(base: Place, keep: int, pinned: Collection[int]) -> list[Place]:
     """Only whole versions count as kept: behind a damaged one, servers use an older one."""
     versions, kept = list_versions(base), list(itertools.islice(whole_versions(base), keep))
     older = versions[: versions.index(kept[-1])] if len(kept) == keep else []
     return [path for path in older if int(path.name) not in pinned]
 
 
-def withdrawn_files(base: Path, before: Collection[Path], pinned: Collection[int]) -> list[Path]:
+def withdrawn_files(base: Place, before: Collection[Place], pinned: Collection[int]) -> list[Place]:
     """Of versions older than any that is kept. Their ids stay, so that no run pushes them again."""
     oldest = min((int(p.name) for p in list_versions(base) if p not in before), default=0)
     return [
         file
         for version in list_versions(base / WITHDRAWN)
         if int(version.name) < oldest and int(version.name) not in pinned
-        for file in version.rglob("*")
-        if file.is_file() and file not in [version / name for name in REMEMBERED]
+        for file in sizes_in(version)
+        if file not in [version / name for name in REMEMBERED]
     ]
 
 
@@ -55,19 +56,6 @@ class OldArtifacts:
         for artifact in gone:
             artifact.state = artifact.DELETED
         self._store.put_artifacts(gone)
-
-
-def size_of(path: Path) -> int:
-    return sum(file.lstat().st_size for file in [path, *path.rglob("*")] if not file.is_dir())
-
-
-def remove(path: Path) -> None:
-    if path.is_symlink() or not path.is_dir():
-        path.unlink()
-        return
-    # Renamed first, so that no server or cache ever sees a part of it.
-    shutil.rmtree(aside := path.with_name(STAGING), ignore_errors=True)
-    shutil.rmtree(path.rename(aside))
 
 
 def _place(uri: str) -> tuple[str, ...]:

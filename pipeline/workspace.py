@@ -10,6 +10,7 @@ from pathlib import Path
 
 from histoline.common.atomic import take_lock, write_atomically
 from histoline.common.errors import InputError, writing_to
+from histoline.serving.places import Place, place_of
 from histoline.settings.deployment import ServingSettings
 
 FORMAT_VERSION, FORMAT_FILE = 1, "histoline-workspace.json"
@@ -19,6 +20,7 @@ class Workspace:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.runs = root / "runs"
+        self.own_serving = root / "serving"
         self.cache = root / "pipeline"
         self.artifacts = self.cache / "artifacts"
         self.tiles = self.cache / "tiles"  # Those that were cut from slides.
@@ -41,9 +43,9 @@ class Workspace:
     def ledger(self, model_name: str) -> Path:
         return self.root / "splits" / f"{model_name}.json"
 
-    def serving(self, settings: ServingSettings) -> Path:
+    def serving(self, settings: ServingSettings) -> Place:
         """The folder of versions."""
-        return Path(settings.root or self.root / "serving", settings.name)
+        return place_of(settings.root or self.own_serving) / settings.name
 
     @contextlib.contextmanager
     def locked(self, *, wait: bool = False) -> Iterator[None]:

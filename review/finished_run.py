@@ -1,6 +1,5 @@
 """Reads a finished run back from its folder, for review."""
 
-import contextlib
 import csv
 import functools
 import json
@@ -8,18 +7,19 @@ import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from histoline.common.bucket_faults import BucketError
 from histoline.common.errors import InputError
 from histoline.common.spreadsheet import as_typed
 from histoline.datasets.cells import EXTERNAL
 from histoline.datasets.inventory import Inventory
 from histoline.evaluation.report.metrics import Metrics
 from histoline.evaluation.report.predictions import OUT_OF_FOLD_FILE, TEST_FILE, VALIDATION_FILE
-from histoline.model.export.info import INFO_FILE, ModelInfo
-from histoline.model.export.integrity import check_whole
 from histoline.pipeline.workspace import Workspace
 from histoline.review.cases import Answer, Answered, ReviewedRun
 from histoline.review.run_cases import is_outlined, reviewed_run
 from histoline.review.slides.places import legible
+from histoline.serving.layout import WITHDRAWN
+from histoline.serving.versions import list_versions, whole_copy_of
 from histoline.settings.config import Config, stored_config
 from histoline.settings.data import SourceSettings, TileSettings
 
@@ -50,14 +50,17 @@ class FinishedRun:
 
     def saved_model(self) -> Path:
         """The run's own, though a newer one is served, or it was never pushed."""
-        pushed = self.workspace.serving(self.config.serving).glob(f"**/[0-9]*/{INFO_FILE}")
-        trained = self.workspace.artifacts.glob(f"Trainer/model/*/*/{INFO_FILE}")
-        for folder in (file.parents[1] for file in [*sorted(pushed, reverse=True), *trained]):
-            with contextlib.suppress(InputError):  # Another copy may be whole.
-                if ModelInfo.read(folder).model_id == self.metrics.model.model_id:
-                    check_whole(folder)
-                    return folder
-        raise InputError(
+        base, model_id = self.workspace.serving(self.config.serving), self.metrics.model.model_id
+        outage = None
+        try:
+            pushed = reversed(list_versions(base / WITHDRAWN) + list_versions(base))
+            if found := whole_copy_of(model_id, pushed):
+                return found
+        except BucketError as error:
+            outage = error
+        if found := whole_copy_of(model_id, self.workspace.artifacts.glob("Trainer/model/*/*")):
+            return found
+        raise outage or InputError(
             f"The model of run {self.folder.name} is gone. Name another with --server."
         )
 

@@ -173,7 +173,7 @@ class LocalModel(Predictor):
     def __init__(self, folder: str | os.PathLike[str], model_name: str | None = None) -> None:
         from histoline.serving.session import ModelSession  # Late, for `spare_tensorflow`.
 
-        path = find_saved_model(Path(folder), model_name)
+        path = find_saved_model(folder, model_name)
         self._session = ModelSession(path)
         self._version = int(path.name) if path.name.isdecimal() else None
 

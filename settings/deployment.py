@@ -1,5 +1,6 @@
 """The settings that say where a run's work is done, and where its model goes."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from histoline.common.code_digest import release_name
 from histoline.common.errors import InputError
+from histoline.common.locations import is_url
 from histoline.model.export.info import DEFAULT_MODEL_NAME
 from histoline.settings.base import Settings, as_list
 
@@ -19,17 +21,21 @@ type Mount = Annotated[str, Field(pattern="^/")]
 type Memory = Annotated[str, Field(pattern=r"^[1-9]\d*(Mi|Gi|M|G)$")]
 
 
-def _mounted_folder(folder: str) -> str:
-    if "://" in folder:
-        raise ValueError("give a mounted folder: a push and a rollback rely on an atomic rename")
-    return str(Path(folder).expanduser().absolute())
+def _folder_or_bucket(root: str) -> str:
+    if not is_url(root):
+        return str(Path(root).expanduser().absolute())
+    if "@" in root.split("/")[2]:  # Not a ValueError, whose message would repeat the secret.
+        raise InputError("serving.root must not hold credentials. Give them in the environment.")
+    if not re.fullmatch(r"(s3|gs)://[\w.-]+(/(?!\.\.?(/|$))[^/*?#\[\]\\\x00-\x1f]+)*/*", root):
+        raise ValueError("give a folder, s3://BUCKET/PREFIX or gs://BUCKET/PREFIX")
+    return root.rstrip("/")
 
 
 class ServingSettings(Settings):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$")] = DEFAULT_MODEL_NAME
     """The model's name in TF Serving."""
-    root: Annotated[str, AfterValidator(_mounted_folder)] | None = None
-    """Where the model's folder of versions goes. If unset, `serving/` in the workspace."""
+    root: Annotated[str, AfterValidator(_folder_or_bucket)] | None = None
+    """The folder or bucket that takes the model's folder of versions. If unset, `serving/`."""
 
 
 class BeamSettings(Settings):

@@ -12,9 +12,9 @@ from histoline.common.spreadsheet import csv_bytes
 from histoline.imaging.decode import Picture
 from histoline.imaging.overlay import peak_of
 from histoline.imaging.synthetic import LESION, write_data_set
-from histoline.model.export.info import ModelInfo
 from histoline.pipeline.outputs import Kind, Output, header_of, start_of
 from histoline.pipeline.workspace import Workspace
+from histoline.serving.places import info_of
 from histoline.serving.server.launch import start_server
 from histoline.serving.server.setup import Setup
 from histoline.serving.versions import served_version
@@ -51,7 +51,7 @@ def run_demo(out: Path, display: Display) -> bool:
     with display.step("Grad-CAM over gRPC") as line:
         from histoline.serving.client import Client
 
-        setup = Setup(workspace.serving(config.serving), config.serving.name)
+        setup = Setup(workspace.own_serving / config.serving.name, config.serving.name)
         with start_server(setup) as endpoint, Client(endpoint.grpc_address, setup.name) as client:
             explanations = client.explain([data / path for path in unseen])
         for path, explanation in zip(unseen, explanations, strict=True):
@@ -75,5 +75,5 @@ def _check_own(out: Path, workspace: Workspace) -> None:
     if out.is_dir() and any(out.iterdir()) and not is_marked:
         raise InputError(f"{out} holds other files. Give the demo a new folder with --out.")
     served = served_version(workspace.serving(ServingSettings()))
-    if served and not ModelInfo.read(served).synthetic:
+    if served and not info_of(served).synthetic:
         raise InputError(f"{out} serves a real model. Give the demo a new folder with --out.")

@@ -24,7 +24,8 @@ from histoline.pipeline.cohort import read_cohort
 from histoline.pipeline.model_history import History, history_of
 from histoline.pipeline.outputs import Output, write_together
 from histoline.pipeline.preflight import check_apart
-from histoline.serving.versions import find_saved_model
+from histoline.serving.places import on_disk
+from histoline.serving.versions import find_version
 from histoline.settings.config import Config, config_within
 from histoline.settings.data import TileSettings
 
@@ -77,9 +78,9 @@ def _settings(overrides: Sequence[str], source: ModelSource) -> Config:
 def _score(
     data: str, source: ModelSource, config: Config, display: Display, tiles: Path
 ) -> tuple[CohortRecord, Gallery]:
-    cohort = None
+    cohort = found = None
     if source.folder:  # Then a mistake in the data is reported before TensorFlow loads.
-        saved = find_saved_model(source.folder, source.name)
+        saved = on_disk(found := find_version(source.folder, source.name))
         history = history_of(saved, source.folder, by_ids=not config.data.test_has_own_ids)
         cohort = read_cohort(data, config, history, display, tiles)
         source = ModelSource(None, saved, None)  # A run may push another meanwhile.
@@ -105,7 +106,7 @@ def _score(
         faithfulness=gallery.faithfulness,
         model=info,
         data=absolute(data),
-        source=source.server or absolute(str(source.folder)),
+        source=source.server or absolute(str(found)),
         version=version,
         overlap=cohort.overlap,
         lineage=cohort.lineage,

@@ -15,6 +15,7 @@ from histoline.model.export.info import DEFAULT_MODEL_NAME
 from histoline.serving.endpoint import Endpoint, is_loopback, listen
 from histoline.serving.monitoring.log_settings import LogSettings, log_folder
 from histoline.serving.server.launch import start_server
+from histoline.serving.server.mirror import mirrored
 from histoline.serving.server.setup import Setup, read_model_config
 from histoline.serving.versions import find_base, require_served
 
@@ -60,13 +61,15 @@ def serve_until_stopped(
     base = find_base(folder, name)
     require_served(base)
     rest_port = _rest_port(rest_port, USUAL_REST_PORT, host, port)
-    setup = Setup(base, name or base.resolve().name, host, port, rest_port)
+    named = base.resolve() if isinstance(base, Path) else base
+    setup = Setup(Path(), name or named.name, host, port, rest_port)
     if model_config:
         setup = replace(setup, versions=read_model_config(model_config, setup.name))
     logs = log_options.settings(setup.versions)
     _show_warnings(display)
     with contextlib.ExitStack() as stack:
         with display.step("Loading the model"):
+            setup = stack.enter_context(mirrored(base, setup))
             endpoint = stack.enter_context(start_server(setup, logs))
         _stay(endpoint, setup.name, "off" if rest_port is None else NO_REST, logs, display)
     display.say("Stopped.")

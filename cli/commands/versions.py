@@ -2,29 +2,30 @@
 
 import contextlib
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
+from typing import Any
 
 from rich.filesize import decimal
 
 from histoline.cli.model_source import show_damage
+from histoline.common.bucket_faults import BucketError
 from histoline.common.display import Display
 from histoline.common.errors import InputError
 from histoline.common.extras import require_extra
 from histoline.model.export.info import LINEAGE_FILE, NewerFormat
-from histoline.model.export.integrity import check_whole
 from histoline.pipeline.pruning import (
     CACHES,
     OldArtifacts,
     old_versions,
-    remove,
-    size_of,
     withdrawn_files,
 )
 from histoline.pipeline.workspace import Workspace
+from histoline.serving.folder_change import FolderChange
+from histoline.serving.layout import WITHDRAWN
+from histoline.serving.places import Place, content_of, info_of, place_of, require_whole, size_of
 from histoline.serving.rollback import roll_back
 from histoline.serving.versions import (
-    WITHDRAWN,
     changing,
     damage_of,
     find_base,
@@ -44,18 +45,21 @@ def show_versions(folder: Path, name: str | None, display: Display) -> None:
         display.say(f"{path.name}  {states[path]:9}  {_describe(path)}")
 
 
-def _describe(version: Path) -> str:
+def _describe(version: Place) -> str:
     try:
-        model = f"model {check_whole(version).model_id}"
+        require_whole(version)
+        model = f"model {info_of(version).model_id}"
+    except BucketError:
+        raise
     except InputError as error:
         if version.parent.name == WITHDRAWN:
             return "damaged, or pruned"
         cause = str(error).removeprefix(f"{version} is ")
         return cause if isinstance(error, NewerFormat) else f"damaged: {cause.partition(': ')[2]}"
     try:
-        facts = json.loads((version / LINEAGE_FILE).read_bytes())
+        facts = json.loads(content_of(version / LINEAGE_FILE))
         return f"{model}  run {facts['run']}  balanced accuracy {facts['balanced_accuracy']:.1%}"
-    except (OSError, ValueError, KeyError, TypeError):  # It answers as well without its lineage.
+    except (ValueError, KeyError, TypeError):  # It answers as well without its lineage.
         return model
 
 
@@ -74,19 +78,20 @@ def prune(
     folder: Path, keep: int, pinned: Collection[int], caches: bool, dry_run: bool, display: Display
 ) -> None:
     """`folder` is a workspace, or a folder of versions."""
-    workspace = Workspace(folder.resolve())
-    bases = [folder] if holds_models(folder) else list(find_bases(folder).values())
+    workspace, place = Workspace(folder.resolve()), place_of(folder)
+    bases = [place] if holds_models(place) else list(find_bases(place).values())
     if not (bases or workspace.metadata.exists()):
-        raise InputError(f"{folder} is neither a workspace nor a folder of versions")
+        raise InputError(f"{place} is neither a workspace nor a folder of versions")
 
     dropped = []
 
-    def drop(what: str, paths: list[Path]) -> None:
+    def drop(what: str, paths: Sequence[Place], remove: Callable[[Any], None] | None) -> None:
         if paths:
             dropped.append(what)
             size = decimal(sum(map(size_of, paths)))
-            for path in [] if dry_run else paths:
-                remove(path)
+            if remove and not dry_run:
+                for path in paths:
+                    remove(path)
             display.say(f"{'Would remove' if dry_run else 'Removed'} {what}: {size}")
 
     with contextlib.ExitStack() as stack:
@@ -97,14 +102,19 @@ def prune(
             old = OldArtifacts(workspace, keep)
             if not dry_run:
                 old.forget()
-            drop(f"{len(old.folders):,} artifacts of earlier runs", old.folders)
+            drop(
+                f"{len(old.folders):,} artifacts of earlier runs", old.folders, FolderChange.remove
+            )
             for cache in (workspace.cache / each for each in CACHES if caches):
-                drop(f"the cache of {cache.name}", [cache] if cache.exists() else [])
+                if cache.exists():
+                    drop(f"the cache of {cache.name}", [cache], FolderChange.remove)
         for base in bases:
-            with changing(base):
+            # Merely to begin a change tidies a bucket.
+            with contextlib.nullcontext() if dry_run else changing(base) as change:
+                remove = change.remove if change else None
                 versions = old_versions(base, keep, pinned)
-                drop("old withdrawn versions", withdrawn_files(base, versions, pinned))
-                drop(f"version {', '.join(path.name for path in versions)}", versions)
+                drop("old withdrawn versions", withdrawn_files(base, versions, pinned), remove)
+                drop(f"version {', '.join(path.name for path in versions)}", versions, remove)
             show_damage(base, display)
             if served := served_version(base):
                 display.say(f"Still served from {base}: version {served.name}")

@@ -25,6 +25,7 @@ from histoline.datasets.ledger import (
 from histoline.datasets.sharding import write_examples
 from histoline.datasets.slides.tiling import cut_slides
 from histoline.datasets.sources import survey_images
+from histoline.serving.places import place_of
 from histoline.serving.versions import list_versions, served_classes
 from histoline.settings.data import SourceSettings, SplitSettings, Task
 
@@ -34,7 +35,7 @@ class Ingest(BaseModel):
 
     data: str
     ledger_file: Path
-    serving_dir: Path
+    serving_dir: Path | str  # Or a URL.
     source: SourceSettings = SourceSettings()
     task: Task | None = None
     split: SplitSettings = SplitSettings()
@@ -47,8 +48,9 @@ class Ingest(BaseModel):
         return self.tile_cache or self.ledger_file.with_name("tiles")
 
     def survey(self) -> tuple[Survey, Ledger]:
-        found = survey_images(self.data, self.source, self.task, served_classes(self.serving_dir))
-        has_pushed = bool(list_versions(self.serving_dir))
+        base = place_of(self.serving_dir)
+        found = survey_images(self.data, self.source, self.task, served_classes(base))
+        has_pushed = bool(list_versions(base))
         return found, open_ledger(self.ledger_file, self.split, found.images, has_pushed)
 
 

@@ -85,10 +85,18 @@ class ModelInfo(BaseModel, frozen=True):
     @classmethod
     def read(cls, saved_model: Path) -> "ModelInfo":
         try:
-            fields = json.loads((saved_model / INFO_FILE).read_bytes())
+            content = (saved_model / INFO_FILE).read_bytes()
+        except OSError:
+            content = b""
+        return cls.parse(content, str(saved_model))
+
+    @classmethod
+    def parse(cls, content: bytes, saved_model: str) -> "ModelInfo":
+        try:
+            fields = json.loads(content)
             if fields["format_version"] <= FORMAT_VERSION:
                 return cls.model_validate(fields)
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"{saved_model} is not a whole Histoline model: {INFO_FILE} is missing or damaged"
             ) from error

@@ -1,14 +1,14 @@
 """What has become of a run's model: whether the gate refused it, and whether it is served now."""
 
-import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from histoline.common.errors import InputError
+from histoline.common.bucket_faults import BucketError
 from histoline.evaluation.report.metrics import Metrics
-from histoline.model.export.info import ModelInfo
-from histoline.serving.versions import WITHDRAWN, list_versions, served_version
+from histoline.serving.layout import WITHDRAWN
+from histoline.serving.places import Place, info_if_readable
+from histoline.serving.versions import list_versions, served_version
 
 type State = Literal["served", "refused", "rolled back", "not served"]
 
@@ -33,11 +33,17 @@ class Outcome:
 class Serving:
     """A folder of versions as it is now. A run's own files know only how it was then."""
 
-    def __init__(self, base: Path) -> None:
-        self._served = _by_model(list(filter(None, [served_version(base)])))
-        self._withdrawn = _by_model(list_versions(base / WITHDRAWN))
+    def __init__(self, base: Place) -> None:
+        self._outage: BucketError | None = None  # Kept, so that many runs wait for it only once.
+        try:
+            self._served = _by_model(list(filter(None, [served_version(base)])))
+            self._withdrawn = _by_model(list_versions(base / WITHDRAWN))
+        except BucketError as error:
+            self._outage = error
 
     def outcome(self, folder: Path, metrics: Metrics) -> Outcome:
+        if self._outage:
+            raise self._outage
         model, failures = metrics.model.model_id, metrics.verdict.failures
         version = self._served.get(model) or self._withdrawn.get(model)
         state: State = "not served" if metrics.blessed else "refused"
@@ -47,9 +53,6 @@ class Serving:
         return Outcome(state, folder, metrics.blessed, version or metrics.version, cause)
 
 
-def _by_model(versions: list[Path]) -> dict[str, str]:
-    numbers = {}
-    for version in versions:
-        with contextlib.suppress(InputError):  # It may have been withdrawn as damaged.
-            numbers[ModelInfo.read(version).model_id] = version.name
-    return numbers
+def _by_model(versions: list[Place]) -> dict[str, str]:
+    """Without those that were withdrawn as damaged."""
+    return {info.model_id: each.name for each in versions if (info := info_if_readable(each))}

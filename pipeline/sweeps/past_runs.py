@@ -21,6 +21,7 @@ from histoline.pipeline.sweeps.noise import read_validation
 from histoline.pipeline.sweeps.outcomes import Outcome, Serving
 from histoline.pipeline.sweeps.records import RESULT_FILE, Entry, Index, Result
 from histoline.pipeline.workspace import Workspace
+from histoline.serving.places import Place
 from histoline.settings.data import SourceSettings
 from histoline.settings.deployment import ServingSettings
 from histoline.settings.evaluation import DecisionSettings
@@ -42,7 +43,7 @@ class _Run:
     trial: str
     data: str
     split: str
-    base: Path  # Its folder of versions.
+    base: Place  # Its folder of versions.
     model_id: str
     result: Result
     outcome: Outcome

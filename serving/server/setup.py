@@ -7,6 +7,7 @@ from google.protobuf import text_format
 from tensorflow_serving.config.model_server_config_pb2 import ModelConfig, ModelServerConfig
 
 from histoline.common.errors import InputError
+from histoline.serving.places import Place
 from histoline.serving.versions import list_versions
 
 
@@ -29,7 +30,7 @@ class Setup:
         return text_format.MessageToString(ModelServerConfig(model_config_list={"config": [own]}))
 
 
-def candidates(base: Path, config: ModelConfig) -> list[Path]:
+def candidates(base: Place, config: ModelConfig) -> list[Place]:
     """The versions that the policy allows, newest first."""
     policy = config.model_version_policy
     return [

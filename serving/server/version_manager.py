@@ -26,8 +26,8 @@ class VersionManager:
     def refresh(self) -> bool:
         """Whether anything changed. A version that fails to load gives way to an older one."""
         wanted: dict[int, ModelSession] = {}
-        for path in candidates(self.base, self.config):
-            number = int(path.name)
+        for version in candidates(self.base, self.config):
+            number, path = int(version.name), self.base / version.name
             if len(wanted) == most_loaded(self.config):
                 break
             if session := self.loaded.get(number) or self._load(path):

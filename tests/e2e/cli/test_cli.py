@@ -46,7 +46,7 @@ def test_help_loads_nothing_heavy():
         ("serve .", "holds no pushed model"),
         ("rollback .", "holds no pushed model"),
         ("prune .", "neither a workspace nor"),
-        ("run DATA --out w --set serving.root=gs://models", "give a mounted folder"),
+        ("run DATA --out w --set serving.root=ftp://models", "give a folder, s3://"),
         ("run DATA --out w --set beam.args=--runner=FlinkRunner", "remote workers need Histoline"),
         ("run DATA --out w --set beam.args=--runner=DataflowRunner", "cannot mount"),
         ("kubeflow compile --out p.yaml --set kubeflow.memory=lots", "kubeflow.memory"),

@@ -1,0 +1,36 @@
+"""A folder or an object in a bucket, named as a Path names one on a disk."""
+
+from dataclasses import dataclass
+
+from histoline.common import buckets
+from histoline.common.bucket_stores import Stored
+
+
+@dataclass(frozen=True)
+class BucketPath:
+    url: str
+
+    def __str__(self) -> str:
+        return self.url
+
+    def __truediv__(self, name: str) -> "BucketPath":
+        return BucketPath(f"{self.url}/{name}")
+
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "BucketPath":
+        return BucketPath(self.url.rpartition("/")[0])
+
+    def exists(self) -> bool:
+        """As an object. A folder is only the start of its objects' names."""
+        return buckets.describe(self.url) is not None
+
+    def read_bytes(self) -> bytes:
+        return buckets.read(self.url)
+
+    def objects(self) -> dict[str, Stored]:
+        """At any depth, by their paths from here."""
+        return {e.url.removeprefix(f"{self.url}/"): e for e in buckets.list_objects(self.url)}
