@@ -34,6 +34,10 @@ def place_of(location: Location) -> Place:
     return Path(location)
 
 
+def resolved(place: Place) -> Place:
+    return place.resolve() if isinstance(place, Path) else place
+
+
 def folders_in(place: Place) -> list[Place]:
     if isinstance(place, BucketPath):
         return list(map(BucketPath, buckets.list_level(place.url).folders))

@@ -21,6 +21,7 @@ from histoline.serving.monitoring.log_settings import log_folder
 from histoline.serving.monitoring.metrics import PREFIX, metrics_text
 from histoline.serving.monitoring.timeline import window_seconds
 from histoline.serving.monitoring.watcher import Findings, Watcher
+from histoline.serving.places import place_of, resolved
 from histoline.serving.versions import find_base, is_model
 
 PAGE = Kind("a monitor's page", lambda file: MARK in start_of(file))
@@ -42,10 +43,10 @@ def _source_of(model: ModelSource) -> tuple[str, Source]:
     """With the name that the model is served under."""
     if model.folder is None:
         return model.name or DEFAULT_MODEL_NAME, partial(_served_baseline, model)
-    if is_model(model.folder):
+    if is_model(place_of(model.folder)):
         raise InputError("--model takes a workspace or a folder of versions, and not one version")
     base = find_base(model.folder, model.name)
-    return model.name or base.resolve().name, partial(stored_baseline, base)
+    return model.name or resolved(base).name, partial(stored_baseline, base)
 
 
 def _served_baseline(model: ModelSource, version: int) -> Baseline:

@@ -14,6 +14,7 @@ from histoline.common.errors import InputError
 from histoline.model.export.info import DEFAULT_MODEL_NAME
 from histoline.serving.endpoint import Endpoint, is_loopback, listen
 from histoline.serving.monitoring.log_settings import LogSettings, log_folder
+from histoline.serving.places import resolved
 from histoline.serving.server.launch import start_server
 from histoline.serving.server.mirror import mirrored
 from histoline.serving.server.setup import Setup, read_model_config
@@ -61,8 +62,7 @@ def serve_until_stopped(
     base = find_base(folder, name)
     require_served(base)
     rest_port = _rest_port(rest_port, USUAL_REST_PORT, host, port)
-    named = base.resolve() if isinstance(base, Path) else base
-    setup = Setup(Path(), name or named.name, host, port, rest_port)
+    setup = Setup(Path(), name or resolved(base).name, host, port, rest_port)
     if model_config:
         setup = replace(setup, versions=read_model_config(model_config, setup.name))
     logs = log_options.settings(setup.versions)

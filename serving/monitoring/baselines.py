@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from pydantic import BaseModel
 
 from histoline.common.errors import InputError
 from histoline.model.answers import FAMILIAR_SHARE, FLAGS
 from histoline.model.export.info import LINEAGE_FILE, ModelInfo
+from histoline.serving.layout import WITHDRAWN
 from histoline.serving.monitoring.tally import ANY_FLAG
-from histoline.serving.versions import WITHDRAWN
+from histoline.serving.places import Place, content_of, info_of, sizes_in
 
 
 class Shares(BaseModel):
@@ -44,12 +44,12 @@ class Baseline:
 type Source = Callable[[int], Baseline]  # By version. It raises an InputError that says why not.
 
 
-def stored_baseline(base: Path, version: int) -> Baseline:
+def stored_baseline(base: Place, version: int) -> Baseline:
     places = base / str(version), base / WITHDRAWN / str(version)
-    if not (folder := next((each for each in places if each.is_dir()), None)):
+    if not (folder := next((each for each in places if sizes_in(each)), None)):
         raise InputError(f"{base} has no version {version}")
     try:
-        test = _Lineage.model_validate_json((folder / LINEAGE_FILE).read_bytes()).test_shares
-    except (OSError, ValueError):
+        test = _Lineage.model_validate_json(content_of(folder / LINEAGE_FILE)).test_shares
+    except ValueError:
         test = None
-    return Baseline(ModelInfo.read(folder), test)
+    return Baseline(info_of(folder), test)
