@@ -148,6 +148,8 @@ class _StepListener(logging.Handler):
         line, fields = self._line, vars(record)
         if "total" in fields:
             line.total, line.unit, line.done = fields["total"], fields["unit"], 0
+        if "warning" in fields:
+            self._display.warn(fields["warning"])
         line.done += fields.get("advance", 0)
         line.summary = fields.get("summary", line.summary)
         # One short of the total, or the clock would stop while the step is still running.

@@ -29,5 +29,10 @@ def unheard() -> Iterator[None]:
         _is_heard.reset(token)
 
 
+def warn(warning: str) -> None:
+    """For the user's eyes, though the step goes on. Other warnings reach only the log."""
+    logger.warning("%s", warning, extra={"warning": warning})
+
+
 def summarise(summary: str) -> None:
     logger.info("%s", summary, extra={"summary": summary})

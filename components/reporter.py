@@ -1,4 +1,4 @@
-"""Reporter: writes a run's folder."""
+"""Reporter: writes a run's folder, and tells MLflow."""
 
 import shutil
 from pathlib import Path
@@ -21,6 +21,7 @@ from histoline.components.artifacts import (
 from histoline.components.model_run import load_training
 from histoline.components.private_tfx import saved_model_in
 from histoline.components.step import InputArtifact, Parameter, step
+from histoline.components.tracking import Tracking
 from histoline.datasets.bags import as_scored
 from histoline.datasets.inventory import Inventory
 from histoline.evaluation.drift import Drift
@@ -47,6 +48,7 @@ def Reporter(
     gallery: InputArtifact[GalleryArtifact],
     drift: InputArtifact[DriftArtifact],
     run_dir: Parameter[str],
+    tracking: Parameter[str],
     origin: Parameter[str] = "{}",
 ) -> None:
     folder = Path(run_dir)
@@ -73,4 +75,6 @@ def Reporter(
     if record.training.histories:
         shutil.copytree(Path(model_run.uri, LOGS_FOLDER), folder / LOGS_FOLDER, dirs_exist_ok=True)
     page = render_page(record, explained)
-    (folder / "report.html").write_text(page, encoding="utf-8")
+    (report := folder / "report.html").write_text(page, encoding="utf-8")
+    tracker = Tracking.model_validate_json(tracking)
+    tracker.track(folder, record.metrics(), saved_model_in(model), report)

@@ -18,6 +18,7 @@ from histoline.components.private_tfx import union
 from histoline.components.pusher import AtomicPusher
 from histoline.components.reporter import Reporter
 from histoline.components.serving_check import ServingCheck
+from histoline.components.tracking import Tracking
 from histoline.evaluation.report.summary import Origin
 from histoline.evaluation.selection import Selection, recipe_key
 from histoline.pipeline.workspace import Workspace
@@ -131,6 +132,7 @@ def build_pipeline(
         gallery=explainer.outputs["gallery"],
         drift=drift.outputs["drift"],
         run_dir=str(run_dir),
+        tracking=Tracking.of(config, serving_dir).model_dump_json(),
         origin=Origin(
             data=data, test_data=config.data.test, model_name=config.serving.name
         ).model_dump_json(),

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from histoline.common.display import Display
+from histoline.common.extras import require_extra
 from histoline.common.locations import absolute
 from histoline.pipeline.cluster import leading
 from histoline.pipeline.member_checks import check_members, with_commits
@@ -34,6 +35,8 @@ class CheckedRun:
 def check_run(data: str, out: Path, config: Config) -> CheckedRun:
     workspace, data = Workspace(out.resolve()), absolute(data)
     config.beam.check_workers()
+    if config.tracking.mlflow:
+        require_extra("mlflow")
     check_apart(workspace.root, data, config)
     images = survey_for(data, config, workspace).images
     config = check_against_data(config, images)

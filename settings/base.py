@@ -5,7 +5,13 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from histoline.common.errors import InputError
+
 type Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class CredentialsError(InputError):
+    """For a secret in a setting. Pydantic would repeat the value after a ValueError's message."""
 
 
 def as_list(value: object) -> object:

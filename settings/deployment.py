@@ -11,7 +11,7 @@ from histoline.common.code_digest import release_name
 from histoline.common.errors import InputError
 from histoline.common.locations import is_url
 from histoline.model.export.info import DEFAULT_MODEL_NAME
-from histoline.settings.base import Settings, as_list
+from histoline.settings.base import CredentialsError, Settings, as_list
 
 LOCAL_RUNNERS = {"fnapi", "direct", "bundlebaseddirect", "switchingdirect", "prism"}
 ENVIRONMENTS = {"sdk_container_image", "environment_config", "environment_options"}
@@ -24,8 +24,8 @@ type Memory = Annotated[str, Field(pattern=r"^[1-9]\d*(Mi|Gi|M|G)$")]
 def _folder_or_bucket(root: str) -> str:
     if not is_url(root):
         return str(Path(root).expanduser().absolute())
-    if "@" in root.split("/")[2]:  # Not a ValueError, whose message would repeat the secret.
-        raise InputError("serving.root must not hold credentials. Give them in the environment.")
+    if "@" in root.split("/")[2]:
+        raise CredentialsError("serving.root takes no credentials. Give them in the environment.")
     if not re.fullmatch(r"(s3|gs)://[\w.-]+(/(?!\.\.?(/|$))[^/*?#\[\]\\\x00-\x1f]+)*/*", root):
         raise ValueError("give a folder, s3://BUCKET/PREFIX or gs://BUCKET/PREFIX")
     return root.rstrip("/")

@@ -135,7 +135,7 @@ NEEDS = {
     # These wait for a served model, so that one command suits a first run and every later one.
     **_each("gate", "max_drop min_slice_size accept_new_classes accept_withdrawn"),
     **_each("serving", "name root"),
-    **_each("tracking", "mlflow"),
+    **_each("tracking", "mlflow report"),
     **_each("beam", "args", _known_to_beam),
     **_each("dask", "scheduler"),
     **_each("kubeflow", "image image_pull_secrets service_account cpus memory step_memory"),

@@ -9,6 +9,7 @@ from histoline.common.display import Display
 from histoline.common.errors import InputError
 from histoline.kubeflow.submitting import Destination, submit
 from histoline.pipeline.outputs import Kind, claim, start_of
+from histoline.settings.base import CredentialsError
 from histoline.settings.config import config_from, effective_config
 from histoline.settings.layers import layers_for, merged, parse_override, tree_of
 
@@ -63,5 +64,5 @@ def _check_keys(settings: Sequence[str]) -> None:
     try:
         config_from(merged(list(map(parse_override, settings))))
     except InputError as error:
-        if "is not a setting" in str(error):
+        if isinstance(error, CredentialsError) or "is not a setting" in str(error):
             raise

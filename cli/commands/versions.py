@@ -25,6 +25,7 @@ from histoline.serving.folder_change import FolderChange
 from histoline.serving.layout import WITHDRAWN
 from histoline.serving.places import Place, content_of, info_of, place_of, require_whole, size_of
 from histoline.serving.rollback import roll_back
+from histoline.serving.tracking.tracker import track_rollback
 from histoline.serving.versions import (
     changing,
     damage_of,
@@ -72,6 +73,9 @@ def rollback(folder: Path, name: str | None, to: int | None, display: Display) -
     aside = served.parent / WITHDRAWN
     if whole := [path.name for path in withdrawn if not damage_of(aside / path.name)]:
         display.say(f"To undo this, add: --to {whole[-1]}")
+    outcome = track_rollback(served.parent, folder, served.name)
+    for problem in outcome.problems if outcome else []:
+        display.warn(problem)
 
 
 def prune(

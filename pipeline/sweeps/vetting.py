@@ -17,7 +17,7 @@ SEEDED = "split", "training"
 FOR_RUN = "which exports and pushes nothing. Give it to `histoline run`"
 # What a sweep never reads, and what to do instead.
 UNREAD = {
-    **dict.fromkeys([*keys_in("gate", "decision"), "model.fast_agreement"], FOR_RUN),
+    **dict.fromkeys([*keys_in("gate", "decision", "tracking"), "model.fast_agreement"], FOR_RUN),
     **dict.fromkeys(keys_in("beam"), "which does not use Beam. Give it to `histoline run`"),
     **dict.fromkeys(keys_in("kubeflow"), "which is local. Give it to `kubeflow compile`"),
     "gate.slice_floors": "which has no gate. For each slice's figures, set evaluation.slices",

@@ -6,13 +6,12 @@ So the graph is the last object to come, and the first to go.
 
 import contextlib
 import json
-import logging
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from histoline.common import buckets
+from histoline.common import buckets, progress
 from histoline.common.bucket_faults import BucketError, ObjectExistsError
 from histoline.model.export.info import GRAPH_FILE
 from histoline.serving.bucket.contents import Contents
@@ -78,7 +77,7 @@ class BucketChange:
         file = self._base / CONFIG_FILE
         before = file.read_bytes() if file.exists() else CONFIG_HEADING.encode()
         if not before.startswith(CONFIG_HEADING.encode()):
-            logging.getLogger(__name__).warning("%s is not Histoline's, so it is left alone", file)
+            progress.warn(f"{file} is not Histoline's, so it is left as it is.")
             return False
         if (config := _model_config(self._base, number).encode()) != before:
             self._lease.confirm()

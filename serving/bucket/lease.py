@@ -6,6 +6,7 @@ some stores ignore, and no agreement between clocks.
 """
 
 import contextlib
+import itertools
 import random
 import threading
 import time
@@ -32,8 +33,14 @@ class Lease:
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
         renewing = threading.Thread(target=self._keep, daemon=True)
-        while not self._take():
-            progress.summarise(f"waiting for another change to {self._base}")
+        for tries in itertools.count():
+            if self._take():
+                break
+            if tries == 1:
+                progress.warn(
+                    f"Waiting for another change to {self._base}. If that was killed, its lock "
+                    f"lapses within {LEASE_SECONDS:.0f} s."
+                )
             time.sleep(random.uniform(0.5, 1) * LEASE_SECONDS / RENEWALS)
         renewing.start()
         try:

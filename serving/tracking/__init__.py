@@ -1,0 +1,1 @@
+"""Records runs and versions in MLflow. Only the process of `sender` imports that."""

@@ -1,0 +1,71 @@
+"""The process that talks to MLflow: a Job on standard input, and an Outcome on standard output."""
+
+import contextlib
+import re
+import sys
+
+import requests
+from mlflow import MlflowClient
+from mlflow.exceptions import RestException
+
+from histoline.serving.tracking.entry import Delivery, Job, Outcome
+from histoline.serving.tracking.registry import mark_states, register
+from histoline.serving.tracking.runs import log_run
+from histoline.serving.tracking.server import Server
+
+LONGEST_CAUSE = 300
+
+
+def send(job: Job, outcome: Outcome) -> None:
+    client = MlflowClient()
+    for delivery in job.deliveries:
+        try:
+            outcome.summary = _deliver(client, delivery)
+        except RestException as error:
+            if error.get_http_status_code() not in (400, 404):
+                raise
+            # Its own fault, such as a deleted experiment, which must not hold up the later ones.
+            outcome.summary = ""
+            outcome.problems += [f"MLflow refused run {delivery.run_dir.name}: {_cause(error)}."]
+    outcome.problems += filter(None, [mark_states(client, job)])
+
+
+def _deliver(client: MlflowClient, delivery: Delivery) -> str:
+    entry, (run, model) = delivery.entry, log_run(client, delivery)
+    summary = f"run {run.info.run_id}"
+    if entry.server.startswith("http"):
+        summary = f"{entry.server}/#/experiments/{run.info.experiment_id}/runs/{run.info.run_id}"
+    if model and entry.version:
+        summary += f" (version {register(client, entry, model).version} of {entry.name})"
+    entry.model_copy(update={"is_sent": True}).write(delivery.run_dir)
+    return summary
+
+
+def _cause(error: BaseException) -> str:
+    """MLflow wraps a network's fault in three layers of other libraries' words."""
+    chain = [error]
+    while inner := chain[-1].__cause__ or chain[-1].__context__:
+        chain.append(inner)
+    if any(isinstance(each, TimeoutError | requests.Timeout) for each in chain):
+        return "it did not answer in time"
+    if isinstance(chain[-1], OSError) and chain[-1].strerror:
+        return chain[-1].strerror
+    if status := re.search(r"(?:error code|too many) (\d{3})\b", str(error)):
+        return f"it answered with status {status[1]}"
+    words, server = str(chain[-1] if isinstance(chain[-1], OSError) else error), Server.chosen(None)
+    words = server.without_secrets(words) if server else words  # Before it is cut short.
+    return " ".join(words.split())[:LONGEST_CAUSE].rstrip(".")
+
+
+def main() -> None:
+    job, outcome = Job.model_validate_json(sys.stdin.buffer.read()), Outcome()
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            send(job, outcome)
+    except Exception as error:
+        outcome.failure = _cause(error)
+    sys.stdout.buffer.write(outcome.model_dump_json().encode())
+
+
+if __name__ == "__main__":
+    main()
