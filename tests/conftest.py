@@ -4,6 +4,7 @@ from histoline.pipeline.environment import set_environment
 
 set_environment()
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
+os.environ.pop("MLFLOW_TRACKING_URI", None)  # The developer's own server.
 
 import shutil
 

@@ -1,6 +1,7 @@
 """`histoline demo`: the whole path on synthetic images, from a folder to heatmaps over gRPC."""
 
 import csv
+import os
 from pathlib import Path
 
 from histoline.cli.commands.run import run_pipeline
@@ -17,6 +18,7 @@ from histoline.pipeline.workspace import Workspace
 from histoline.serving.places import info_of
 from histoline.serving.server.launch import start_server
 from histoline.serving.server.setup import Setup
+from histoline.serving.tracking.server import URI_VARIABLE
 from histoline.serving.versions import served_version
 from histoline.settings.config import load_config
 from histoline.settings.deployment import ServingSettings
@@ -40,6 +42,7 @@ def run_demo(out: Path, display: Display) -> bool:
         rows = ((path, each.x, each.y, each.radius) for path, each in lesions.items())
         table.write(csv_bytes([LESION_COLUMNS, *rows]))
         line.summary = f"in {data}"
+    os.environ.pop(URI_VARIABLE, None)  # A synthetic model has no place in a team's registry.
     config = load_config(overrides=[f"data.positive_class={LESION}"])
     blessed, run_dir = run_pipeline(str(data), out, config, display)
     if not blessed:
