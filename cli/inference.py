@@ -146,7 +146,7 @@ def review(
 @app.command()
 def slide(
     paths: Annotated[
-        list[Path],
+        list[str],
         Argument(metavar="PATH...", help="Slides (SVS, NDPI, DICOM...), folders or manifests."),
     ],
     server: Server = None,

@@ -5,7 +5,7 @@ import random
 import time
 from collections.abc import Callable
 
-from histoline.common.errors import InputError
+from histoline.common.errors import BucketError as BucketError
 
 PATIENCE_SECONDS = 30.0  # No request is tried again after so long.
 LONGEST_PAUSE_SECONDS = 5.0
@@ -14,10 +14,6 @@ ADVICE = {
     "s3": "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE",
     "gs": "Check GOOGLE_APPLICATION_CREDENTIALS, or run: gcloud auth application-default login",
 }
-
-
-class BucketError(InputError):
-    """The store failed or refused. That says nothing of a file's content, so is never skipped."""
 
 
 class NoSuchObjectError(BucketError):

@@ -11,7 +11,7 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
-from histoline.common.errors import InputError
+from histoline.common.errors import BucketError
 from histoline.common.extras import require_extra
 
 CONNECT_SECONDS = 5
@@ -155,7 +155,7 @@ def split_url(url: str) -> tuple[str, str, str]:
     scheme, _, rest = url.partition("://")
     bucket, _, key = rest.partition("/")
     if scheme not in STORES or not bucket:
-        raise InputError(f"{url}: a URL must begin with s3://BUCKET or gs://BUCKET")
+        raise BucketError(f"{url}: a URL must begin with s3://BUCKET or gs://BUCKET")
     return scheme, bucket, key
 
 

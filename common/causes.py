@@ -13,7 +13,9 @@ from histoline.common.errors import InputError
 BEAM_NOTE = re.compile(r" \[while running '.*'\]\s*\Z")
 # From a worker's process or TensorFlow's threads, an error comes back as part of a traceback.
 QUOTED = re.compile(
-    r"^(?:.*[ :])?(?:histoline\.common\.errors\.)?InputError: (.*(?:\n  (?!File \").+)*)", re.M
+    r"^(?:.*[ :])?(?:InputError|histoline\.common\.(?:errors|bucket_faults)\.\w+Error): "
+    r"(.*(?:\n  (?!File \").+)*)",
+    re.M,
 )
 LEAST_FREE_BYTES = 2**20
 

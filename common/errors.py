@@ -20,13 +20,35 @@ class InputError(Exception):
         return cls("\n  ".join([heading, *lines]))
 
 
+class BucketError(InputError):
+    """A bucket failed or refused. That says nothing of a file's content, so is never skipped."""
+
+
 @contextlib.contextmanager
 def noting(problems: list[str]) -> Iterator[None]:
-    """An InputError ends the block alone, and its message joins `problems`."""
+    """An InputError ends the block alone, and its message joins `problems`. Not so a bucket's."""
     try:
         yield
+    except BucketError:
+        raise
     except InputError as error:
         problems.append(str(error))
+
+
+def passing_over() -> contextlib.AbstractContextManager[None]:
+    """For a file that may be anything."""
+    return noting([])
+
+
+@contextlib.contextmanager
+def about(name: object) -> Iterator[None]:
+    """Says which file or region an error is about. A bucket's error names its URL already."""
+    try:
+        yield
+    except BucketError:
+        raise
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
 
 
 @contextlib.contextmanager

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from histoline.common.errors import InputError
+from histoline.common.locations import is_url
 from histoline.common.parallel import map_in_threads
 from histoline.datasets.columns import site_features
 from histoline.datasets.holding_out import by_column, choose, complete_feature, held_out
@@ -36,18 +37,22 @@ def content_digest(survey: Survey, settings: str, tiles: Path) -> str:
     digest = hashlib.sha256(f"{settings}{survey.left_out}".encode())
     files = {listing.location: listing for listing in survey.images}
     for listing in survey.images:
-        digest.update(listing.model_dump_json(exclude={"row"}).encode())
+        digest.update(listing.model_dump_json(exclude={"row": True, "pin": {"cache"}}).encode())
     for version in map_in_threads(functools.partial(_version, tiles), files.values()):
         digest.update(str(version).encode())
     return digest.hexdigest()[:16]
 
 
 def _version(tiles: Path, listing: Listing) -> str | None:
+    """Of its local files. Those in buckets have theirs in the listing."""
+    is_local = not is_url(listing.location)
     if not isinstance(listing, SlideRow):
-        return version_of(listing.location)
+        return version_of(listing.location) if is_local else None
     with contextlib.suppress(InputError):  # Tiling reports it.
-        outlines = listing.outlines and version_of(listing.outlines)
-        return f"{slide_digest(Path(listing.location), tiles)}{outlines}"
+        outlines = (
+            listing.outlines and not is_url(listing.outlines) and version_of(listing.outlines)
+        )
+        return f"{is_local and slide_digest(Path(listing.location), tiles)}{outlines}"
     return None
 
 

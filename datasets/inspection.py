@@ -1,20 +1,25 @@
 """What decoding one image shows."""
 
 import hashlib
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 
 from pydantic import BaseModel
 
 from histoline.common import progress
-from histoline.common.errors import InputError
-from histoline.common.parallel import map_in_threads
+from histoline.common.bucket_paths import readers_for
+from histoline.common.errors import BucketError, InputError
+from histoline.common.parallel import THREADS, map_in_threads
 from histoline.common.spreading.seam import Spread, in_shards, in_turn
 from histoline.datasets.inventory import ImageRecord, LeftOut, Listing
+from histoline.datasets.pinning import as_listed
 from histoline.datasets.storage import read_bytes
 from histoline.imaging.appearance import appearance, thumbnail
 from histoline.imaging.blank import is_blank
 from histoline.imaging.decode import decode_picture
 from histoline.imaging.masks import is_mask
+
+_DECODERS = threading.Semaphore(THREADS)  # However many threads read.
 
 
 class Inspected(BaseModel):
@@ -29,12 +34,19 @@ class Inspected(BaseModel):
 
 def inspect_image(listing: Listing) -> Inspected | LeftOut:
     try:
-        data = read_bytes(listing.location)
-        picture = decode_picture(data)
+        data = _read(listing)
+        with _DECODERS:
+            return _inspected(listing, data)
+    except BucketError:
+        raise
     except InputError as error:
         row = f" (row {listing.row})" if listing.row else ""
         cached = f". Delete its file in the cache, {listing.location}" * bool(listing.tile)
         return LeftOut(path=listing.path, reason=f"{error}{cached or row}")
+
+
+def _inspected(listing: Listing, data: bytes) -> Inspected:
+    picture = decode_picture(data)
     digest = picture.digest()
     image = ImageRecord(
         **dict(listing),
@@ -56,7 +68,7 @@ def inspect_all(listings: Sequence[Listing], spread: Spread = in_turn) -> list[I
 
 def _inspect_shard(listings: Sequence[Listing]) -> list[Inspected | LeftOut]:
     results = []
-    for result in map_in_threads(inspect_image, listings):
+    for result in map_images(inspect_image, listings):
         results.append(result)
         progress.advance()
     return results
@@ -64,12 +76,30 @@ def _inspect_shard(listings: Sequence[Listing]) -> list[Inspected | LeftOut]:
 
 def encoded_for_model(image: ImageRecord) -> bytes:
     try:
-        data = read_bytes(image.location)
+        data = _read(image)
+    except BucketError:
+        raise
     except InputError as error:
         raise InputError(f"{image.location} was lost during the run: {error}") from error
     if _file_digest(data) != image.file_digest:
         raise InputError(f"{image.location} changed during the run. Run it again.")
-    return data if image.is_plain else decode_picture(data).encoded()
+    if image.is_plain:
+        return data
+    with _DECODERS:
+        return decode_picture(data).encoded()
+
+
+def map_images[Image: Listing, Result](
+    function: Callable[[Image], Result], images: Sequence[Image]
+) -> Iterator[Result]:
+    """For a function that reads them. Most of a bucket's time is latency, so more wait at once."""
+    sizes = [stored.size for image in images if image.pin for stored in image.pin.objects]
+    return map_in_threads(function, images, max(THREADS, readers_for(sizes) if sizes else 0))
+
+
+def _read(listing: Listing) -> bytes:
+    with as_listed(listing):
+        return read_bytes(listing.location)
 
 
 def _file_digest(data: bytes) -> str:

@@ -11,6 +11,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel
 
 from histoline.common.atomic import write_atomically
+from histoline.common.bucket_stores import Stored
 from histoline.common.errors import InputError
 from histoline.datasets.cells import FORMER_LABEL
 from histoline.datasets.names import BREAKHIS, SYNTHETIC
@@ -48,6 +49,13 @@ class TilePlace(BaseModel, frozen=True):
     window: tuple[int, int, int, int] | None = None  # What was read, where the edge cuts `box`.
 
 
+class Pin(BaseModel, frozen=True):
+    """The objects behind a listing, in the versions that the bucket had when it was listed."""
+
+    objects: tuple[Stored, ...]
+    cache: str | None = None  # The folder for their copies.
+
+
 class Listing(BaseModel, frozen=True):
     """What an image's path, or its row in a manifest, says about it."""
 
@@ -66,6 +74,7 @@ class Listing(BaseModel, frozen=True):
     source: str | None = None
     columns: dict[str, str] = {}
     tile: TilePlace | None = None
+    pin: Pin | None = None
 
     @property
     def group_key(self) -> str | None:

@@ -2,10 +2,10 @@
 
 import functools
 from collections.abc import Collection, Sequence
-from pathlib import Path
 
-from histoline.common.errors import InputError
-from histoline.common.locations import is_url, join
+from histoline.common.bucket_paths import as_path
+from histoline.common.errors import BucketError, InputError, passing_over
+from histoline.common.locations import join
 from histoline.datasets.inventory import Survey
 from histoline.datasets.layout import read_layout
 from histoline.datasets.levels import FoldersAreSlidesError, NoClassesError
@@ -30,9 +30,9 @@ def list_source(
     if is_manifest(location):
         return read(location)
     files = {path: join(location, path) for path in list_image_paths(location)}
-    local = [] if is_url(location) else list(map(Path, files.values()))
+    paths = list(map(as_path, files.values()))
     as_slides = functools.partial(list_slide_folder, location, levels, settings, classes, read)
-    if (found := find_slides(local)).are_most:
+    if (found := find_slides(paths)).are_most:
         return as_slides(found)
     try:
         survey = read_layout(location, files, levels, pattern)
@@ -44,7 +44,7 @@ def list_source(
     except NoClassesError as error:
         if listed := only_manifest(location, read):
             return listed
-        if found.slides or (found := outlined_images(local)).are_most:
+        if found.slides or (found := outlined_images(paths)).are_most:
             return as_slides(found)
         raise InputError(f"{error}\n{advice_on_labels(location)}") from error
     is_one_folder = len({image.label for image in survey.images}) == 1
@@ -56,13 +56,15 @@ def list_manifest(
 ) -> Survey:
     try:
         rows = read_rows(location, chosen, known_classes)
-    except InputError as error:
-        try:  # Only slides can do without a column of labels.
-            rows = read_rows(location, chosen, known_classes, needs_labels=False)
-        except InputError:
-            raise error from None
-        if not lists_slides(rows):
+    except BucketError:
+        raise
+    except InputError:
+        unlabelled = None
+        with passing_over():  # Only slides can do without a column of labels.
+            unlabelled = read_rows(location, chosen, known_classes, needs_labels=False)
+        if not (unlabelled and lists_slides(unlabelled)):
             raise
+        rows = unlabelled
     if lists_slides(rows):
         return list_slide_manifest(rows, pattern)
     return survey_rows(with_labels(rows), pattern)

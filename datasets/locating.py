@@ -2,20 +2,20 @@
 
 import functools
 import itertools
-import os
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from histoline.common.errors import InputError
+from histoline.common.bucket_paths import look_up
+from histoline.common.errors import passing_over
 from histoline.common.locations import is_url, join
 from histoline.datasets.inventory import Listing
 from histoline.datasets.masks import find_masks
 from histoline.datasets.names import Split, read_split
 from histoline.datasets.patients import kind_of
-from histoline.datasets.storage import list_files, list_image_paths
+from histoline.datasets.storage import is_file, list_files, list_image_paths
 from histoline.imaging.files import is_image_path
 from histoline.imaging.slide_files import SLIDE_SUFFIXES
 
@@ -50,6 +50,7 @@ def locate(rows: list[Listing], manifest: str, are_slides: bool) -> tuple[list[L
 
     Where the rows name slides, a slide's folder comes before a picture of that name.
     """
+    look_up(row.location for row in rows if is_url(row.location) and _is_image(row.location))
     lost = [row for row in rows if not exists(row.location)]
     if len(lost) < len(rows):  # Then a name with its extension is just a missing file.
         lost = [row for row in lost if not is_image_path(posixpath.basename(row.path))]
@@ -76,10 +77,12 @@ def locate(rows: list[Listing], manifest: str, are_slides: bool) -> tuple[list[L
 
 
 def exists(location: str) -> bool:
-    """A store is not asked about each file."""
-    if is_url(location):
-        return is_image_path(posixpath.basename(location))
-    return os.path.isfile(location)
+    """A bucket is not asked about each bare id."""
+    return (not is_url(location) or _is_image(location)) and is_file(location)
+
+
+def _is_image(location: str) -> bool:
+    return is_image_path(posixpath.basename(location))
 
 
 def split_in_name(location: str) -> Split | None:
@@ -132,9 +135,8 @@ def _index_of(folder: str, only: str | None) -> Index:
 
 
 def _tissue_in(folder: str) -> list[str]:
-    try:
+    paths = []
+    with passing_over():  # Each row then reports its own file.
         paths = list_image_paths(folder)
-    except InputError:
-        return []  # Each row then reports its own file.
     masks = {mask.path for mask in find_masks({path: join(folder, path) for path in paths})}
     return [path for path in paths if path not in masks]

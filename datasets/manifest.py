@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from histoline.common.errors import InputError
+from histoline.common.errors import InputError, about
 from histoline.common.locations import is_url, join
 from histoline.datasets.cells import EXTERNAL, FORMER_LABEL, MISSING
 from histoline.datasets.inventory import Listing, Survey
@@ -103,6 +103,10 @@ def path_in(table: Table, cells: dict[str, str]) -> str:
     if (path := fill(table.path, cells)) is None:
         raise InputError("it has no path")
     _require_one_line(path)
+    return normalised(path)
+
+
+def normalised(path: str) -> str:
     path = path.replace("\\", "/")
     return path if is_url(path) else posixpath.normpath(path)
 
@@ -120,11 +124,9 @@ def read_rows(
     location: str, chosen: Chosen, known_classes: Collection[str] = (), *, needs_labels: bool = True
 ) -> Rows:
     """`chosen` gives the heading for any role whose column is not found by name."""
-    try:
+    with about(location):
         table = read_manifest_table(location, chosen, needs_labels=needs_labels)
         split_headings, splits = read_splits(table, chosen)
-    except InputError as error:
-        raise InputError(f"{location}: {error}") from error
     reader = _reader(location, table, split_headings, known_classes)
     listings, problems = [], []
     for (number, cells), split in zip(table.rows, splits, strict=True):

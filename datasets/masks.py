@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 
-from histoline.common.errors import InputError
+from histoline.common.errors import passing_over
 from histoline.datasets.inventory import MASK, LeftOut
 from histoline.datasets.storage import read_bytes
 from histoline.imaging.decode import decode_picture
@@ -52,8 +52,7 @@ def _plain(path: str) -> str:
 
 def _looks_like_a_mask(location: str) -> bool:
     """With the name's word for it, any few colours will do."""
-    try:
+    with passing_over():
         rgb = decode_picture(read_bytes(location)).rgb
-    except InputError:
-        return False
-    return is_mask(rgb) or rgb.getcolors(PLAIN_COLOURS) is not None
+        return is_mask(rgb) or rgb.getcolors(PLAIN_COLOURS) is not None
+    return False

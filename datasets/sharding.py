@@ -7,9 +7,8 @@ import functools
 import itertools
 
 from histoline.common import progress
-from histoline.common.parallel import map_in_threads
 from histoline.common.spreading.seam import IMAGES_PER_SHARD, Spread
-from histoline.datasets.inspection import encoded_for_model
+from histoline.datasets.inspection import encoded_for_model, map_images
 from histoline.datasets.inventory import SPLITS, ImageRecord, Inventory
 from histoline.datasets.records import clear_partial, image_example, shard_file, write_records
 
@@ -34,5 +33,5 @@ def _write_shard(classes: list[str], shard: Shard) -> None:
         return image_example(image, encoded_for_model(image), classes)
 
     file, images = shard
-    write_records(file, map_in_threads(example, images))
+    write_records(file, map_images(example, images))
     progress.advance(len(images))

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from histoline.common.errors import InputError
-from histoline.common.locations import join
+from histoline.common.bucket_faults import RefusedError
+from histoline.common.errors import InputError, passing_over
+from histoline.common.locations import is_url, join
 from histoline.datasets.cells import MISSING
 from histoline.datasets.inventory import Listing, Survey
 from histoline.datasets.levels import LABEL, as_setting
@@ -35,7 +36,7 @@ def tables_in(folder: str) -> list[str]:
 
 def _holds_answers(location: str) -> bool:
     """The table that `histoline slide` writes has slides, patients and labels too."""
-    with contextlib.suppress(InputError):
+    with passing_over():
         if posixpath.basename(location) == SLIDES_FILE:
             return read_bytes(location).startswith(f"{','.join(FIRST_COLUMNS)},p_".encode())
     return False
@@ -44,7 +45,7 @@ def _holds_answers(location: str) -> bool:
 def advice_on_labels(root: str, otherwise: str = BY_FOLDERS) -> str:
     """For a folder that gives no classes: the command that reads them from a table."""
     paths = list_image_paths(root)
-    for location, table in _readable([*tables_in(root), *tables_in(posixpath.dirname(root))]):
+    for location, table in _readable([*tables_in(root), *_tables_beside(root)]):
         inside = posixpath.relpath(root, posixpath.dirname(location))
         settings = _settings(table, [posixpath.normpath(f"{inside}/{path}") for path in paths])
         if settings is not None:
@@ -56,11 +57,19 @@ def advice_on_labels(root: str, otherwise: str = BY_FOLDERS) -> str:
     return otherwise
 
 
+def _tables_beside(root: str) -> list[str]:
+    """Only for advice, so the folder above need not be open to the user."""
+    with contextlib.suppress(RefusedError):
+        if is_url(above := posixpath.dirname(root)) == is_url(root):
+            return tables_in(above)
+    return []
+
+
 def only_manifest(root: str, read: Callable[[str], Survey]) -> Survey | None:
     """The one table in `root` that lists labelled images, if there is just one."""
     found = {}
     for location in tables_in(root):
-        with contextlib.suppress(InputError):
+        with passing_over():
             found[posixpath.basename(location)] = read(location)
     if len(found) > 1:
         raise InputError(f"{root} has no folders of classes. Give one of {', '.join(found)}.")
@@ -100,10 +109,9 @@ def require_nothing_ignored(root: str, survey: Survey) -> None:
 
 def _readable(locations: list[str]) -> Iterator[tuple[str, Table]]:
     for location in locations:
-        try:
+        table = None
+        with passing_over():
             table = read_any_table(location)
-        except InputError:
-            continue  # Any file may lie there.
         if table and table.rows:
             yield location, table
 

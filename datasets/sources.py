@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from histoline.common.bucket_view import viewing
 from histoline.common.errors import InputError
 from histoline.common.locations import absolute
 from histoline.datasets.bags import require_bags
@@ -10,6 +12,7 @@ from histoline.datasets.inventory import Listing, Survey, find_class, training_c
 from histoline.datasets.listing import list_source
 from histoline.datasets.normalisation import refuse_misspelt_classes, with_unified_case
 from histoline.datasets.patients import join_patients, require_pattern
+from histoline.datasets.pinning import pinned_images, pinned_slides
 from histoline.datasets.side_tables import require_nothing_ignored
 from histoline.datasets.slides.labelling import labelled_slides
 from histoline.datasets.slides.opening import opened_slides
@@ -18,20 +21,30 @@ from histoline.settings.data import LabelLevel, SourceSettings, Task
 
 
 def survey_images(
-    data: str, settings: SourceSettings, task: Task | None = None, known_classes: Sequence[str] = ()
+    data: str,
+    settings: SourceSettings,
+    task: Task | None = None,
+    known_classes: Sequence[str] = (),
+    cache: Path | None = None,
 ) -> Survey:
-    """`known_classes` are the served model's, whose spelling wins."""
-    survey = _labelled(data := absolute(data), settings, task, known_classes)
+    """`known_classes` are the served model's, whose spelling wins. `cache` is for buckets."""
+    with viewing(cache):
+        survey = _labelled(data := absolute(data), settings, task, known_classes)
     _check_classes(data, survey.images, task)
     return survey
 
 
 def survey_cohort(
-    data: str, settings: SourceSettings, task: Task | None, classes: Sequence[str]
+    data: str,
+    settings: SourceSettings,
+    task: Task | None,
+    classes: Sequence[str],
+    cache: Path | None = None,
 ) -> Survey:
     """Images to test a model of these classes on: all of them, whatever split they name."""
     unsplit = settings.model_copy(update={"columns": {**settings.columns, "split": None}})
-    survey = _labelled(data := absolute(data), unsplit, task, classes)
+    with viewing(cache):
+        survey = _labelled(data := absolute(data), unsplit, task, classes)
     if not survey.images:
         raise InputError(f"data.label_map leaves out every image of {data}")
     _require_known(survey.images, classes, f"{data} has classes that the model lacks")
@@ -45,10 +58,10 @@ def survey_cohort(
 
 def listed_slides(data: str, settings: SourceSettings) -> list[SlideRow]:
     """With their files of outlines, none of which is read."""
-    surveys = [list_source(absolute(data), settings, [*settings.label_map], settings.folders)]
-    surveys += [
-        list_source(test, settings, [*settings.label_map]) for test in [settings.test] if test
-    ]
+    named = [*settings.label_map]
+    with viewing():
+        surveys = [list_source(absolute(data), settings, named, settings.folders)]
+        surveys += [list_source(test, settings, named) for test in [settings.test] if test]
     return [each for survey in surveys for each in survey.images if isinstance(each, SlideRow)]
 
 
@@ -76,7 +89,7 @@ def _labelled(
     if level == "group":
         require_bags([image for image in images if not isinstance(image, SlideRow)])
     return Survey(
-        sorted(images, key=lambda image: image.path),
+        pinned_images(sorted(images, key=lambda image: image.path)),
         [each for survey in surveys for each in survey.left_out],
         list(dict.fromkeys(each for survey in surveys for each in survey.remarks)),
         label_level=level,
@@ -88,7 +101,7 @@ def _labelled(
 def _with_slides_read(survey: Survey, settings: SourceSettings) -> Survey:
     if not has_slides(survey.images):
         return survey
-    return labelled_slides(opened_slides(survey, settings), settings)
+    return labelled_slides(opened_slides(pinned_slides(survey), settings), settings)
 
 
 def _label_level(surveys: list[Survey], settings: SourceSettings) -> LabelLevel:

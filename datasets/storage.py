@@ -1,16 +1,14 @@
-"""Reads data from a local path, or from a URL such as gs://bucket/key through Beam."""
+"""Reads data from a local path, or from a bucket."""
 
 import hashlib
 import os
-import posixpath
 import unicodedata
 from pathlib import Path
-from typing import Any
 
-from histoline.common.errors import InputError
+from histoline.common.bucket_paths import BucketPath, as_path
+from histoline.common.errors import InputError, passing_over
 from histoline.common.locations import is_url
-from histoline.imaging.files import find_images, is_image_path, read_file
-from histoline.imaging.limits import check_bytes
+from histoline.imaging.files import find_images, read_file
 from histoline.imaging.slide_files import WHOLE_SLIDE, is_slide
 
 
@@ -27,67 +25,45 @@ def as_stored(location: str) -> str:
 
 def list_image_paths(folder: str) -> list[str]:
     """Relative to `folder`, with forward slashes."""
-    if is_url(folder):
-        found = (file.path.removeprefix(f"{folder}/") for file in _match(folder, "/**"))
-        return sorted(filter(is_image_path, found))
-    if not os.path.isdir(folder):
-        if os.path.isfile(folder) and is_slide(Path(folder)):
+    if isinstance(path := as_path(folder), BucketPath):
+        path.view.list_below(str(path))
+    if not (path.is_dir() if is_url(folder) else os.path.isdir(folder)):
+        if is_file(folder) and is_slide(path):
             raise InputError(f"{folder} is {WHOLE_SLIDE}")
-        problem = (
-            "is not a folder, CSV, TSV or xlsx file" if os.path.exists(folder) else "does not exist"
-        )
+        exists = is_file(folder) or os.path.exists(folder)
+        problem = "is not a folder, CSV, TSV or xlsx file" if exists else "does not exist"
         raise InputError(f"{folder} {problem}")
-    return [os.fspath(path).removeprefix(f"{folder}/") for path in find_images(Path(folder))]
+    return [os.fspath(file).removeprefix(f"{path}/") for file in find_images(path)]
+
+
+def is_file(location: str) -> bool:
+    return as_path(location).is_file() if is_url(location) else os.path.isfile(location)
 
 
 def list_files(folder: str) -> list[str]:
-    """The names of the files in `folder` itself. None where it cannot be listed."""
+    """The names of the files in `folder` itself. None where a local one cannot be listed."""
+    if isinstance(path := as_path(folder), BucketPath):
+        return sorted(name for name, stored in path.view.level(str(path)).items() if stored)
     try:
-        if is_url(folder):
-            return sorted(posixpath.basename(file.path) for file in _match(folder, "/*"))
         return sorted(entry.name for entry in os.scandir(folder) if entry.is_file())
-    except (OSError, InputError):
+    except OSError:
         return []
 
 
 def list_folders(folder: str) -> list[str]:
-    """The names of a local folder's visible subfolders."""
-    return [] if is_url(folder) else [path.name for path in Path(folder).glob("[!.]*/")]
+    """The names of a folder's visible subfolders."""
+    return [
+        each.name for each in as_path(folder).iterdir() if each.name[0] != "." and each.is_dir()
+    ]
 
 
 def read_bytes(location: str) -> bytes:
-    """An error gives the cause alone, for the caller to say which file or row it is about."""
-    if not is_url(location):
-        return read_file(Path(location))
-    try:
-        check_bytes(_file_system(location).size(location))
-        with _file_system(location).open(location) as file:
-            return file.read()
-    except OSError as error:
-        raise InputError(str(error)) from error
+    """But for a bucket's, an error gives the cause alone: the caller names the file or row."""
+    return read_file(as_path(location))
 
 
 def version_of(location: str) -> str | None:
-    """Changes with the file's content. None where it cannot be read, which decoding reports."""
-    try:
-        if is_url(location):  # The store has a checksum, which saves the download.
-            return str(_file_system(location).checksum(location))
+    """Changes with a local file's content. None where it cannot be read, which decoding reports."""
+    with passing_over():
         return hashlib.sha256(read_bytes(location)).hexdigest()
-    except (InputError, OSError):
-        return None
-
-
-def _file_system(url: str) -> Any:
-    from apache_beam.io.filesystems import FileSystems  # Slow, and local data needs none of it.
-
-    try:
-        return FileSystems.get_filesystem(url)
-    except ValueError as error:
-        raise InputError(f"{url}: Beam has no file system for {url.split('://')[0]}://") from error
-
-
-def _match(folder: str, pattern: str) -> list[Any]:
-    try:
-        return _file_system(folder).match([folder + pattern])[0].metadata_list
-    except OSError as error:
-        raise InputError(f"{folder} cannot be listed: {error}") from error
+    return None

@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from histoline.common.errors import InputError
+from histoline.common.errors import InputError, about
 from histoline.datasets.inventory import Listing
 from histoline.datasets.locating import locate
 from histoline.datasets.manifest import cells_of, path_in, placed, tidied
@@ -50,10 +50,8 @@ def list_entries(
 ) -> list[Entry]:
     """One for each row, or for each image of a row that names a folder."""
     chosen = chosen or {}
-    try:
+    with about(location):
         table = read_manifest_table(location, chosen, needs_labels=False)
-    except InputError as error:
-        raise InputError(f"{location}: {error}") from error
     listings, problems = [], []
     for number, written in table.rows:
         try:

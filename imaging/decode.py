@@ -9,7 +9,7 @@ import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from histoline.common.errors import InputError
+from histoline.common.errors import InputError, about
 from histoline.imaging.deep import at_stated_depth
 from histoline.imaging.files import FORMATS, read_file
 from histoline.imaging.limits import TOO_MANY_PIXELS, check_bytes, check_size
@@ -42,10 +42,8 @@ class Picture:
 
 
 def read_picture(path: Path) -> Picture:
-    try:
+    with about(path):
         return decode_picture(read_file(path))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def decode_picture(data: bytes) -> Picture:

@@ -2,9 +2,10 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from histoline.common.bucket_paths import BucketPath
 from histoline.common.errors import InputError
 from histoline.imaging.limits import MAX_BYTES, check_bytes
 from histoline.imaging.slide_files import (
@@ -38,6 +39,10 @@ def find_images(folder: Path) -> list[Path]:
 
 
 def find_files(folder: Path, is_wanted: Callable[[Path], bool]) -> list[Path]:
+    if isinstance(folder, BucketPath):
+        odd = folder.view.list_below(str(folder))
+        if odd := [url for url in odd if is_wanted(Path(url))]:
+            raise InputError.listing("These keys have two slashes together. Rename them:", odd)
     return list(_walk(folder, is_wanted, frozenset()))
 
 
@@ -52,7 +57,7 @@ def _walk(
     if real in ancestors:
         return
     try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        entries = sorted(_entries(folder), key=lambda entry: entry.name)
     except OSError as error:
         raise InputError(f"{folder}: {error.strerror}") from error
     results = results_among([entry.name for entry in entries])
@@ -69,8 +74,12 @@ def _walk(
             raise InputError(f"{path}: a link to {path.readlink()}, which does not exist")
 
 
+def _entries(folder: Path) -> Iterable[Path | os.DirEntry[str]]:
+    return folder.iterdir() if isinstance(folder, BucketPath) else os.scandir(folder)
+
+
 def is_image_path(relative: str) -> bool:
-    """The rule of `find_images`, by name alone, for a store that lists whole paths."""
+    """The rule of `find_images`, by name alone."""
     return not any(map(_is_clutter, relative.split("/"))) and _has_image_suffix(relative)
 
 
@@ -87,7 +96,8 @@ def _suffix(name: str) -> str:
 
 
 def _starts_like_an_image(path: Path) -> bool:
-    if not (path.is_file() and os.access(path, os.R_OK)):
+    """Not asked of a bucket, where it would take a request for each stray object."""
+    if isinstance(path, BucketPath) or not (path.is_file() and os.access(path, os.R_OK)):
         return False
     with path.open("rb") as file:
         return file.read(8).startswith(IMAGE_STARTS)

@@ -2,14 +2,18 @@
 
 import logging
 import struct
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import tifffile
 
+from histoline.common.bucket_paths import BucketPath
+from histoline.common.errors import BucketError
 from histoline.imaging.limits import size_fault
 
 TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+TIFF_SUFFIXES = {".btf", ".qptiff", ".tf2", ".tf8", ".tif", ".tiff"}
 # OpenSlide does not read these.
 FOREIGN_SUFFIXES = {".isyntax", ".kfb", ".sdpc", ".vsi"}
 SLIDE_SUFFIXES = {".avs", ".bif", ".mrxs", ".ndpi", ".scn", ".svs", ".svslide", ".vms", ".vmu"}
@@ -31,15 +35,25 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 def is_slide(path: Path) -> bool:
-    if (suffix := path.suffix.lower().rstrip()) in MIXED_SUFFIXES:
+    if (suffix := path.suffix.lower().rstrip()) in SLIDE_SUFFIXES:
+        return True
+    if isinstance(path, BucketPath):  # OpenSlide cannot be asked, and a header costs a request.
+        if suffix not in TIFF_SUFFIXES or not path.is_file():
+            return suffix in MIXED_SUFFIXES
+        return path.remembered("is a slide", lambda: tiff_that(holds_slide, path))
+    if suffix in MIXED_SUFFIXES:
         import openslide  # Slow to import.
 
         return openslide.OpenSlide.detect_format(path) is not None
-    if suffix in SLIDE_SUFFIXES:
-        return True
+    return tiff_that(holds_slide, path)
+
+
+def tiff_that(holds: Callable[[Any], bool], path: Path) -> bool:
     try:
-        with tifffile.TiffFile(path) as file:
-            return holds_slide(file)
+        with path.open("rb") as stream, tifffile.TiffFile(stream) as file:
+            return holds(file)
+    except BucketError:
+        raise
     except Exception:  # Not a TIFF, or a damaged one, which decoding reports.
         return False
 
@@ -63,14 +77,13 @@ def holds_slide(file: Any) -> bool:
 def is_cut_short(path: Path) -> bool:
     """Known of TIFF files only."""
     with path.open("rb") as stream:
-        start = stream.read(4)
-    if start not in TIFF_MAGIC:
-        return any(magic.startswith(start) for magic in TIFF_MAGIC)
-    try:
-        with tifffile.TiffFile(path) as file:
-            return points_past_its_end(file)
-    except (tifffile.TiffFileError, struct.error, IndexError):  # It ends inside a header.
-        return True
+        if (start := stream.read(4)) not in TIFF_MAGIC:
+            return any(magic.startswith(start) for magic in TIFF_MAGIC)
+        try:
+            with tifffile.TiffFile(stream, offset=0) as file:
+                return points_past_its_end(file)
+        except (tifffile.TiffFileError, struct.error, IndexError):  # It ends inside a header.
+            return True
 
 
 def points_past_its_end(file: Any) -> bool:

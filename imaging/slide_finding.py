@@ -1,12 +1,17 @@
 """Finds the whole slides among image files. One slide may be many files."""
 
 import functools
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from histoline.common.bucket_paths import BucketPath, in_buckets
+from histoline.common.buckets import AT_ONCE
+from histoline.common.errors import InputError
+from histoline.common.parallel import map_in_threads
 from histoline.imaging.slide_files import MIXED_SUFFIXES, SLIDE_SUFFIXES, is_slide
 
 # Of files whose names do not tell, so that a folder of tiles is not opened file by file.
@@ -33,10 +38,10 @@ def find_slides(images: Sequence[Path]) -> FoundSlides:
     """Where a sample of the files has no slide, and no name promises one, there are none."""
     likely = [path for path in images if _suffix(path) not in PLAIN_SUFFIXES] or images
     named = [path for path in likely if _suffix(path) in SLIDE_SUFFIXES]
-    if not (named or any(map(is_slide, likely[:: max(1, len(likely) // SAMPLED)]))):
+    if not (named or _slides_among(likely[:: max(1, len(likely) // SAMPLED)])):
         return FoundSlides({}, list(images))
     folders = {path.with_suffix("") for path in named if _suffix(path) == ".mrxs"}
-    files = [path for path in images if path.parent not in folders and is_slide(path)]
+    files = _slides_among([path for path in images if path.parent not in folders])
     known = set(files)
     rest = [path for path in images if path not in known and path.parent not in folders]
     slides = {name_of(file): main_file(file) for file in files}
@@ -63,6 +68,11 @@ def name_of(file: Path) -> Path:
     series = _series_with(file)
     has_own_folder = len(series) > 1 and len(_series_in(file.parent)) == 1
     return file.parent if has_own_folder else main_file(file)
+
+
+def _slides_among(files: Sequence[Path]) -> list[Path]:
+    readers = AT_ONCE if any(in_buckets(files)) else 1
+    return list(itertools.compress(files, map_in_threads(is_slide, files, readers)))
 
 
 def _without_pictures(images: list[Path], slides: dict[Path, Path]) -> list[Path]:
@@ -93,6 +103,11 @@ def _series_with(file: Path) -> list[Path]:
     """The files of a DICOM slide. None for any other."""
     if _suffix(file) != ".dcm":
         return []
+    if isinstance(file, BucketPath):
+        raise InputError(
+            f"{file}: a DICOM slide cannot be read from a bucket, since only its files' content "
+            "says which belong together. Copy it here, or mount the bucket."
+        )
     return next((series for series in _series_in(file.parent) if file in series), [])
 
 
@@ -116,7 +131,8 @@ def _read_series(folder: Path, changed: int) -> list[list[Path]]:
 
 
 def _visible(folder: Path) -> list[Path]:
-    return [path for path in folder.glob("[!.]*") if path.is_file()]
+    entries = folder.iterdir() if isinstance(folder, BucketPath) else folder.glob("*")
+    return [path for path in entries if path.name[0] != "." and path.is_file()]
 
 
 def _suffix(path: Path) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 import openslide
 import tifffile
 
+from histoline.common.bucket_paths import BucketPath
 from histoline.common.errors import InputError
 from histoline.imaging.slide_files import (
     FOREIGN_SLIDE,
@@ -13,6 +14,7 @@ from histoline.imaging.slide_files import (
     SLIDE_SUFFIXES,
     TIFF_MAGIC,
     is_cut_short,
+    tiff_that,
 )
 from histoline.imaging.slide_finding import PLAIN_SUFFIXES
 from histoline.imaging.tiff import are_planes, full_size_pages, stated_depths
@@ -55,6 +57,8 @@ def may_be_a_slide(file: Path) -> bool:
     """Of a file that is no pyramid: it may be one level in tiles, or too damaged to tell."""
     if file.suffix.lower() in PLAIN_SUFFIXES:
         return False
+    if isinstance(file, BucketPath):
+        return tiff_that(lambda tiff: tiff.pages.first.is_tiled, file) or is_cut_short(file)
     try:
         return openslide.OpenSlide.detect_format(file) is not None or is_cut_short(file)
     except OSError:

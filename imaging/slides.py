@@ -11,6 +11,7 @@ import openslide
 import tifffile
 from cykooz_resizer import CropBox, ImageData, PixelType, ResizeOptions, Resizer
 from PIL import Image
+from pydantic import BaseModel
 
 from histoline.common.errors import InputError
 from histoline.imaging.jpeg_levels import JpegLevel, Pixels
@@ -30,6 +31,14 @@ type Box = tuple[int, int, int, int]  # Left, top, width and height, in full-siz
 type Pair = tuple[float, float]
 
 
+class Header(BaseModel, frozen=True):
+    """All that a slide's grid of tiles depends on."""
+
+    bounds: Box  # Of the scanned part. Some formats surround it with far more emptiness.
+    microns_per_pixel: Pair | None
+    reductions: dict[int, float]  # By level.
+
+
 class Slide:
     def __init__(self, file: Path) -> None:
         self._slide = open_slide(file)
@@ -37,29 +46,35 @@ class Slide:
         # OpenSlide works these out anew whenever it is asked.
         self._dimensions, self._downsamples = self._slide.dimensions, self._slide.level_downsamples
         whole = zip(("x", "y", "width", "height"), (0, 0, *self._dimensions), strict=True)
-        # The scanned part. Some formats surround it with far more emptiness.
-        self.left, self.top, self.width, self.height = (
+        left, top, width, height = (
             int(self._facts.get(f"openslide.bounds-{name}", default)) for name, default in whole
         )
         self._jpeg_levels: dict[int, JpegLevel] = {}
         if self._facts[openslide.PROPERTY_NAME_VENDOR] in SCALED_BY_SIZE:
-            self._read_tiff_levels()
+            reductions = self._read_tiff_levels()
         else:
-            self._reductions = whole_reductions(self._downsamples, min(self.width, self.height))
+            reductions = whole_reductions(self._downsamples, min(width, height))
+        bounds, microns = (left, top, width, height), self._stated_microns()
+        self._take(Header(bounds=bounds, microns_per_pixel=microns, reductions=reductions))
 
-    def _read_tiff_levels(self) -> None:
+    def _take(self, header: Header) -> None:
+        self.header, self.microns_per_pixel = header, header.microns_per_pixel
+        self.left, self.top, self.width, self.height = header.bounds
+        self._reductions = header.reductions
+
+    def _read_tiff_levels(self) -> dict[int, float]:
         sizes = self._slide.level_dimensions
         with tifffile.TiffFile(self.file) as tiff:
             pages = level_pages(tiff, sizes)
-            self._reductions = tiff_reductions(pages)
+            reductions = tiff_reductions(pages)
             self._jpeg_levels = {
                 level: JpegLevel(self.file, pages[level])
-                for level in self._reductions
+                for level in reductions
                 if JpegLevel.suits(pages[level]) and sizes.count(sizes[level]) == 1
             }
+        return reductions
 
-    @property
-    def microns_per_pixel(self) -> Pair | None:
+    def _stated_microns(self) -> Pair | None:
         across, down = (float(self._facts.get(f"openslide.mpp-{axis}", 0)) for axis in "xy")
         least, most = PLAUSIBLE_MICRONS
         return (across, down) if least <= min(across, down) <= max(across, down) <= most else None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from histoline.common.bucket_cache import CACHE_NAME
 from histoline.common.display import Display
 from histoline.common.errors import InputError
 from histoline.common.wording import counted
@@ -36,7 +37,7 @@ class Cohort:
 def read_cohort(
     data: str, config: Config, history: History, display: Display, tiles: Path
 ) -> Cohort:
-    """`tiles` is a folder for the tiles of any slides."""
+    """`tiles` is a folder for the tiles of any slides, and for copies of a bucket's images."""
     classes, lineage = history.info.classes, history.lineage
     survey = _survey(data, config, history.info, display, tiles)
     point = history.info.operating_point
@@ -73,7 +74,7 @@ def _survey(data: str, config: Config, info: ModelInfo, display: Display, tiles:
     if "data.leave_out" not in config.given:
         cut["leave_out"] = tuple(info.leave_out)
     settings = config.data.model_copy(update=cut)
-    survey = survey_cohort(data, settings, config.task, info.classes)
+    survey = survey_cohort(data, settings, config.task, info.classes, tiles / CACHE_NAME)
     idle = idle_for_layout(survey.images) | idle_for_slides(survey, settings)
     if info.microns_per_pixel or not has_slides(survey.images):
         idle["data.microns_per_pixel"] = "but for slides, and a model that has no resolution"

@@ -38,7 +38,8 @@ def estimated_rows(config: Config, images: Sequence[Listing]) -> int:
 
 def survey_for(data: str, config: Config, workspace: Workspace | None) -> Survey:
     known = served_classes(workspace.serving(config.serving)) if workspace else []
-    survey = survey_images(data, config.data, config.task, known)
+    cache = workspace.downloads if workspace else None
+    survey = survey_images(data, config.data, config.task, known, cache)
     refuse_given(idle_for_slides(survey, config.data), config)
     if survey.label_level == "group":
         require_fit_for_diagnoses(config)

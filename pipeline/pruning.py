@@ -10,7 +10,7 @@ from histoline.serving.layout import WITHDRAWN
 from histoline.serving.places import Place, sizes_in
 from histoline.serving.versions import list_versions, whole_versions
 
-CACHES = "features", "images", "tiles", "training"
+CACHES = "downloads", "features", "images", "tiles", "training"
 REMEMBERED = INFO_FILE, LINEAGE_FILE, SEEN_FILE
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from histoline.common.atomic import take_lock, write_atomically
+from histoline.common.bucket_cache import CACHE_NAME
 from histoline.common.errors import InputError, writing_to
 from histoline.serving.places import Place, place_of
 from histoline.settings.deployment import ServingSettings
@@ -24,6 +25,7 @@ class Workspace:
         self.cache = root / "pipeline"
         self.artifacts = self.cache / "artifacts"
         self.tiles = self.cache / "tiles"  # Those that were cut from slides.
+        self.downloads = self.cache / CACHE_NAME  # Of data in buckets.
         self.metadata = self.cache / "metadata.sqlite"
         self.sweeps = root / "sweeps"
         self.swept = self.sweeps / "used"  # What each sweep has trained and validated on.

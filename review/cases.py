@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from histoline.common.errors import InputError
+from histoline.common.errors import InputError, about
 from histoline.datasets.cells import EXTERNAL
 from histoline.imaging.decode import Picture, decode_picture
 from histoline.review.slides.places import Place
@@ -55,12 +55,10 @@ class Case:
         return {k: v for k, v in known.items() if v and k not in ("path", "label", "annotations")}
 
     def picture(self) -> Picture:
-        try:
+        with about(self.name):
             if isinstance(found := self.read(), Picture):
                 return found
             picture = decode_picture(found)
-        except InputError as error:
-            raise InputError(f"{self.name}: {error}") from error
         if picture.digest() != (self.pixels or self.digest):
             raise InputError(f"{self.name} has changed since the run")
         return picture

@@ -9,6 +9,7 @@ import http.client
 import itertools
 import json
 import os
+import re
 import shutil
 import socket
 import struct
@@ -16,19 +17,21 @@ import subprocess
 import sys
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 
-from histoline.common import buckets
+from histoline.common import bucket_faults, bucket_stores, buckets
 from histoline.common.parallel import map_in_threads
 
 HOST = "127.0.0.1"
 KEY, SECRET = "made-up-key", "made-up-secret"
 PAGE = 1000
+LISTING = r"list-type=2|/b/[^/]+/o(\?|$)"
+AROUND_KEY = r"^(/download)?/storage/v1/b/[^/]+/o/|^/bucket-\d+/|\?alt=media$"
 NUMBERS = itertools.count(1)
 
 
@@ -143,6 +146,12 @@ class Proxy(ThreadingHTTPServer):
             self.stopped.set()
             self.shutdown()
             self.server_close()
+
+    def reads(self):
+        """The requests that are not for a listing, counted by object. Then it starts afresh."""
+        paths = [path for _, path in self.requests if not re.search(LISTING, path)]
+        self.requests.clear()
+        return Counter(re.sub(AROUND_KEY, "", path) for path in paths)
 
     def handle_error(self, request, client_address):
         if not isinstance(sys.exception(), OSError):
@@ -269,6 +278,14 @@ def bucket_server(request, tmp_path_factory):
 def proxy(bucket_server):
     with behind_proxy(bucket_server) as started:
         yield started
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """A lasting fault ends a call in this process within seconds."""
+    monkeypatch.setattr(bucket_faults, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(bucket_stores, "GCS_CALL_SECONDS", 3)
+    monkeypatch.setattr(bucket_stores, "SILENCE_SECONDS", 3)
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from bucket_servers import bucket, bucket_server, proxy  # noqa: F401
+from bucket_servers import bucket, bucket_server, impatient, proxy  # noqa: F401
 from histoline.imaging.synthetic import write_data_set
 from mlflow_server import mlflow_server, tracking  # noqa: F401
 from support import SHARED, Run, histoline, run_pipeline, serving

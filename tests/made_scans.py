@@ -1,5 +1,8 @@
 """Writes slides in two formats that are unlike a plain pyramid: DICOM, and Leica's with bounds."""
 
+import struct
+
+import imagecodecs
 import numpy as np
 import tifffile
 from PIL import Image
@@ -85,4 +88,34 @@ def write_leica(file, pixels, corner, microns=0.5, steps=(1, 4)):
         for step, level in zip(steps, levels, strict=True):
             scale = {"resolution": (1e4 / microns / step,) * 2, "resolutionunit": "CENTIMETER"}
             writer.write(level, tile=(256, 256), description=description, metadata=None, **scale)
+    return file
+
+
+def write_mirax(file, pixels, microns=0.5, side=48):
+    """One level of PNG tiles, in the folder beside `file`."""
+    rows, columns = (length // side for length in pixels.shape[:2])
+    data, entries = b"", b""
+    for index, (row, column) in enumerate(np.ndindex(rows, columns)):
+        tile = imagecodecs.png_encode(pixels[row * side :, column * side :][:side, :side].copy())
+        entries += struct.pack("<4i", index, len(data), len(tile), 0)
+        data += tile
+    start = len(heading := b"01.02made") + 8
+    # Each link leads to the next: the table of levels, an empty page, and the page of tiles.
+    links = struct.pack("<7i", start, start, start + 4, 0, start + 12, rows * columns, 0)
+    sections = {
+        "GENERAL": f"SLIDE_VERSION=01.03,SLIDE_ID=made,OBJECTIVE_MAGNIFICATION=20,"
+        f"IMAGENUMBER_X={columns},IMAGENUMBER_Y={rows},CameraImageDivisionsPerSide=1",
+        "HIERARCHICAL": "HIER_COUNT=1,NONHIER_COUNT=0,INDEXFILE=Index.dat,"
+        "HIER_0_NAME=Slide zoom level,HIER_0_COUNT=1,HIER_0_VAL_0_SECTION=LEVEL",
+        "DATAFILE": "FILE_COUNT=1,FILE_0=Data0000.dat",
+        "LEVEL": "OVERLAP_X=0,OVERLAP_Y=0,IMAGE_FORMAT=PNG,IMAGE_CONCAT_FACTOR=0,"
+        f"MICROMETER_PER_PIXEL_X={microns},MICROMETER_PER_PIXEL_Y={microns},"
+        f"IMAGE_FILL_COLOR_BGR=16777215,DIGITIZER_WIDTH={side},DIGITIZER_HEIGHT={side}",
+    }
+    (folder := file.with_suffix("")).mkdir(parents=True)
+    text = "".join(f"[{name}],{keys}," for name, keys in sections.items())
+    (folder / "Slidedat.ini").write_text(text.replace(",", "\n"))
+    (folder / "Index.dat").write_bytes(heading + links + entries)
+    (folder / "Data0000.dat").write_bytes(data)
+    file.write_bytes(b"a preview")
     return file

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from histoline.common.display import Display
-from histoline.common.errors import InputError
+from histoline.common.errors import BucketError, InputError
 from histoline.common.wording import counted
 from histoline.datasets.inventory import Survey
 from histoline.datasets.slides.jobs import SlideJob, slide_jobs
@@ -41,6 +41,8 @@ def tiled_survey(
             jobs = slide_jobs(survey, config.data, cache)
             with display.step("Tiling"):
                 survey = cut_slides(survey, config.data, cache)
+    except BucketError:
+        raise
     except InputError:
         _draw(pictures, jobs, display)
         raise

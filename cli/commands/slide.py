@@ -1,10 +1,11 @@
 """`histoline slide`."""
 
 import contextlib
+import functools
 import os
 import traceback
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,12 +16,13 @@ from histoline.cli.files.slide_results import Results, has_slide_folders
 from histoline.cli.files.slide_table import WAITING, table_output
 from histoline.cli.model_source import ModelSource
 from histoline.cli.slide_words import call_of, show_calls, show_slide
+from histoline.common.bucket_paths import as_path
+from histoline.common.bucket_view import current_view, viewing
 from histoline.common.display import Display, StepLine
-from histoline.common.errors import InputError
+from histoline.common.errors import BucketError, InputError
 from histoline.common.wording import counted
 from histoline.datasets.tables import Chosen
-from histoline.imaging.fingerprint import fingerprint
-from histoline.imaging.slides import Slide
+from histoline.imaging.bucket_slides import fingerprint_at, holding, needs_fetching, slide_at
 from histoline.serving.slides.content import stamp_of
 from histoline.serving.slides.job import Job
 from histoline.serving.slides.record import SlideRecord, Source
@@ -31,11 +33,12 @@ if TYPE_CHECKING:
     from histoline.serving.slides.classifier import Classifier
 
 
+DOWNLOADS = ".histoline-downloads"  # What is known of slides in buckets, and the one being read.
 SETTINGS = "data.columns.path", "data.columns.label", "data.columns.patient", "data.leave_out"
 
 
 def classify_slides(
-    paths: Sequence[Path],
+    locations: Sequence[str | Path],
     source: ModelSource,
     request: Request,
     out: Path | None,
@@ -44,12 +47,14 @@ def classify_slides(
 ) -> None:
     source.check(display)
     request, columns = _with_settings(request, overrides)
-    first, *others = slides = list_slides(paths, columns)
-    is_alone = not others and not first.source.manifest and Path(first.source.name) in paths
-    if is_alone and not (out and has_slide_folders(out)):
-        _classify_one(first, source, request, out, display)
-    else:
-        _classify_many(slides, source, request, out or _default_folder(paths), display)
+    with viewing():
+        paths = list(map(as_path, locations))
+        first, *others = slides = list_slides(paths, columns)
+        is_alone = not others and not first.source.manifest and as_path(first.source.name) in paths
+        if is_alone and not (out and has_slide_folders(out)):
+            _classify_one(first, source, request, out, display)
+        else:
+            _classify_many(slides, source, request, out or _default_folder(paths), display)
 
 
 def _with_settings(request: Request, overrides: Sequence[str]) -> tuple[Request, Chosen]:
@@ -67,8 +72,13 @@ def _classify_one(
     slide: Listed, source: ModelSource, request: Request, out: Path | None, display: Display
 ) -> None:
     """A failure leaves earlier results as they are, slides.csv among them."""
-    request.scale.of_slide(Slide(slide.file), is_alone=True)  # Before the model loads.
-    with slide_folder(slide.file, out) as path, _opened(path, source, request, display) as results:
+    if not needs_fetching(slide.file):
+        request.scale.of_slide(slide_at(slide.file), is_alone=True)  # Before the model loads.
+    with (
+        slide_folder(slide.file, out) as path,
+        _opened(path, source, request, display) as results,
+        holding(slide.file),
+    ):
         job = _job(slide, results.classifier, is_alone=True)
         if record := results.reuse(job, path):
             display.say("This model has classified the slide already, with these options.")
@@ -84,15 +94,14 @@ def _classify_many(
     with locked(out), _opened(out, source, request, display) as results:
         batch = _Batch(results, display, is_alone=not slides[1:])
         with display.step("Finding slides") as line:
-            waiting = [each for slide in slides if (each := batch.plan(slide))]
+            waiting = [each for slide in slides if (each := batch.foresee(slide))]
             line.summary = f"{len(waiting):,} to classify, {batch.calls.total():,} done already"
-        if request.scale.slide_mpp and batch.at_own_resolution:
-            have = counted(batch.at_own_resolution, "slide keeps", "slides keep")
-            display.warn(f"--slide-mpp is for slides that state no resolution: {have} another.")
+        batch.warn_of_resolutions()
         results.table.write()
-        for number, (job, folder) in enumerate(waiting, start=1):
-            batch.classify(job, folder, f"Slide {number:,} of {len(waiting):,}")
+        for number, work in enumerate(waiting, start=1):
+            work(f"Slide {number:,} of {len(waiting):,}")
             results.table.write()
+        batch.warn_of_resolutions()
     show_calls(batch.calls, results.classifier.info, display)
     if batch.differing:
         differ = counted(batch.differing, "slide differs", "slides differ")
@@ -118,25 +127,50 @@ class _Batch:
     at_own_resolution: int = 0
     problems: list[str] = field(default_factory=list)
 
-    def plan(self, slide: Listed) -> tuple[Job, Path] | None:
-        """None for a slide that is done, or cannot be."""
-        results, file = self.results, slide.file
-        with self._going_on(slide.source, results.places.known(file)):
-            job = _job(slide, results.classifier, is_alone=self.is_alone)
-            given = results.classifier.request.scale.slide_mpp
-            self.at_own_resolution += job.options.slide_mpp != (given, given)
-            folder = results.places.find(file, job.fingerprint)
-            if record := results.reuse(job, folder):
-                self._count(record)
-                return None
-            results.table.withhold(folder, job.source, WAITING)
-            return job, folder
+    def foresee(self, slide: Listed) -> Callable[[str], None] | None:
+        """The work, which takes its title. None for a slide that is done, or cannot be."""
+        with self._going_on(slide.source, folder := self.results.places.known(slide.file)):
+            if needs_fetching(slide.file):  # It is planned in its turn, so as to be fetched once.
+                self.results.table.withhold(folder, slide.source, WAITING)
+                return functools.partial(self._fetch_and_classify, slide)
+            if planned := self._plan(slide):
+                return functools.partial(self._classify, *planned)
         return None
 
-    def classify(self, job: Job, folder: Path, title: str) -> None:
+    def warn_of_resolutions(self) -> None:
+        count, self.at_own_resolution = self.at_own_resolution, 0
+        if self.results.classifier.request.scale.slide_mpp and count:
+            have = counted(count, "slide keeps", "slides keep")
+            self.display.warn(
+                f"--slide-mpp is for slides that state no resolution: {have} another."
+            )
+
+    def _plan(self, slide: Listed) -> tuple[Job, Path] | None:
+        results, file = self.results, slide.file
+        job = _job(slide, results.classifier, is_alone=self.is_alone)
+        given = results.classifier.request.scale.slide_mpp
+        self.at_own_resolution += job.options.slide_mpp != (given, given)
+        folder = results.places.find(file, job.fingerprint)
+        if record := results.reuse(job, folder):
+            self._count(record)
+            return None
+        results.table.withhold(folder, job.source, WAITING)
+        return job, folder
+
+    def _fetch_and_classify(self, slide: Listed, title: str) -> None:
+        known = self.results.places.known(slide.file)
+        with self._going_on(slide.source, known), contextlib.ExitStack() as stack:
+            with self.display.step("Fetching") as line:
+                line.summary = slide.source.name
+                stack.enter_context(holding(slide.file))
+            if planned := self._plan(slide):
+                self._classify(*planned, title)
+
+    def _classify(self, job: Job, folder: Path, title: str) -> None:
         with self._going_on(job.source, folder), self.display.step(title) as line:
             line.summary = job.source.name
-            record = self.results.classify(job, folder, _unseen_step)
+            with holding(job.source.file):
+                record = self.results.classify(job, folder, _unseen_step)
             line.summary += f"  {call_of(record)}"
             self._count(record)
 
@@ -152,7 +186,7 @@ class _Batch:
             with self.display.unwrapping():
                 yield
         except Exception as error:
-            if isinstance(error, ServingError) and not isinstance(error, Refused):
+            if isinstance(error, BucketError | ServingError) and not isinstance(error, Refused):
                 raise  # The next slide would fare no better.
             cause = str(error)
             if not isinstance(error, InputError):  # Readers of damaged files raise anything.
@@ -167,6 +201,7 @@ def _opened(
     path: Path, source: ModelSource, request: Request, display: Display
 ) -> Iterator[Results]:
     table_output(path).check()
+    current_view().cache = path / DOWNLOADS
     display.log_to()
     with source.one_version(display) as (model, _):
         from histoline.serving.slides.classifier import Classifier  # Late: it loads TensorFlow.
@@ -175,12 +210,12 @@ def _opened(
 
 
 def _job(slide: Listed, classifier: "Classifier", *, is_alone: bool) -> Job:
-    request, opened = classifier.request, Slide(slide.file)
+    request, opened = classifier.request, slide_at(slide.file)
     listed = (slide.microns, slide.microns) if slide.microns else None
     options = request.options(
         listed or request.scale.of_slide(opened, is_alone=is_alone), classifier.info
     )
-    return Job(slide.source, fingerprint(slide.file), stamp_of(slide.file), options)
+    return Job(slide.source, fingerprint_at(slide.file), stamp_of(slide.file), options)
 
 
 def _unseen_step(name: str) -> contextlib.AbstractContextManager[StepLine]:

@@ -8,6 +8,8 @@ from pathlib import Path
 from PIL import Image
 from PIL.PngImagePlugin import PngImageFile, PngInfo
 
+from histoline.common.bucket_paths import BucketPath
+
 KEY = "Histoline source"
 
 
@@ -17,6 +19,8 @@ def origin(source: Path, folder: Path, content: bytes = b"") -> str:
         place = os.path.relpath(os.path.realpath(source), os.path.realpath(folder))
     except ValueError:  # On Windows, they are on two drives.
         place = os.path.realpath(source)
+    if isinstance(source, BucketPath):
+        place = str(source)
     return hashlib.sha256(os.fsencode(place) + b"\0" + content).hexdigest()[:32]
 
 

@@ -14,7 +14,9 @@ from PIL import Image
 
 from histoline.cli.files import slide_kinds as kinds
 from histoline.cli.files.origins import marked_png, origin, origin_of
+from histoline.common.bucket_paths import BucketPath, real_location
 from histoline.common.errors import InputError
+from histoline.imaging.bucket_slides import fingerprint_at
 from histoline.imaging.slide_finding import name_of
 from histoline.pipeline.outputs import Output, locked_folder, prepare_folder, write_together
 from histoline.serving.slides.job import EMBEDDINGS_FILE, Draft
@@ -139,11 +141,13 @@ def holds_another(folder: Path, slide: Path) -> bool:
     if mark := origin_of(folder / MAP_FILE):
         return mark != mark_of(slide, folder)
     finished = finished_slide(folder)
-    return finished is not None and os.path.realpath(finished.file) != os.path.realpath(slide)
+    return finished is not None and real_location(finished.file) != real_location(slide)
 
 
 def mark_of(slide: Path, folder: Path) -> str:
     """With a part of its content: a script may copy one slide after another to the same name."""
+    if isinstance(slide, BucketPath):
+        return origin(slide, folder, fingerprint_at(slide).encode())
     size = slide.stat().st_size
     with slide.open("rb") as file:
         file.seek(size // 2)
@@ -153,7 +157,7 @@ def mark_of(slide: Path, folder: Path) -> str:
 def stem_for(slide: Path) -> str:
     """A DICOM series goes by its folder."""
     name = name_of(slide)
-    return name.name if name.is_dir() else name.stem
+    return name.name if os.path.isdir(name) else name.stem
 
 
 def numbered(name: str) -> Iterator[str]:

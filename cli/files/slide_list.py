@@ -5,13 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from histoline.common.bucket_paths import as_path, look_up, real_location
 from histoline.common.errors import InputError
-from histoline.common.locations import absolute
+from histoline.common.locations import absolute, is_url
 from histoline.datasets.manifest import Rows, read_rows
 from histoline.datasets.outlines.reading import OUTLINE_SUFFIXES
 from histoline.datasets.sheets import is_manifest
 from histoline.datasets.slides.manifests import slide_rows
 from histoline.datasets.slides.rows import SlideRow
+from histoline.datasets.storage import is_file
 from histoline.datasets.tables import Chosen
 from histoline.imaging.files import find_images
 from histoline.imaging.slide_finding import find_slides, main_file, name_of
@@ -27,7 +29,7 @@ class Listed:
 
     @property
     def file(self) -> Path:
-        return Path(self.source.file)
+        return as_path(self.source.file)
 
 
 def list_slides(paths: Sequence[Path], columns: Chosen) -> list[Listed]:
@@ -42,18 +44,21 @@ def list_slides(paths: Sequence[Path], columns: Chosen) -> list[Listed]:
         found += _in_folder(path) if path.is_dir() else [_listed(path, main_file(path))]
     if not found:
         raise InputError(f"No whole slide was found in {', '.join(map(str, paths[:3]))}.")
+    look_up(slide.file for slide in found)
     slides: dict[str, Listed] = {}
     for slide in found:
-        slides.setdefault(os.path.realpath(slide.file), slide)
+        slides.setdefault(real_location(slide.file), slide)
     return list(slides.values())
 
 
 def _is_beside_a_slide(path: Path) -> bool:
-    return path.suffix.lower() in OUTLINE_SUFFIXES or os.path.isfile(f"{path}.mrxs")
+    return path.suffix.lower() in OUTLINE_SUFFIXES or is_file(f"{path}.mrxs")
 
 
 def _listed(name: Path, file: Path) -> Listed:
-    return Listed(Source(name=str(name), file=os.path.abspath(file)))
+    return Listed(
+        Source(name=str(name), file=str(file) if is_url(str(file)) else os.path.abspath(file))
+    )
 
 
 def _in_folder(folder: Path) -> list[Listed]:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from histoline.cli.files import slide_kinds as kinds
 from histoline.cli.files.slide_folder import LEFTOVER, holds_another, numbered, stem_for
+from histoline.common.bucket_paths import real_location
+from histoline.common.locations import is_url
 from histoline.pipeline.outputs import LOCK_FILE
 from histoline.serving.slides.results import (
     EMBEDDINGS_FOLDER,
@@ -30,17 +32,18 @@ class Places:
         self._taken = {*OWN_NAMES, EMBEDDINGS_FOLDER, SLIDES_FILE}
 
     def add(self, slide: FinishedSlide) -> None:
-        known, beside = map(
-            os.path.realpath, [slide.file, slide.folder / slide.record.relative_file]
-        )
+        known, beside = map(real_location, [slide.file, slide.folder / slide.record.relative_file])
         self._by_file[known] = slide.folder
-        if not os.path.exists(known) or (beside != known and os.path.exists(beside)):
+        # A bucket is not asked about slides that this command may not name.
+        if not (is_url(known) or os.path.exists(known)) or (
+            beside != known and os.path.exists(beside)
+        ):
             self._moved[slide.file.name, slide.record.fingerprint].append(slide.folder)
         is_alone = slide.folder == self._results
         self._take(slide.folder, _name_for(slide.file) if is_alone else slide.folder.name)
 
     def known(self, file: Path) -> Path | None:
-        return self._by_file.get(os.path.realpath(file))
+        return self._by_file.get(real_location(file))
 
     def find(self, file: Path, fingerprint: str) -> Path:
         """A slide that has been moved, or copied with its results, keeps its folder."""

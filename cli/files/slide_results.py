@@ -10,6 +10,7 @@ from histoline.cli.files import slide_kinds as kinds
 from histoline.cli.files.slide_folder import SlideFolder, clear_leftovers, locked, mark_of
 from histoline.cli.files.slide_places import Places
 from histoline.cli.files.slide_table import SlideTable
+from histoline.common.bucket_paths import as_path
 from histoline.pipeline.outputs import Output
 from histoline.serving.slides.content import digest_of
 from histoline.serving.slides.job import Job, Steps, relative_file
@@ -51,7 +52,7 @@ class Results:
         return record
 
     def classify(self, job: Job, folder: Path, step: Steps) -> SlideRecord:
-        with self._claimed(folder, Path(job.source.file)) as own, own.draft() as draft:
+        with self._claimed(folder, as_path(job.source.file)) as own, own.draft() as draft:
             record = own.finish(draft, self.classifier.classify(job, draft, step))
         self.of_other_models.discard(folder)
         self.table.answer(folder, record)
@@ -64,7 +65,7 @@ class Results:
             and record.model_id == self.classifier.info.model_id
             and (not wants_embeddings or any(name.endswith(".h5") for name in record.files))
             and earlier.is_whole
-            and (record.stamp == job.stamp or record.digest == digest_of(Path(job.source.file)))
+            and (record.stamp == job.stamp or record.digest == digest_of(as_path(job.source.file)))
         )
 
     @contextlib.contextmanager

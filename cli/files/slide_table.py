@@ -26,10 +26,12 @@ class SlideTable:
 
     def answer(self, folder: Path, record: SlideRecord) -> None:
         row = summary.answered_row(record, folder.relative_to(self._results).as_posix())
+        self._rows.pop(record.source.file, None)
         self._rows[folder] = record.source.name, csv_bytes([row])
 
     def withhold(self, folder: Path | None, source: Source, cause: str) -> None:
         row = summary.unanswered_row(source, cause, self._classes)
+        self._rows.pop(source.file, None)  # Its row from before it had a folder.
         self._rows[folder or source.file] = source.name, csv_bytes([row])
 
     def write(self) -> None:

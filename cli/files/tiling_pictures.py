@@ -11,20 +11,22 @@ import shapely
 
 from histoline.cli.files.origins import marked_png, origin, origin_of
 from histoline.common import progress
+from histoline.common.bucket_paths import as_path
 from histoline.common.display import printable
-from histoline.common.errors import InputError, noting
+from histoline.common.errors import noting, passing_over
 from histoline.datasets.outlines.checks import LOOK, require_named, require_on_tissue
 from histoline.datasets.outlines.reading import read_as_drawn
 from histoline.datasets.outlines.regions import Outlines
 from histoline.datasets.outlines.shapes import Points, areas_of
+from histoline.datasets.pinning import as_listed
 from histoline.datasets.slides.choosing import TileGrid
 from histoline.datasets.slides.counts import REASONS
 from histoline.datasets.slides.jobs import SlideJob
 from histoline.datasets.slides.opening import cut_for
 from histoline.datasets.slides.rows import SlideRow
+from histoline.imaging.bucket_slides import holding, slide_at
 from histoline.imaging.class_map import Colour, class_colours
 from histoline.imaging.slide_finding import name_of
-from histoline.imaging.slides import Slide
 from histoline.imaging.tiling_picture import Lines, Tiles, draw_tiling
 from histoline.imaging.tissue import (
     LEAST_TISSUE,
@@ -48,10 +50,10 @@ class TilingPictures:
         """Claims the files. They keep the folders below the slides' common one."""
         self.folder, self._settings = folder, settings
         self._slides, self._classes = {slide.location: slide for slide in slides}, list[str]()
-        names = {location: name_of(Path(location)) for location in self._slides}
-        common = os.path.commonpath([name.parent for name in names.values()])
+        names = {location: name_of(as_path(location)) for location in self._slides}
+        common = os.path.commonpath([os.path.abspath(name.parent) for name in names.values()])
         self._outputs = {
-            location: _claim(folder / (os.path.relpath(name, common) + ENDING), Path(location))
+            location: _claim(folder / (os.path.relpath(name, common) + ENDING), as_path(location))
             for location, name in names.items()
         }
 
@@ -62,20 +64,19 @@ class TilingPictures:
         progress.expect(len(self._slides), "slides")
         for location, slide in self._slides.items():
             job = by_location.get(location)
-            with progress.unheard():
-                picture = self._picture(job.slide if job else slide, job)
+            picture, own = None, job.slide if job else slide
+            # The command gives the cause of a failure with its other findings.
+            with progress.unheard(), passing_over(), as_listed(own), holding(location):
+                picture = self._picture(own, job)
             if picture:
                 self._outputs[location].write(picture)
                 count += 1
             progress.advance()
         return count
 
-    def _picture(self, slide: SlideRow, job: SlideJob | None) -> bytes | None:
-        try:
-            tiling = cut_for(slide, self._settings).tiling_of(Slide(Path(slide.location)))
-            overview = read_overview(tiling)
-        except InputError:
-            return None  # The command gives the cause with its other findings.
+    def _picture(self, slide: SlideRow, job: SlideJob | None) -> bytes:
+        tiling = cut_for(slide, self._settings).tiling_of(slide_at(slide.location))
+        overview = read_overview(tiling)
         problems, outlines, panels = list[str](), None, dict[str, list[Tiles]]()
         with noting(problems):
             if slide.outlines:
@@ -87,7 +88,7 @@ class TilingPictures:
         heading = printable("\n".join([title, *problems]).replace(LOOK, ""))
         lines = self._lines(outlines) if outlines else []
         image = draw_tiling(overview, heading, lines, panels or _tissue(overview))
-        mark = origin(Path(slide.location), self._outputs[slide.location].path.parent)
+        mark = origin(as_path(slide.location), self._outputs[slide.location].path.parent)
         return marked_png(image, mark, compress_level=3, description=heading)
 
     def _outcomes(self, grid: TileGrid) -> dict[str, list[Tiles]]:

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 from tfx.v1.types.standard_artifacts import Examples
 
 from histoline.common import progress
+from histoline.common.bucket_cache import CACHE_NAME
 from histoline.components.artifacts import InventoryArtifact, LedgerArtifact, save
 from histoline.components.private_tfx import Execution
 from histoline.components.spreading import spread_for
@@ -48,8 +49,8 @@ class Ingest(BaseModel):
         return self.tile_cache or self.ledger_file.with_name("tiles")
 
     def survey(self) -> tuple[Survey, Ledger]:
-        base = place_of(self.serving_dir)
-        found = survey_images(self.data, self.source, self.task, served_classes(base))
+        base, downloads = place_of(self.serving_dir), self.tiles.with_name(CACHE_NAME)
+        found = survey_images(self.data, self.source, self.task, served_classes(base), downloads)
         has_pushed = bool(list_versions(base))
         return found, open_ledger(self.ledger_file, self.split, found.images, has_pushed)
 

@@ -2,10 +2,10 @@
 
 from xml.etree.ElementTree import Element
 
-from histoline.common.errors import InputError
+from histoline.common.errors import InputError, about
 from histoline.datasets.outlines.markup import points_of
 from histoline.datasets.outlines.overlaps import without_negatives
-from histoline.datasets.outlines.regions import Region, about, label_from
+from histoline.datasets.outlines.regions import Region, label_from
 from histoline.datasets.outlines.shapes import NOTHING, Shape, polygon, rectangle, spline
 
 SHAPES = {"rectangle": rectangle, "spline": spline}

@@ -4,9 +4,10 @@ from xml.etree.ElementTree import Element
 
 import shapely
 
+from histoline.common.errors import about
 from histoline.datasets.outlines.markup import points_of
 from histoline.datasets.outlines.overlaps import without_negatives
-from histoline.datasets.outlines.regions import Region, about, label_from
+from histoline.datasets.outlines.regions import Region, label_from
 from histoline.datasets.outlines.shapes import NOTHING, Shape, ellipse, polygon, rectangle
 
 # ImageScope numbers the types, and HALO names them. Any other is drawn by hand.

@@ -6,16 +6,15 @@ from typing import Any
 
 import shapely
 
-from histoline.common.errors import InputError
-from histoline.datasets.outlines.regions import Region, about, label_from
-from histoline.datasets.outlines.shapes import NOTHING, Shape, as_points, polygon
+from histoline.common.errors import InputError, about
+from histoline.datasets.outlines.regions import Region, label_from
+from histoline.datasets.outlines.shapes import NOTHING, OPEN_LINE, Shape, as_points, polygon
 
 # Version 0.2 has the kind of object as its id, as in `PathCellObject`.
 DETECTIONS = {"detection", "cell", "tile"}
 CONTAINERS = {"root", "tmacore"}
 # QuPath counts no class that ends in a star. This one marks where to look, and not what to avoid.
 AREA_OF_INTEREST = "Region*"
-NO_AREA = {"Point", "MultiPoint", "LineString", "MultiLineString"}
 NOT_GEOJSON = "it is JSON, but not GeoJSON. In QuPath, use File > Export objects as GeoJSON"
 
 
@@ -82,7 +81,9 @@ def _shape(geometry: Any) -> Shape:
             return shapely.union_all([_shape({"type": "Polygon", "coordinates": p}) for p in parts])
         case {"type": "GeometryCollection", "geometries": [*parts]}:
             return shapely.union_all([_shape(part) for part in parts])
-        case {"type": str(kind)} if kind in NO_AREA:
+        case {"type": "LineString" | "MultiLineString"}:
+            return OPEN_LINE
+        case {"type": "Point" | "MultiPoint"}:
             return NOTHING
         case None | {"coordinates": []}:
             return NOTHING

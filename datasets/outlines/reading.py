@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from histoline.common.errors import InputError
+from histoline.common.errors import InputError, about
 from histoline.datasets.outlines.asap import read_asap
 from histoline.datasets.outlines.checks import require_named
 from histoline.datasets.outlines.layers import has_layers, is_halo, read_layers
 from histoline.datasets.outlines.markup import parse_xml
 from histoline.datasets.outlines.qupath import read_qupath
-from histoline.datasets.outlines.regions import Outlines, Program, Region, about
+from histoline.datasets.outlines.regions import Outlines, Program, Region
+from histoline.datasets.outlines.shapes import OPEN_LINE
 from histoline.datasets.storage import read_bytes
 
 OUTLINE_SUFFIXES = (".geojson", ".json", ".xml", ".annotations")
@@ -42,7 +43,10 @@ def read_as_drawn(location: str, label_map: Mapping[str, str | None] | None = No
                 "it has only points and lines, which cover no tiles. Draw closed shapes"
             )
     targets = {old.strip().casefold(): new for old, new in (label_map or {}).items()}
-    return Outlines(location, program, _in_one_spelling(regions), targets)
+    lines = [
+        f"{each.name} ({each.label or 'ignored'})" for each in drawn if each.shape is OPEN_LINE
+    ]
+    return Outlines(location, program, _in_one_spelling(regions), targets, lines)
 
 
 def _read(data: bytes) -> tuple[Program, list[Region]]:

@@ -1,15 +1,13 @@
 """A file's outlines, whatever program drew them."""
 
-import contextlib
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import shapely
 
-from histoline.common.errors import InputError
 from histoline.datasets.outlines.shapes import Shape
 from histoline.imaging.slides import Slide
 
@@ -44,6 +42,7 @@ class Outlines:
     program: Program
     regions: list[Region]  # Each has an area, less its holes and negative regions.
     label_map: Mapping[str, str | None] = field(default_factory=dict)  # By casefolded class.
+    open_lines: Sequence[str] = ()  # The names of those that were passed over.
 
     @property
     def classes(self) -> list[str]:
@@ -75,12 +74,3 @@ def label_from(*names: object, colour: str = "") -> str:
             return unicodedata.normalize("NFC", words)
     colour = colour.lower().removeprefix("#")
     return f"{UNNAMED}_{COLOURS.get(colour, colour)}" if colour else UNNAMED
-
-
-@contextlib.contextmanager
-def about(name: str) -> Iterator[None]:
-    """Says which file or region an error is about."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from error

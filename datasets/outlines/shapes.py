@@ -10,6 +10,7 @@ type Points = NDArray[np.float64]
 type Shape = shapely.Geometry
 
 NOTHING = shapely.Polygon()
+OPEN_LINE: Shape = shapely.LineString()  # No area either, but one may have been meant.
 FARTHEST = 1e9
 # A ring this many times as long as it is wide crosses itself too often to mend in good time.
 MOST_WINDING = 300

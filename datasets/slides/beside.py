@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+from histoline.common.bucket_paths import as_path, real_location
 from histoline.common.errors import InputError
 from histoline.datasets.inventory import Survey
 from histoline.datasets.outlines.reading import OUTLINE_SUFFIXES
@@ -21,7 +22,9 @@ def with_outlines(root: str, survey: Survey) -> Survey:
     if any(slide.outlines for slide in slides):
         return survey
     kinds = {Path(slide.location).suffix.lower() for slide in slides} - {".dcm"}
-    seen = find_files(Path(root), lambda path: path.suffix.lower() in {*kinds, *OUTLINE_SUFFIXES})
+    seen = find_files(
+        as_path(root), lambda path: path.suffix.lower() in {*kinds, *OUTLINE_SUFFIXES}
+    )
     files = [str(file) for file in seen if file.suffix.lower() in OUTLINE_SUFFIXES]
     by_stem, namesakes = defaultdict(list), defaultdict(set)
     for file in files:
@@ -29,7 +32,7 @@ def with_outlines(root: str, survey: Survey) -> Survey:
     # A slide that the table leaves out keeps its outlines too.
     unlisted = ((file.name, str(file)) for file in seen if file.suffix.lower() in kinds)
     for name, location in [*unlisted, *((slide.path, slide.location) for slide in slides)]:
-        namesakes[stem_of(name).casefold()].add(os.path.realpath(location))
+        namesakes[stem_of(name).casefold()].add(real_location(location))
     found, problems = [], []
     for slide in slides:
         named = [file for stem in _stems(slide) for file in by_stem.get(stem, [])]
@@ -64,8 +67,8 @@ def _stems(slide: SlideRow) -> list[str]:
 
 def _nearest(files: list[str], slide: SlideRow, has_namesakes: bool) -> list[str]:
     """Where two slides share a name, the file must lie beside one, or in a folder of its name."""
-    folder = name_of(Path(slide.location)).parent
-    beside = [file for file in files if Path(file).parent == folder]
+    folder = name_of(as_path(slide.location)).parent
+    beside = [file for file in files if as_path(file).parent == folder]
     if beside or not has_namesakes:
         return beside or files
     return [file for file in files if Path(file).parent.name == folder.name]

@@ -5,7 +5,9 @@ import os
 from pathlib import Path
 
 from histoline.common.atomic import write_atomically
+from histoline.common.bucket_paths import BucketPath
 from histoline.common.errors import InputError, writing_to
+from histoline.imaging.bucket_slides import digests_at, file_digest
 from histoline.imaging.slide_finding import files_of
 
 DIGEST_LENGTH = 32
@@ -14,7 +16,10 @@ DIGEST_LENGTH = 32
 def slide_digest(file: Path, cache: Path) -> str:
     """Equal for copies of a slide, whatever their files are called."""
     try:
-        parts = sorted(_file_digest(part, cache) for part in files_of(file))
+        if isinstance(file, BucketPath):
+            parts = sorted(digest[:DIGEST_LENGTH] for digest in digests_at(file))
+        else:
+            parts = sorted(_file_digest(part, cache) for part in files_of(file))
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from error
     return _short("".join(parts))
@@ -27,8 +32,7 @@ def _file_digest(file: Path, cache: Path) -> str:
     note = cache / "digests" / _short(repr(stamp))
     if note.is_file() and len(known := note.read_text(errors="replace")) == DIGEST_LENGTH:
         return known
-    with file.open("rb") as stream:
-        digest = hashlib.file_digest(stream, "sha256").hexdigest()[:DIGEST_LENGTH]
+    digest = file_digest(file)[:DIGEST_LENGTH]
     with writing_to(cache):
         write_atomically(note, digest.encode(), durable=False)
     return digest

@@ -22,6 +22,7 @@ from histoline.common.atomic import write_atomically
 from histoline.common.code_digest import code_digest
 from histoline.common.errors import writing_to
 from histoline.common.parallel import map_in_threads
+from histoline.imaging.bucket_slides import slide_at
 from histoline.imaging.decode import Picture
 from histoline.imaging.ink import Mask
 from histoline.imaging.quality import FAULTS, Fault, Quality
@@ -59,7 +60,7 @@ class Tissue:
 class Cutter:
     def __init__(self, file: Path, cut: Cut, folder: Path) -> None:
         """`folder` is the slide's own."""
-        self.tiling, self._cut = cut.tiling_of(Slide(file)), cut
+        self.tiling, self._cut = cut.tiling_of(slide_at(file)), cut
         self._folder = folder / hashlib.sha256(f"{cut}{_version()}".encode()).hexdigest()[:16]
 
     @functools.cached_property

@@ -7,18 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
-from histoline.common.errors import InputError
+from histoline.common.bucket_paths import as_path
+from histoline.common.errors import BucketError, InputError
+from histoline.common.locations import is_url
 from histoline.datasets.cells import FORMER_LABEL
 from histoline.datasets.inventory import Listing, Survey, TilePlace
 from histoline.datasets.outlines.reading import read_outlines
 from histoline.datasets.outlines.regions import Outlines
+from histoline.datasets.pinning import as_listed
 from histoline.datasets.slides.cache import slide_digest
 from histoline.datasets.slides.choosing import NO_VERDICT, TileGrid, label_tiles, sample_tiles
 from histoline.datasets.slides.counts import REASONS, SlideCount, SlideOrigin
 from histoline.datasets.slides.cutting import Cut, Cutter, Place
-from histoline.datasets.slides.opening import cut_for
+from histoline.datasets.slides.opening import UNUSABLE, check_header, cut_for, unusable
 from histoline.datasets.slides.rows import SlideRow, Verdict, by_slide
-from histoline.imaging.fingerprint import fingerprint
+from histoline.imaging.bucket_slides import fingerprint_at, holding
 from histoline.imaging.slide_opening import UnreadableSlideError
 from histoline.settings.data import SourceSettings
 
@@ -74,13 +77,18 @@ def slide_jobs(survey: Survey, settings: SourceSettings, cache: Path) -> list[Sl
 
 
 def plan_slide(job: SlideJob) -> Outcome:
-    """Finds the tissue and checks the outlines. It cuts no tile."""
-    return _outcome(job, cuts=False)
+    """Finds the tissue and checks the outlines.
+
+    It cuts no tile, unless the slide is in a bucket: all is then done while its copy is here.
+    """
+    with as_listed(job.slide):
+        return _fetched(job) if is_url(job.slide.location) else _outcome(job, cuts=False)
 
 
 def finish_slide(job: SlideJob) -> Outcome:
     """Cuts further tiles in place of the faulty ones, where a cap has left others."""
-    return _outcome(job, cuts=True)
+    with as_listed(job.slide):
+        return _outcome(job, cuts=True)
 
 
 def cut_region(region: Region) -> None:
@@ -90,10 +98,26 @@ def cut_region(region: Region) -> None:
         return  # `finish_slide` meets the same damage, and reports it once.
 
 
+def _fetched(job: SlideJob) -> Outcome:
+    """A missing resolution stops the run at once, and not after the whole cohort is fetched."""
+    try:
+        with holding(job.slide.location):
+            check_header(job.settings, job.slide)
+            return _outcome(job, cuts=True)
+    except UnreadableSlideError as error:
+        return Outcome(problem=str(error), is_unreadable=True)
+    except BucketError:
+        raise
+    except InputError as error:
+        raise InputError.listing(UNUSABLE, [unusable(job.slide, error)]) from error
+
+
 def _outcome(job: SlideJob, *, cuts: bool) -> Outcome:
     try:
         work = _Work(job)
         grid = work.finished() if cuts else work.sampled()
+    except BucketError:
+        raise
     except InputError as error:
         return Outcome(problem=str(error), is_unreadable=isinstance(error, UnreadableSlideError))
     if grid.unread:
@@ -114,7 +138,7 @@ def _outcome(job: SlideJob, *, cuts: bool) -> Outcome:
 def _origin(slide: SlideRow) -> SlideOrigin:
     return SlideOrigin(
         location=slide.location,
-        fingerprint=fingerprint(Path(slide.location)),
+        fingerprint=fingerprint_at(slide.location),
         outlines=slide.outlines,
         label=slide.given_label,
         verdicts=[(verdict.box, verdict.label) for verdict in slide.verdicts],
@@ -124,7 +148,7 @@ def _origin(slide: SlideRow) -> SlideOrigin:
 
 class _Work:
     def __init__(self, job: SlideJob) -> None:
-        self._job, self._file = job, Path(job.slide.location)
+        self._job, self._file = job, as_path(job.slide.location)
         self.cut = cut_for(job.slide, job.settings)
         self._digest = slide_digest(self._file, job.cache)
         self._cutter = Cutter(self._file, self.cut, job.cache / self._digest)
@@ -149,7 +173,7 @@ class _Work:
     def listings(self, grid: TileGrid) -> Iterator[Listing]:
         slide = self._job.slide
         shared = {name: getattr(slide, name) for name in Listing.model_fields}
-        whole = Listing(**shared | {"ids": (*slide.ids, (SCAN, self._digest))})
+        whole = Listing(**shared | {"ids": (*slide.ids, (SCAN, self._digest)), "pin": None})
         for row, column in np.argwhere(grid.codes >= len(REASONS)).tolist():
             box, index = grid.tiling.box(column, row), grid.verdicts[row, column]
             verdict = None if index == NO_VERDICT else slide.verdicts[index]

@@ -5,14 +5,19 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from histoline.common.errors import InputError, noting
+from histoline.common.locations import is_url
+from histoline.common.parallel import map_in_threads
 from histoline.common.wording import counted, some
 from histoline.datasets.cells import FORMER_LABEL
 from histoline.datasets.inventory import LeftOut, Listing, Survey
 from histoline.datasets.outlines.reading import read_outlines
+from histoline.datasets.outlines.regions import Outlines
+from histoline.datasets.pinning import as_listed
 from histoline.datasets.slides.beside import stem_of
 from histoline.datasets.slides.rows import SlideRow, Verdict
 from histoline.settings.data import LabelLevel, SourceSettings
 
+READERS_OF_BUCKETS = 8
 UNLABELLED = "it has no outlines and no label"
 WITHOUT_OUTLINES = "To learn from the slides' labels alone, pass --set data.label_level=group."
 
@@ -84,7 +89,7 @@ def _mapped(
 
 
 def _outlined(survey: Survey, slides: list[SlideRow], settings: SourceSettings) -> Survey:
-    drawn = _drawn_classes(slides, settings)
+    drawn, lines = _drawn(slides, settings)
     empty = {slide.location for slide in slides if slide.outlines and not drawn[slide.outlines]}
     slides = [
         slide.changed(outlines=None) if slide.location in empty else slide for slide in slides
@@ -108,20 +113,43 @@ def _outlined(survey: Survey, slides: list[SlideRow], settings: SourceSettings) 
     if not rows:
         raise InputError.listing("No slide has a label:", list(map(str, left_out)))
     strays = [f"No slide is named like {some(survey.stray_outlines)}."]
-    remarks = survey.remarks + strays * bool(survey.stray_outlines)
+    remarks = survey.remarks + strays * bool(survey.stray_outlines) + _on_lines(lines)
     return replace(survey, images=rows, left_out=left_out, remarks=remarks)
 
 
-def _drawn_classes(slides: list[SlideRow], settings: SourceSettings) -> dict[str, list[str]]:
-    """By file of outlines."""
-    drawn, problems = {}, list[str]()
-    for file in dict.fromkeys(slide.outlines for slide in slides if slide.outlines):
-        with noting(problems):
-            drawn[file] = read_outlines(file, settings.label_map).classes
+def _on_lines(lines: list[str]) -> list[str]:
+    return [
+        f"{counted(len(lines), 'open line covers', 'open lines cover')} no tiles: {some(lines)}. "
+        "To outline a region in QuPath, draw a polygon."
+    ] * bool(lines)
+
+
+def _drawn(
+    slides: list[SlideRow], settings: SourceSettings
+) -> tuple[dict[str, list[str]], list[str]]:
+    """The classes in each file of outlines, and the open lines in them all."""
+    by_file = {slide.outlines: slide for slide in slides if slide.outlines}
+
+    drawn, lines, problems = {}, list[str](), list[str]()
+
+    def read(file: str) -> Outlines | list[str]:
+        with as_listed(by_file[file]), noting(faults := list[str]()):
+            return read_outlines(file, settings.label_map)
+        return faults
+
+    readers = READERS_OF_BUCKETS if any(map(is_url, by_file)) else 1
+    for found in map_in_threads(read, by_file, readers):
+        if isinstance(found, Outlines):
+            drawn[found.location] = found.classes
+            lines += [
+                f"{each} of {posixpath.basename(found.location)}" for each in found.open_lines
+            ]
+        else:
+            problems += found
     if problems:
         problems += [WITHOUT_OUTLINES] * all(slide.label for slide in slides)
         raise InputError.listing("These outlines cannot be used:", problems)
-    return drawn
+    return drawn, lines
 
 
 def _require_safe_labels(bare: list[SlideRow], settings: SourceSettings) -> None:

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from histoline.common.bucket_paths import as_path
 from histoline.common.errors import InputError
-from histoline.common.locations import is_url
 from histoline.datasets.cells import FORMER_LABEL
 from histoline.datasets.inventory import Listing, Survey
-from histoline.datasets.manifest import Rows, placed, survey_rows
+from histoline.datasets.manifest import Rows, normalised, placed, survey_rows
 from histoline.datasets.outlines.reading import OUTLINE_SUFFIXES
 from histoline.datasets.slides.beside import with_outlines
 from histoline.datasets.slides.rows import SlideRow, Verdict
@@ -30,15 +30,11 @@ def lists_slides(rows: Rows) -> bool:
         if any(cell.endswith(OUTLINE_SUFFIXES) for cell in cells):
             return True
     files = list(dict.fromkeys(each.location for each in rows.listings))
-    return find_slides(list(map(Path, files[:: max(1, len(files) // SAMPLED)]))).are_most
+    return find_slides(list(map(as_path, files[:: max(1, len(files) // SAMPLED)]))).are_most
 
 
 def slide_rows(rows: Rows) -> tuple[list[SlideRow], list[str]]:
     """The slides with their verdicts, and what is wrong with any row."""
-    if remote := [each.path for each in rows.listings if is_url(each.location)]:
-        raise InputError.listing(
-            "OpenSlide reads only local files. Mount the store, or copy these slides:", remote
-        )
     problems = list(rows.problems)
     slides = _with_verdicts(list(_read_rows(rows, posixpath.dirname(rows.location), problems)))
     return slides, problems + _disagreements(slides)
@@ -71,7 +67,7 @@ def _read_rows(rows: Rows, folder: str, problems: list[str]) -> Iterator[SlideRo
             yield SlideRow.of(
                 listing,
                 columns=cells,
-                outlines=file and placed(folder, posixpath.normpath(file.replace("\\", "/"))),
+                outlines=file and placed(folder, normalised(file)),
                 microns=_microns(cells.get(resolution or "")),
                 verdicts=[_verdict(listing, box)] if any(box[:2]) else [],
             )
@@ -80,7 +76,7 @@ def _read_rows(rows: Rows, folder: str, problems: list[str]) -> Iterator[SlideRo
 
 
 def _as_one_slide(listing: Listing) -> Listing:
-    file = Path(listing.location)
+    file = as_path(listing.location)
     if file.suffix.lower() != ".dcm":
         return listing
     main, folder = main_file(file), posixpath.dirname(listing.path)

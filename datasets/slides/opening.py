@@ -2,13 +2,14 @@
 
 import functools
 from dataclasses import replace
-from pathlib import Path
 
 from histoline.common.errors import InputError
+from histoline.common.locations import is_url
 from histoline.common.parallel import map_in_threads
 from histoline.datasets.inventory import LeftOut, Survey
 from histoline.datasets.slides.cutting import Cut
 from histoline.datasets.slides.rows import SlideRow, by_slide
+from histoline.imaging.bucket_slides import slide_at
 from histoline.imaging.quality import FAULTS
 from histoline.imaging.slide_opening import UnreadableSlideError
 from histoline.imaging.slides import MOST_ENLARGEMENT, Slide
@@ -21,7 +22,7 @@ UNUSABLE = "These slides cannot be tiled:"
 
 
 def cut_for(row: SlideRow, settings: SourceSettings) -> Cut:
-    return _cut_of(Slide(Path(row.location)), row, settings)
+    return _cut_of(slide_at(row.location), row, settings)
 
 
 def _cut_of(slide: Slide, row: SlideRow, settings: SourceSettings) -> Cut:
@@ -49,7 +50,7 @@ def opened_slides(survey: Survey, settings: SourceSettings) -> Survey:
     lost = [(slide, error) for slide, error in errors if isinstance(error, UnreadableSlideError)]
     if lost and (len(lost) == len(slides) or not settings.skip_unreadable):
         raise InputError.listing(UNREADABLE, [f"{error}{_row(slide)}" for slide, error in lost])
-    if others := [f"{s.path}{_row(s)}: {e}" for s, e in errors if type(e) is InputError]:
+    if others := [unusable(s, e) for s, e in errors if type(e) is InputError]:
         raise InputError.listing(UNUSABLE, others)
     gone = {slide.location for slide, _ in lost}
     return replace(
@@ -61,16 +62,26 @@ def opened_slides(survey: Survey, settings: SourceSettings) -> Survey:
 
 
 def _check(settings: SourceSettings, row: SlideRow) -> bool | InputError:
-    """Whether the slide or its row states a resolution."""
+    if is_url(row.location):  # It is checked when it is fetched for tiling.
+        return False
     try:
-        _cut_of(slide := Slide(Path(row.location)), row, settings).tiling_of(slide)
+        return check_header(settings, row)
     except InputError as error:
         return error
+
+
+def check_header(settings: SourceSettings, row: SlideRow) -> bool:
+    """Returns whether the slide or its row states a resolution."""
+    _cut_of(slide := slide_at(row.location), row, settings).tiling_of(slide)
     for verdict in row.verdicts:
         if verdict.box[0] >= slide.width or verdict.box[1] >= slide.height:
             size = f"{slide.width:,} x {slide.height:,} pixels"
-            return InputError(f"the rectangle in row {verdict.row} lies outside its {size}")
+            raise InputError(f"the rectangle in row {verdict.row} lies outside its {size}")
     return bool(row.microns or slide.microns_per_pixel)
+
+
+def unusable(slide: SlideRow, error: InputError) -> str:
+    return f"{slide.path}{_row(slide)}: {error}"
 
 
 def _row(slide: SlideRow) -> str:

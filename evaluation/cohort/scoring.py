@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING
 
 from histoline.common import progress
 from histoline.common.errors import InputError
-from histoline.common.parallel import map_in_threads
 from histoline.datasets.bags import as_scored, bags_of, unit_of
 from histoline.datasets.ingestion import require_readable
-from histoline.datasets.inspection import encoded_for_model
+from histoline.datasets.inspection import encoded_for_model, map_images
 from histoline.datasets.inventory import Inventory, LeftOut
 from histoline.evaluation.diagnoses import Answer, diagnosed
 from histoline.evaluation.results import Evaluation, evaluate_predictions
@@ -31,7 +30,7 @@ def ask_about(
         refused.append(LeftOut(path=pending.popleft().path, reason=str(error)))
 
     progress.expect(len(pending), "images")
-    encoded = map_in_threads(encoded_for_model, cohort.images)
+    encoded = map_images(encoded_for_model, cohort.images)
     for prediction in model.iter_predict(encoded, on_error=note):
         image = pending.popleft()
         answers[image.path] = prediction.tallied(tally, image.group_key)

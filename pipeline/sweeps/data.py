@@ -4,9 +4,8 @@ import functools
 
 from histoline.common import progress
 from histoline.common.errors import InputError
-from histoline.common.parallel import map_in_threads
 from histoline.datasets.ingestion import draw_folds, draw_split, require_readable
-from histoline.datasets.inspection import Inspected, inspect_image
+from histoline.datasets.inspection import Inspected, inspect_image, map_images
 from histoline.datasets.inventory import Inventory, LeftOut, Listing, Survey
 from histoline.datasets.leaks import require_no_leaks
 from histoline.datasets.ledger import Ledger
@@ -23,7 +22,7 @@ from histoline.settings.data import DataSettings, SplitSettings, Task
 class SweepData:
     def __init__(self, workspace: Workspace) -> None:
         self._by_location: dict[str, Inspected | LeftOut] = {}
-        self._tiles = workspace.tiles
+        self._tiles, self._downloads = workspace.tiles, workspace.downloads
         self.ledgers = functools.cache(functools.partial(ledgers_of, workspace))
         # A sweep ends one data set's runs before it starts on the next.
         self._inspected = functools.lru_cache(1)(self._inspect)
@@ -65,10 +64,11 @@ class SweepData:
         self, data: str, source: str, task: Task | None
     ) -> tuple[list[Inspected | LeftOut], Survey]:
         settings = DataSettings.model_validate_json(source)
-        survey = cut_slides(survey_images(data, settings, task), settings, self._tiles)
+        survey = survey_images(data, settings, task, cache=self._downloads)
+        survey = cut_slides(survey, settings, self._tiles)
         new = [each for each in survey.images if each.location not in self._by_location]
         progress.expect(len(new), "images checked")
-        for listing, result in zip(new, map_in_threads(inspect_image, new), strict=True):
+        for listing, result in zip(new, map_images(inspect_image, new), strict=True):
             self._by_location[listing.location] = result
             progress.advance()
         results = [_as_listed(self._by_location[each.location], each) for each in survey.images]

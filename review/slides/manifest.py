@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from histoline.common.errors import InputError
+from histoline.common.locations import is_url
 from histoline.datasets.cells import EXTERNAL, FORMER_LABEL, NO_FORMER_LABEL
 from histoline.datasets.slides.beside import stem_of
-from histoline.imaging.fingerprint import fingerprint
+from histoline.datasets.storage import is_file
+from histoline.imaging.bucket_slides import fingerprint_at
 from histoline.imaging.slides import Slide
 from histoline.review import remarks
 from histoline.review.cases import ReviewedRun, RunSlide
@@ -46,7 +48,7 @@ def correct_slides(run: ReviewedRun, store: Store) -> Corrections:
 
 def _keep(own: RunSlide, slide: Judged, run: ReviewedRun, result: Corrections) -> None:
     row = dict(own.row)
-    if (slide.label or slide.tile_labels) and _is_replaced(Path(row["path"]), own.digest):
+    if (slide.label or slide.tile_labels) and _is_replaced(row["path"], own.digest):
         result.remarks[remarks.CHANGED].append(own.name)
         slide = Judged(slide.source)
     if slide.label and slide.label != _class_named(row.get("label"), run):
@@ -79,7 +81,7 @@ def _tile_labels(
 
 def _add(digest: str, slide: Judged, run: ReviewedRun, result: Corrections) -> None:
     source, placed = slide.source, placement(slide, run)
-    if not Path(source.file).exists() or _is_replaced(Path(source.file), digest):
+    if not is_file(source.file) or _is_replaced(source.file, digest):
         result.remarks[remarks.MOVED].append(slide.name)
         return
     if run.is_of_slides and placed.obstacle:
@@ -173,9 +175,9 @@ def _name_every_patient(rows: list[Row], run: ReviewedRun) -> None:
         row.setdefault("patient", groups.get(row["path"]) or stem_of(row["path"]))
 
 
-def _is_replaced(file: Path, digest: str) -> bool:
+def _is_replaced(file: str, digest: str) -> bool:
     try:
-        return fingerprint(file) != digest
+        return fingerprint_at(file) != digest
     except OSError:
         return False
 
@@ -183,6 +185,8 @@ def _is_replaced(file: Path, digest: str) -> bool:
 def _unstated_resolution(slide: Judged) -> str:
     """The one that it was classified at, unless its file says the same."""
     used = slide.source.columns.get(RESOLUTION, "")
+    if is_url(slide.source.file):  # To ask the file would be to fetch it.
+        return used
     try:
         stated = Slide(Path(slide.source.file)).microns_per_pixel
     except InputError:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from histoline.common.bucket_paths import BucketPath
 from histoline.common.errors import InputError
+from histoline.imaging.bucket_slides import BucketSlide, fingerprint_at, slide_at
 from histoline.imaging.decode import Picture
-from histoline.imaging.fingerprint import fingerprint
 from histoline.imaging.slides import Slide, Tiling
 from histoline.review.slides.cache import Cache
 from histoline.review.slides.places import legible
@@ -70,6 +71,8 @@ class Result:
 
     def slide(self) -> Slide:
         file = self.finished.file
+        if isinstance(file, BucketPath):  # Its copy, once checked, cannot change.
+            return self.caches.slides.get((self.digest, file), lambda: self._open(file))
         if not (stamp := stamp_of(file)):
             raise InputError(
                 f"The slide is no longer at {file}. Put it back, or run `histoline slide` on it "
@@ -116,10 +119,12 @@ class Result:
         return self._tiles, self.stamp, stamp_of(self._tiles)
 
     def _open(self, file: Path) -> Slide:
-        slide = Slide(file)
-        if fingerprint(file) != self.digest:
+        slide = slide_at(file)
+        if fingerprint_at(file) != self.digest:
             raise InputError(
                 f"{file} has changed since it was classified, so these results are not its own. "
                 "Run `histoline slide` on it again."
             )
+        if isinstance(slide, BucketSlide):
+            slide.fetch()  # Now, so that a failure is the slide's, and not each piece's.
         return slide

@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from histoline.common.bucket_paths import as_path
 from histoline.common.errors import InputError
+from histoline.imaging.bucket_slides import slide_at
 from histoline.imaging.class_map import draw_attention_map, draw_class_map
 from histoline.imaging.decode import Picture
 from histoline.imaging.quality import Quality
-from histoline.imaging.slides import Slide, Tiling
+from histoline.imaging.slides import Tiling
 from histoline.imaging.tissue import Overview, choose_tiles, read_overview, tissue_shares
 from histoline.model.answers import Prediction
 from histoline.model.bag import Diagnosis
@@ -49,7 +51,7 @@ class Classifier:
             )
 
     def classify(self, job: Job, draft: Draft, step: Steps) -> SlideRecord:
-        slide, options = Slide(Path(job.source.file)), job.options
+        slide, options = slide_at(job.source.file), job.options
         tiling = Tiling.of(slide, options.slide_mpp, options.tile_size, options.model_mpp)
         with step("Finding tissue") as line:
             overview = read_overview(tiling)
@@ -161,7 +163,7 @@ class Classifier:
             relative_file=relative_file(job.source, home),
             fingerprint=job.fingerprint,
             stamp=job.stamp,
-            digest=digest_of(Path(job.source.file)),
+            digest=digest_of(as_path(job.source.file)),
             model_id=self.info.model_id,
             version=self.version,
             classes=findings.classes,

@@ -9,6 +9,7 @@ from pathlib import Path
 from PIL import Image
 
 from histoline.common.display import StepLine
+from histoline.common.locations import is_url
 from histoline.serving.slides.record import Options, Source
 
 EMBEDDINGS_FILE = "embeddings.h5"  # In a draft.
@@ -36,6 +37,8 @@ class Draft:
 
 
 def relative_file(source: Source, folder: Path) -> str:
+    if is_url(source.file):
+        return source.file
     try:
         return os.path.relpath(source.file, os.path.realpath(folder))
     except ValueError:  # On Windows, they are on two drives.

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from histoline.common.bucket_paths import as_path
 from histoline.common.errors import InputError
 from histoline.common.spreadsheet import as_typed
 from histoline.imaging.slide_results import ATTENTION_FILE as ATTENTION_FILE
@@ -43,7 +44,7 @@ class FinishedSlide:
     @property
     def file(self) -> Path:
         """Where the slide was, unless it has been moved along with its results."""
-        known, moved = Path(self.record.source.file), self.folder / self.record.relative_file
+        known, moved = as_path(self.record.source.file), self.folder / self.record.relative_file
         return moved.resolve() if not os.path.exists(known) and os.path.exists(moved) else known
 
     @property

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from bucket_servers import behind_proxy
-from histoline.common import bucket_faults, bucket_stores, buckets
+from histoline.common import buckets
 from histoline.common.bucket_faults import (
     BucketError,
     NoSuchObjectError,
@@ -18,13 +18,6 @@ from histoline.common.errors import InputError
 from histoline.common.parallel import map_in_threads
 
 ODD_KEYS = ["a b+c.png", "50%25.png", "[x]*.png", "{0}.png", "why?.png", "no#1.png", "é/ü.png"]
-
-
-@pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(bucket_faults, "PATIENCE_SECONDS", 0.5)
-    monkeypatch.setattr(bucket_stores, "GCS_CALL_SECONDS", 0.5)
-    monkeypatch.setattr(bucket_stores, "SILENCE_SECONDS", 2)
 
 
 def test_odd_keys_are_taken_as_they_are(bucket, proxy):

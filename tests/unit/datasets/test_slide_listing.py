@@ -1,5 +1,6 @@
 """Folders and manifests of slides, as they are read before any tile is cut."""
 
+import json
 import shutil
 
 import numpy as np
@@ -150,7 +151,7 @@ def test_a_manifest_names_the_outlines(place):
         (["a.tif,a.geojson,,,,,", "a.tif,,,0,0,9,9"], "row 3: its rectangle has no label"),
         (["a.tif,a.geojson,,,,,", "a.tif,,normal,999,0,9,9"], "row 3 lies outside"),
         (["a.tif,,normal,,,,", "b.tif,,,,,,"], r"have none:\n  b.tif \(row 3\)"),
-        (["gs://bucket/a.svs,a.geojson,,,,,"], "only local files"),
+        (["nope://bucket/a.svs,a.geojson,,,,,"], "a URL must begin with s3://"),
     ],
     ids=range(9),
 )
@@ -310,3 +311,15 @@ def test_the_outlined_class_is_the_positive_one_where_the_rest_is_named(outlined
     config = load_config(overrides=["data.unoutlined=normal", "data.tile_size=48"])
     images = survey_for(str(outlined), config, None).images
     assert check_against_data(config, images).data.positive_class == "lesion"
+
+
+def test_open_lines_are_counted_and_named(outlined):
+    line = {"type": "LineString", "coordinates": [[0, 0], [50, 0], [50, 50]]}
+    point = {"type": "Point", "coordinates": [5, 5]}
+    drawn = json.loads((outlined / "a.geojson").read_text())
+    for geometry in point, line:
+        properties = {"classification": {"name": "lesion"}}
+        drawn["features"].append({"geometry": geometry, "properties": properties})
+    (outlined / "a.geojson").write_text(json.dumps(drawn))
+    named = f"object {len(drawn['features'])} (lesion) of a.geojson."
+    assert f"1 open line covers no tiles: {named}" in " ".join(surveyed(outlined).remarks)
