@@ -21,7 +21,7 @@ Fast = Annotated[
 def predict(
     context: typer.Context,
     paths: Annotated[
-        list[Path], Argument(metavar="PATH...", help="Image files, folders or manifests.")
+        list[str], Argument(metavar="PATH...", help="Image files, folders or manifests.")
     ],
     server: Server = None,
     model: Model = None,
@@ -59,6 +59,8 @@ def predict(
         from histoline.cli.commands.predict import predict_files
         from histoline.cli.files.overlays import Overlays
         from histoline.cli.model_source import ModelSource
+        from histoline.common.bucket_paths import as_path
+        from histoline.common.bucket_view import viewing
 
         if not explain:
             refuse_idle(context, ["method", "palette", "class_name"], "without --explain DIR")
@@ -66,18 +68,19 @@ def predict(
         source = ModelSource(server, model, name)
         if server:
             spare_tensorflow()
-        predict_files(
-            paths,
-            source,
-            csv,
-            overlays,
-            bach,
-            display,
-            fast=fast,
-            overrides=overrides or (),
-            patients=patients,
-            embeddings=embeddings,
-        )
+        with viewing():
+            predict_files(
+                list(map(as_path, paths)),
+                source,
+                csv,
+                overlays,
+                bach,
+                display,
+                fast=fast,
+                overrides=overrides or (),
+                patients=patients,
+                embeddings=embeddings,
+            )
 
 
 @app.command()

@@ -154,8 +154,11 @@ def split_url(url: str) -> tuple[str, str, str]:
     """The scheme, bucket and key. Nothing in a key is special: not `%`, `?`, `#` or `*`."""
     scheme, _, rest = url.partition("://")
     bucket, _, key = rest.partition("/")
+    # These do not repeat the URL, which may hold a password or a signature.
     if scheme not in STORES or not bucket:
-        raise BucketError(f"{url}: a URL must begin with s3://BUCKET or gs://BUCKET")
+        raise BucketError(f"{scheme}://…: a URL must begin with s3://BUCKET or gs://BUCKET")
+    if "@" in bucket or ":" in bucket:
+        raise BucketError(f"{scheme}://…: a URL takes a bucket's name, and no credentials or port")
     return scheme, bucket, key
 
 

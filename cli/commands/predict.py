@@ -11,19 +11,21 @@ from typing import TYPE_CHECKING
 
 from histoline.cli.files.bach import SUBMISSION, case_numbers, class_codes, submission
 from histoline.cli.files.embeddings import EMBEDDINGS, Embeddings, embeddings_for
+from histoline.cli.files.fetching import fetched
 from histoline.cli.files.overlays import OVERLAY_ENDING, Overlays
 from histoline.cli.files.patients import PATIENTS, Patients
 from histoline.cli.files.results import ResultsTable
 from histoline.cli.model_source import ModelSource
+from histoline.common.bucket_paths import as_path, look_up
 from histoline.common.display import Display, printable
 from histoline.common.errors import InputError, noting
-from histoline.common.locations import absolute, is_url
+from histoline.common.locations import absolute
 from histoline.common.parallel import map_in_threads
 from histoline.datasets.inventory import find_class, id_key
 from histoline.datasets.sheets import is_manifest
 from histoline.datasets.tables import Chosen
 from histoline.datasets.unlabelled import Entry, file_entries, list_entries, patients_of
-from histoline.imaging.files import FORMATS, find_images
+from histoline.imaging.files import FORMATS, find_images, is_image_path
 from histoline.model.explanations.methods import METHODS
 from histoline.model.shift import ShiftTally
 from histoline.pipeline.outputs import Output, check_distinct, claim
@@ -137,7 +139,7 @@ def _patients_by_file(entries: Sequence[Entry], pattern: str | None) -> dict[Pat
     """A file that is named twice goes by the first row that has a patient."""
     whose: dict[Path, str | None] = {}
     for entry, patient in zip(entries, patients_of(entries, by_pattern=bool(pattern)), strict=True):
-        file = Path(entry.location)
+        file = as_path(entry.location)
         whose[file] = whose.get(file) or patient
     return whose
 
@@ -148,12 +150,13 @@ def expand(
     """A file counts once, but a manifest keeps all its rows."""
     entries: list[Entry | str] = []
     named: set[Path] = set()
+    look_up(path for path in paths if is_image_path(path.name))
     for path in dict.fromkeys(paths):
-        if not path.exists():
+        if not (_is_table(path) or path.exists()):
             raise InputError(f"{path} does not exist")
         if _is_table(path):
             with noting(problems):  # A shell's * may have brought in a stray text file.
-                entries += _local(list_entries(absolute(str(path)), columns, pattern))
+                entries += list_entries(absolute(str(path)), columns, pattern)
             continue
         found = find_images(path) if path.is_dir() else [path]
         # An earlier --explain may have left its overlays among the images.
@@ -171,12 +174,6 @@ def expand(
 
 def _is_table(path: Path) -> bool:
     return is_manifest(path.name) and path.is_file()
-
-
-def _local(entries: list[Entry]) -> list[Entry]:
-    if remote := [entry.location for entry in entries if is_url(entry.location)]:
-        raise InputError.listing("`predict` reads only local files. Copy these here:", remote)
-    return entries
 
 
 def _reading(paths: Sequence[Path], overrides: Sequence[str]) -> tuple[Chosen, str | None]:
@@ -234,7 +231,7 @@ def _answered[Answer](
         pending.popleft()
         problems.append(str(error))
 
-    return ((pending.popleft(), each) for each in ask(files, on_error=note))
+    return ((pending.popleft(), each) for each in ask(fetched(files), on_error=note))
 
 
 def _keep_partial(table: Output, content: bytes, display: Display) -> None:

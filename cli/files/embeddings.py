@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from histoline.common.bucket_paths import as_path
 from histoline.common.errors import InputError
 from histoline.datasets.unlabelled import Entry
 from histoline.pipeline.outputs import Kind, Output, write_together
@@ -56,7 +57,7 @@ def embeddings_for(
 
     paths: dict[Path, str] = {}
     for entry in entries:
-        paths.setdefault(Path(entry.location), entry.path)
+        paths.setdefault(as_path(entry.location), entry.path)
     with output.draft() as draft:
         with vector_file(draft, model_id, len(paths)) as store:
             yield (embeddings := Embeddings(store, paths, version))

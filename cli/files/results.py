@@ -7,6 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from histoline.common.bucket_paths import as_path
 from histoline.common.spreadsheet import Cell, as_typed, csv_bytes
 from histoline.datasets.unlabelled import Entry
 from histoline.pipeline.outputs import Kind, header_of
@@ -48,7 +49,7 @@ class ResultsTable:
                 *(_as_cell(entry.cells.get(heading, "")) for heading in self.carried),
             ]
             for entry in self.entries
-            if (each := results.get(Path(entry.location)))
+            if (each := results.get(as_path(entry.location)))
         ]
         return csv_bytes([[*header, *[DEFERRED] * fast, *self.carried.values()], *rows])
 

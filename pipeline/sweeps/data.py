@@ -3,7 +3,7 @@
 import functools
 
 from histoline.common import progress
-from histoline.common.errors import InputError
+from histoline.common.errors import BucketError, InputError
 from histoline.datasets.ingestion import draw_folds, draw_split, require_readable
 from histoline.datasets.inspection import Inspected, inspect_image, map_images
 from histoline.datasets.inventory import Inventory, LeftOut, Listing, Survey
@@ -23,6 +23,7 @@ class SweepData:
     def __init__(self, workspace: Workspace) -> None:
         self._by_location: dict[str, Inspected | LeftOut] = {}
         self._tiles, self._downloads = workspace.tiles, workspace.downloads
+        self._outages: dict[tuple[str, str], BucketError] = {}  # Many runs wait for one only once.
         self.ledgers = functools.cache(functools.partial(ledgers_of, workspace))
         # A sweep ends one data set's runs before it starts on the next.
         self._inspected = functools.lru_cache(1)(self._inspect)
@@ -44,7 +45,13 @@ class SweepData:
         folds: int | str | None,
         name: str,
     ) -> list[Inventory]:
-        results, survey = self._inspected(data, source, task)
+        if outage := self._outages.get((data, source)):
+            raise outage
+        try:
+            results, survey = self._inspected(data, source, task)
+        except BucketError as error:
+            self._outages[data, source] = error
+            raise
         split = SplitSettings.model_validate_json(splitting)
         everything, ledger = sift(results, split.by, survey), Ledger(settings=split)
         sifted = without_test_patients(everything, self.ledgers(name))

@@ -208,6 +208,8 @@ def test_the_cache_keeps_to_its_share_of_the_disk_and_mends_itself(
     assert Counter(proxy.reads().values()) == {1: len(PATHS) - 2}
 
 
-def test_an_unknown_scheme():
-    with pytest.raises(InputError, match=r"^nope://b/a.csv: a URL must begin with s3://BUCKET"):
-        listed("nope://b/a.csv")
+def test_a_bad_url_is_refused_without_its_secrets(bucket):
+    for data in "nope://b/a.csv?signature=secret", bucket.replace("//", "//key:secret/x@"):
+        with pytest.raises(InputError, match=r"a URL (must begin with|takes a bucket)") as raised:
+            listed(data)
+        assert "secret" not in str(raised.value)
