@@ -14,7 +14,8 @@ from histoline.model.export.info import DEFAULT_MODEL_NAME
 from histoline.settings.base import CredentialsError, Settings, as_list
 
 LOCAL_RUNNERS = {"fnapi", "direct", "bundlebaseddirect", "switchingdirect", "prism"}
-ENVIRONMENTS = {"sdk_container_image", "environment_config", "environment_options"}
+# Only Dataflow reads --sdk_container_image. Flink and Spark would start Beam's own image.
+ENVIRONMENTS = {"environment_config", "environment_option", "environment_options"}
 
 type Name = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$")]
 type Mount = Annotated[str, Field(pattern="^/")]
@@ -72,8 +73,9 @@ class BeamSettings(Settings):
         is_named = options.get("environment_type") == "LOOPBACK" or ENVIRONMENTS & set(options)
         if runner not in LOCAL_RUNNERS and not is_named:
             raise InputError(
-                "beam.args: remote workers need Histoline. Add --sdk_container_image=IMAGE, or "
-                "--environment_type=EXTERNAL with --environment_config=HOST:PORT."
+                "beam.args: remote workers need Histoline. Add --environment_type=DOCKER with "
+                "--environment_config=IMAGE, or --environment_type=EXTERNAL with "
+                "--environment_config=HOST:PORT."
             )
 
 
