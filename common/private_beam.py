@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Iterator
 
 from apache_beam.options.pipeline_options import StandardOptions
-from apache_beam.utils.shared import Shared
 
 
 @contextlib.contextmanager
@@ -15,8 +14,3 @@ def default_runner(name: str) -> Iterator[None]:
         yield
     finally:
         StandardOptions.DEFAULT_RUNNER = usual
-
-
-def release_shared() -> None:
-    """Beam keeps the last shared object alive, such as TFMA's model, until another replaces it."""
-    Shared().acquire(set)

@@ -12,7 +12,7 @@ from histoline.datasets.inventory import Inventory
 from histoline.datasets.records import read_split
 from histoline.evaluation.report.gallery import draw_gallery
 from histoline.evaluation.results import Evaluation
-from histoline.serving.client import LocalModel
+from histoline.serving.held import held_model
 
 
 @step()
@@ -28,6 +28,6 @@ def Explainer(
         as_scored(load(Inventory, inventory)).split("test"),
     )
     samples = read_split(examples.uri, "test")
-    save(drawn := draw_gallery(LocalModel(saved_model_in(model)), test, samples, results), gallery)
+    save(drawn := draw_gallery(held_model(saved_model_in(model)), test, samples, results), gallery)
     score = drawn.faithfulness.score
     progress.summarise(f"{counted(len(drawn.cases), 'heatmap')}; faithfulness {score:+.2f}")

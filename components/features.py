@@ -25,14 +25,17 @@ def FeatureGen(
     features: OutputArtifact[Examples],
     plan: OutputArtifact[HyperParameters],
     settings: Parameter[str],
+    dask_scheduler: Parameter[str] = "",
     beam_pipeline: BeamPipeline = None,
 ) -> None:
     table, asked = load(Inventory, inventory), Extraction.model_validate_json(settings)
     save(decided := asked.plan(table), plan)
     features.splits = list(FITTED_ON)
     progress.expect(total := asked.rows(table, *FITTED_ON), "images")
-    spread = spread_for(beam_pipeline, plan.uri)
-    done = asked.write(spread, decided.ensemble, examples.uri, features.uri)
+    spread = spread_for(beam_pipeline, dask_scheduler, plan.uri)
+    done = asked.write(
+        spread, decided.ensemble, examples.uri, features.uri, is_remote=bool(dask_scheduler)
+    )
     computed, sizes = sum(e.computed for e in done), ", ".join(map(str, decided.ensemble.sizes))
-    precision = " and ".join(sorted({each.precision for each in done}))
-    progress.summarise(f"{computed:,} of {total:,} images were new, at {sizes}, in {precision}")
+    ways = " and ".join(sorted({f"in {each.precision} on {each.device}" for each in done}))
+    progress.summarise(f"{computed:,} of {total:,} images were new, at {sizes}, {ways}")

@@ -32,6 +32,19 @@ class KeyingDriver(legacy_driver.BaseDriver, base_driver.BaseDriver):
         return output
 
 
+def restore_for_executor(declaration: Any, parameter: str) -> None:
+    """For a text parameter that the driver blanks. TFX keys on all that an executor is given."""
+    executor = declaration.EXECUTOR_SPEC.executor_class
+    do = executor.Do
+
+    def restored(self: Any, inputs: Any, outputs: Any, properties: dict[str, Any]) -> None:
+        given = self._context.pipeline_node.parameters.parameters.get(parameter)
+        value = given.field_value.string_value if given else ""
+        do(self, inputs, outputs, properties | {parameter: value})
+
+    executor.Do = restored
+
+
 def union(*channels: Any) -> Any:
     """TFX's Trainer has one input for examples, and takes several artifacts only as a union."""
     return channel.union(channels)

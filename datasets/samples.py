@@ -35,10 +35,10 @@ def read_records(file: str | Path) -> Iterator[bytes]:
 
 def read_samples(files: Iterable[str | Path], content: str = "image_bytes") -> Iterator[Sample]:
     """`content` names the feature that `encoded` gives."""
-    return (_sample(record, content) for file in files for record in read_records(file))
+    return (sample_of(record, content) for file in files for record in read_records(file))
 
 
-def _sample(record: bytes, content: str) -> Sample:
+def sample_of(record: bytes, content: str = "image_bytes") -> Sample:
     feature = tf.train.Example.FromString(record).features.feature
     return Sample(
         path=feature["path"].bytes_list.value[0].decode(),

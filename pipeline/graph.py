@@ -46,6 +46,7 @@ def build_pipeline(
     On one machine the steps go `in_turn`, since they compete for its cores and one SQLite file.
     """
     serving_dir = str(workspace.serving(config.serving))
+    place = {"dask_scheduler": config.dask.scheduler or ""}
 
     ingest = Ingest(
         data=data,
@@ -57,7 +58,7 @@ def build_pipeline(
         awaits_verdict=True,
         tile_cache=workspace.tiles,
     )
-    example_gen = ImageExampleGen(settings=ingest.model_dump_json())
+    example_gen = ImageExampleGen(settings=ingest.model_dump_json(), **place)
     examples, inventory = example_gen.outputs["examples"], example_gen.outputs["inventory"]
     schema_gen = DeclaredSchema(inventory=inventory)
     schema = schema_gen.outputs["schema"]
@@ -70,6 +71,7 @@ def build_pipeline(
         inventory=inventory,
         clearance=data_gate.outputs["clearance"],
         settings=Extraction.of(config, workspace.cache).model_dump_json(),
+        **place,
     )
     trainer = tfx.components.Trainer(
         examples=union(examples, feature_gen.outputs["features"]),
@@ -89,12 +91,13 @@ def build_pipeline(
     on_test_split = {"model": model, "examples": examples, "inventory": inventory}
     evaluator = SlicedEvaluator(
         **on_test_split,
+        **place,
         model_run=trainer.outputs["model_run"],
         positive=config.data.positive_class or "",
         slice_columns=json.dumps(config.slice_columns),
     ).with_id("Evaluator")
     evaluation = evaluator.outputs["evaluation"]
-    baseline = BaselineEvaluator(**on_test_split, serving_dir=serving_dir)
+    baseline = BaselineEvaluator(**on_test_split, **place, serving_dir=serving_dir)
     gate = ModelGate(
         inventory=inventory,
         evaluation=evaluation,

@@ -14,6 +14,7 @@ from histoline.common.memory import release_memory
 from histoline.common.private_beam import default_runner
 from histoline.components.private_tfx import run_wrapped
 from histoline.evaluation.report.metrics import TIMINGS_FILE, Timing, read_timings
+from histoline.serving.held import release_model
 
 
 def run_locally(
@@ -46,6 +47,8 @@ def run_locally(
     except Exception:
         if not errors:
             raise
+    finally:
+        release_model()
     if errors:  # Beam rewrites an error's message, and may change its type.
         raise errors[0]
 

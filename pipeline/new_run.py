@@ -6,6 +6,7 @@ from pathlib import Path
 from histoline.common.display import Display
 from histoline.common.extras import require_extra
 from histoline.common.locations import absolute
+from histoline.common.spreading.on_dask import check_cluster
 from histoline.pipeline.cluster import leading
 from histoline.pipeline.member_checks import check_members, with_commits
 from histoline.pipeline.preflight import (
@@ -41,6 +42,8 @@ def check_run(data: str, out: Path, config: Config) -> CheckedRun:
     images = survey_for(data, config, workspace).images
     config = check_against_data(config, images)
     check_against_workspace(config, images, workspace)
+    if config.dask.scheduler:
+        check_cluster(config.dask.scheduler)
     return CheckedRun(data, workspace, with_commits(config), estimated_rows(config, images))
 
 

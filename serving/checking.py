@@ -13,16 +13,17 @@ from numpy.typing import ArrayLike
 from histoline.model.export.tensors import Arrays, strings
 from histoline.model.export.warmup import bag_inputs, sample_inputs
 from histoline.model.predictor import IMAGES_PER_REQUEST
+from histoline.serving.held import held_model
 from histoline.serving.session import ModelSession
 
 
 def check_serving(saved_model: Path, image: bytes, whole: list[float], fast: list[float]) -> None:
-    _check_images(ModelSession(saved_model), image, whole, fast)
+    _check_images(held_model(saved_model).session, image, whole, fast)
 
 
 def check_diagnosing(saved_model: Path, tiles: Iterable[bytes], evaluated: list[float]) -> None:
     """For a model that learned from diagnoses, with one bag's tiles and its probabilities."""
-    session, votes = ModelSession(saved_model), []
+    session, votes = held_model(saved_model).session, []
     for batch in itertools.batched(tiles, IMAGES_PER_REQUEST):
         outputs = session.call("serving_default", {"image_bytes": strings(batch)})
         votes.append(outputs["vote"])

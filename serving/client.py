@@ -174,18 +174,24 @@ class LocalModel(Predictor):
         from histoline.serving.session import ModelSession  # Late, for `spare_tensorflow`.
 
         path = find_saved_model(folder, model_name)
-        self._session = ModelSession(path)
+        self.session = ModelSession(path)
         self._version = int(path.name) if path.name.isdecimal() else None
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A worker loads the model itself, once."""
+        from histoline.serving.held import held_model
+
+        return held_model, (self.session.path.absolute(),)
+
     def identify(self) -> tuple[ModelInfo, int | None]:
-        return self._session.info, self._version
+        return self.session.info, self._version
 
     def _call(self, signature: str, inputs: Arrays) -> Answered:
         from histoline.serving.session import cause_of
 
-        if signature not in self._session.signatures:
+        if signature not in self.session.signatures:
             raise MissingSignature(signature)
         try:
-            return self._session.call(signature, inputs), self._version
+            return self.session.call(signature, inputs), self._version
         except tf.errors.InvalidArgumentError as error:
             raise refusal(cause_of(error)) from error

@@ -101,9 +101,12 @@ def on_disk(version: Place) -> Path:
 
 
 @contextlib.contextmanager
-def shared_through(version: Place, scratch: Path) -> Iterator[Path]:
-    """For workers on other machines, which mount `scratch` but not this one's copies."""
-    if isinstance(version, Path):
+def shared_through(version: Place, scratch: Path, *, always: bool = False) -> Iterator[Path]:
+    """For workers on other machines, which mount `scratch` but not this one's copies.
+
+    `always` is for those that need not mount the served versions either.
+    """
+    if isinstance(version, Path) and not always:
         yield version
         return
     with tempfile.TemporaryDirectory(dir=scratch) as folder:

@@ -13,6 +13,7 @@ from histoline.datasets.inventory import Inventory, Split
 from histoline.datasets.records import clear_partial, shard_file, split_files, write_records
 from histoline.datasets.samples import Sample, read_samples
 from histoline.model.ensemble import Ensemble, make_room_for
+from histoline.model.hardware import check_gpu, device_name
 from histoline.settings.members import MemberSettings
 from histoline.settings.recipe import AugmentationSettings
 from histoline.settings.sections import Sections
@@ -21,6 +22,7 @@ from histoline.trainer.feature_records import FEATURE_SHARDS, feature_records
 from histoline.trainer.feature_store import FeatureStore
 from histoline.trainer.features import LabelledFeatures
 from histoline.trainer.plan import TrainingPlan, plan_training
+from histoline.trainer.remote_members import require_same_plugins, with_weights_in
 
 # The test split meets the network only once, inside the exported model.
 FITTED_ON: tuple[Split, ...] = ("train", "validation")
@@ -32,6 +34,7 @@ class Done:
 
     computed: int  # The images that were new.
     precision: str
+    device: str
 
 
 class Extraction(BaseModel):
@@ -71,21 +74,29 @@ class Extraction(BaseModel):
             samples = Cache(self.cache).images.with_copies(samples, self.copies)
         return store.features(samples)
 
-    def write(self, spread: Spread, ensemble: Ensemble, examples: str, output: str) -> list[Done]:
+    def write(
+        self, spread: Spread, ensemble: Ensemble, examples: str, output: str, *, is_remote: bool
+    ) -> list[Done]:
         """A shard of features for each shard of images."""
+        ensemble = with_weights_in(self.cache, ensemble) if is_remote else ensemble
         shards = [
             (split, source, shard_file(output, split, index, len(sources), FEATURE_SHARDS))
             for split, sources in ((each, split_files(examples, each)) for each in FITTED_ON)
             for index, source in enumerate(sources)
         ]
-        done = list(spread(functools.partial(_write_shard, self, ensemble), shards))
+        done = list(spread(functools.partial(_write_shard, self, ensemble, is_remote), shards))
         clear_partial(output)
         return done
 
 
-def _write_shard(asked: Extraction, ensemble: Ensemble, shard: tuple[Split, str, str]) -> Done:
+def _write_shard(
+    asked: Extraction, ensemble: Ensemble, is_remote: bool, shard: tuple[Split, str, str]
+) -> Done:
     """The worker's own hardware settles the precision, and so the features' key in the cache."""
+    check_gpu()
     make_room_for(ensemble)
+    if is_remote:
+        require_same_plugins(ensemble)
     (split, source, target), store = shard, Cache(asked.cache).features(ensemble)
     write_records(target, feature_records(asked.features(store, split, read_samples([source]))))
-    return Done(store.computed, ensemble.feature_dtype.name)
+    return Done(store.computed, ensemble.feature_dtype.name, device_name())

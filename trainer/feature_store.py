@@ -16,6 +16,7 @@ from histoline.common.parallel import map_in_threads
 from histoline.datasets.samples import Sample
 from histoline.model.ensemble import Ensemble, Member
 from histoline.model.graph_digest import graph_digest
+from histoline.model.hardware import per_call
 from histoline.model.heads.dense import Floats
 from histoline.model.preprocessing import Tensors
 from histoline.trainer.features import ROWS_PER_BLOCK, LabelledFeatures
@@ -45,7 +46,7 @@ class FeatureStore:
                     progress.advance()
 
         def calls() -> Iterator[tuple[list[Sample], Pooling]]:
-            for batch in itertools.batched(lacking(), IMAGES_PER_CALL):
+            for batch in itertools.batched(lacking(), per_call(IMAGES_PER_CALL)):
                 members = (m for m in self._folders if any(m in each for _, each in batch))
                 yield [each for each, _ in batch], _pooling_function(self._ensemble.of(*members))
 

@@ -72,11 +72,15 @@ def _member(name: str, settings: MemberSettings, seed: int, image: Size) -> Memb
 def weights_for(name: str, settings: MemberSettings, seed: int) -> Weights:
     if is_transformer(name):
         return transformer_weights(name, settings.weights_dir, settings.depth)
-    backbone = backbone_named(name)
     if name in BACKBONES:
+        backbone = backbone_named(name)
         return find_weights(backbone, settings.weights_of(name), settings.weights_dir, seed)
-    side = backbone.native_side
-    model = build_backbone(backbone, Weights(origin="plug-in"), side, side, settings.depth)
+    return plugin_weights(name, settings.depth)
+
+
+def plugin_weights(name: str, depth: int | None) -> Weights:
+    side = (backbone := backbone_named(name)).native_side
+    model = build_backbone(backbone, Weights(origin="plug-in"), side, side, depth)
     version, computation = plugin_version(name, model), computation_digest(model)
     return Weights(origin="plug-in", version=version, computation=computation)
 

@@ -1,5 +1,6 @@
 """`histoline evaluate`."""
 
+import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from histoline.cli.model_source import ModelSource
 from histoline.common.display import Display
 from histoline.common.errors import InputError
 from histoline.common.locations import absolute
+from histoline.common.spreading.on_dask import check_cluster
 from histoline.common.spreadsheet import csv_bytes
 from histoline.common.wording import counted
 from histoline.datasets.bags import as_scored
@@ -40,6 +42,7 @@ SETTINGS = [
     "data.test_has_own_ids",
     "data.label_level",
     *(f"data.{name}" for name in TileSettings.model_fields if name != "tile_size"),
+    "dask.scheduler",
     "evaluation.slices",
     "task",
 ]
@@ -51,7 +54,14 @@ def evaluate_cohort(
     config = _settings(overrides, source)
     source.check(display)
     check_apart(out.resolve(), data, config)
-    with files.cohort_folder(out) as outputs, tempfile.TemporaryDirectory() as tiles:
+    if config.dask.scheduler:
+        check_cluster(config.dask.scheduler)
+    # Workers do not see this machine's temporary folder.
+    scratch = out.resolve() if config.dask.scheduler else None
+    with (
+        files.cohort_folder(out) as outputs,
+        tempfile.TemporaryDirectory(prefix=".tiles-", dir=scratch) as tiles,
+    ):
         display.log_to()
         record, gallery = _score(data, source, config, display, Path(tiles))
         with display.step("Report"):
@@ -69,6 +79,9 @@ def _settings(overrides: Sequence[str], source: ModelSource) -> Config:
         "data.test_has_own_ids does nothing with --server, whose patients are not known": (
             config.data.test_has_own_ids and source.server
         ),
+        "dask.scheduler does nothing with --server, which scores the images itself": (
+            config.dask.scheduler and source.server
+        ),
     }
     if reasons := [reason for reason, holds in idle.items() if holds]:
         raise InputError("\n".join(reasons))
@@ -83,6 +96,8 @@ def _score(
         saved = on_disk(found := find_version(source.folder, source.name))
         history = history_of(saved, source.folder, by_ids=not config.data.test_has_own_ids)
         cohort = read_cohort(data, config, history, display, tiles)
+        if config.dask.scheduler:  # Its workers see this folder, and perhaps no other.
+            saved = shutil.copytree(saved, tiles / "model" / saved.name)
         source = ModelSource(None, saved, None)  # A run may push another meanwhile.
     with source.one_version(display) as (model, version):
         from histoline.datasets.samples import samples_of
@@ -92,7 +107,9 @@ def _score(
         cohort = cohort or read_cohort(data, config, History(info), display, tiles)
         with display.step("Classifying") as line:
             skips, tally = config.data.skip_unreadable, ShiftTally(info.reference)
-            inventory, answers = ask_about(model, cohort.inventory, tally, skip_refused=skips)
+            inventory, answers = ask_about(
+                model, cohort.inventory, tally, cohort.spread, skip_refused=skips
+            )
             images = inventory.images
             results = score_answers(inventory, answers, info, cohort.positive, cohort.slicings)
             line.summary = counted(len(images), "image")

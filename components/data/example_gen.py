@@ -71,12 +71,14 @@ def ImageExampleGen(
     ledger: OutputArtifact[LedgerArtifact],
     settings: Parameter[str],
     watched: Parameter[str] = "",
+    dask_scheduler: Parameter[str] = "",
     beam_pipeline: BeamPipeline = None,
 ) -> None:
     ingest = Ingest.model_validate_json(settings)
     before, (survey, known) = revision(read_ledger(ingest.ledger_file)), ingest.survey()
     save(known, ledger)
-    spread = spread_for(beam_pipeline, inventory.uri)
+    locations = (each.location for each in survey.images)
+    spread = spread_for(beam_pipeline, dask_scheduler, inventory.uri, locations)
     survey = cut_slides(survey, ingest.source, ingest.tiles, spread)
     results = inspect_all(survey.images, spread)
     if not ingest.source.skip_unreadable:

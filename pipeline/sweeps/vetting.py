@@ -19,6 +19,7 @@ FOR_RUN = "which exports and pushes nothing. Give it to `histoline run`"
 UNREAD = {
     **dict.fromkeys([*keys_in("gate", "decision", "tracking"), "model.fast_agreement"], FOR_RUN),
     **dict.fromkeys(keys_in("beam"), "which does not use Beam. Give it to `histoline run`"),
+    **dict.fromkeys(keys_in("dask"), "which is local. Give it to `histoline run`"),
     **dict.fromkeys(keys_in("kubeflow"), "which is local. Give it to `kubeflow compile`"),
     "gate.slice_floors": "which has no gate. For each slice's figures, set evaluation.slices",
 }

@@ -1,17 +1,13 @@
 """What Histoline relies on inside its libraries. An upgrade that breaks one fails here."""
 
-import gc
-import weakref
-
 import apache_beam as beam
 import keras
 import numpy as np
 import tensorflow as tf
-from apache_beam.utils.shared import Shared
 from tfx import v1 as tfx
 from tfx.types.standard_artifacts import Model
 
-from histoline.common.private_beam import default_runner, release_shared
+from histoline.common.private_beam import default_runner
 from histoline.components.private_tfx import run_wrapped, saved_model_in, union
 from histoline.components.step import step
 from histoline.model.private_keras import calls_in, run_with
@@ -55,14 +51,6 @@ def test_beams_default_runner_is_set_for_a_while():
     with default_runner("BundleBasedDirectRunner"):
         assert type(beam.Pipeline().runner).__name__ == "BundleBasedDirectRunner"
     assert type(beam.Pipeline().runner).__name__ != "BundleBasedDirectRunner"
-
-
-def test_beam_lets_go_of_a_shared_object():
-    held = weakref.ref(Shared().acquire(set))
-    gc.collect()
-    assert held() is not None
-    release_shared()
-    assert held() is None
 
 
 def test_keras_lists_and_reroutes_every_call():

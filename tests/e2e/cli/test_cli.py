@@ -48,6 +48,8 @@ def test_help_loads_nothing_heavy():
         ("prune .", "neither a workspace nor"),
         ("run DATA --out w --set serving.root=ftp://models", "give a folder, s3://"),
         ("run DATA --out w --set beam.args=--runner=FlinkRunner", "remote workers need Histoline"),
+        ("run DATA --out w --set dask.scheduler=http://host", "give tcp://HOST:PORT"),
+        ("evaluate DATA --out w --server a:1 --set dask.scheduler=a:2", "nothing with --server"),
         ("run DATA --out w --set beam.args=--runner=DataflowRunner", "cannot mount"),
         ("kubeflow compile --out p.yaml --set kubeflow.memory=lots", "kubeflow.memory"),
         ("review", "a workspace, or --server"),

@@ -166,6 +166,7 @@ def swept(tmp_path, text, *overrides):
         ("models: {a: {training.seed: 3}}", [], "sets training.seed itself"),
         ("grid: {model.head: [svc]}", ["model.head=linear"], "grid replaces it"),
         ("set: {gate.max_drop: 0}", [], "does nothing in a sweep"),
+        ("", ["dask.scheduler=tcp://host:8786"], "dask.scheduler does nothing in a sweep"),
         ("", ["gate.slice_floors.site=0.5"], "set evaluation.slices"),
         ("grid: {model.fast_agreement: [0.9, 1]}", [], "does nothing in a sweep"),
     ],

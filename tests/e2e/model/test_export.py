@@ -20,7 +20,7 @@ from support import encode, field, noise
 
 @pytest.fixture(scope="module")
 def model(demo_model):
-    return demo_model._session
+    return demo_model.session
 
 
 def gradcam(model, images, class_index=-1):
