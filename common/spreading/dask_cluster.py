@@ -25,6 +25,7 @@ NO_HISTOLINE = "does not have this Histoline ({}). Install it there, and restart
 
 class Cluster:
     def __init__(self, client: Client, address: str) -> None:
+        self._scheduler: Any = client.scheduler
         self._client, self._name = client, f"The Dask scheduler at {address}"
         self._executor = client.get_executor(pure=False)
         self._last_well = time.monotonic()
@@ -35,8 +36,10 @@ class Cluster:
             time.sleep(0.2)
         call = pickle.dumps(_Call(problem_with, needs))
         try:
-            options = {"on_error": "return", "asynchronous": True}
-            found = self._ask(lambda: self._client.run(pickle.loads, call, **options), AT_FIRST)
+            found = self._ask(
+                lambda: self._client.run(pickle.loads, call, on_error="return", asynchronous=True),
+                AT_FIRST,
+            )
         except TimeoutError:  # A worker is busy or frozen. Each task has the same check.
             return
         problems = {at: _as_problem(answer) for at, answer in sorted(found.items())}
@@ -67,7 +70,7 @@ class Cluster:
     def count_workers(self, patience: tuple[str, int] = ON_THE_WAY) -> int:
         """Fails once there has been none, or a paused one, for too long."""
         try:
-            workers = self._ask(lambda: self._client.scheduler.identity(), patience)["workers"]
+            workers = self._ask(lambda: self._scheduler.identity(), patience)["workers"]
         except TimeoutError as error:
             raise self._lost() from error
         paused = [at for at, worker in workers.items() if worker["status"] == "paused"]
@@ -79,7 +82,7 @@ class Cluster:
                 "a network. Start it with --memory-limit 0."
                 if paused
                 else f"{self._name} has had no worker for {seconds:g} s. Start some: "
-                f"dask worker {self._client.scheduler.address} --nthreads 1 --memory-limit 0"
+                f"dask worker {self._scheduler.address} --nthreads 1 --memory-limit 0"
             )
         return len(workers)
 
