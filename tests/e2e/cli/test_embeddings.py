@@ -55,7 +55,7 @@ def predict(two_versions):
 
 @pytest.fixture
 def without_pixels(model, monkeypatch):
-    return lambda: monkeypatch.delitem(model._session.signatures, "pixels")
+    return lambda: monkeypatch.delitem(model.session.signatures, "pixels")
 
 
 def stored():
