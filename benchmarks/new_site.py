@@ -20,7 +20,9 @@ from histoline.datasets.inspection import Inspected, inspect_all
 from histoline.datasets.inventory import ImageRecord, Inventory
 from histoline.datasets.samples import samples_of
 from histoline.datasets.sources import survey_images
-from histoline.model.shift import COLOURS, ShiftTally
+from histoline.model.shift import COLOURS, OFFSETS, Reference, ShiftTally, Vectors
+from histoline.serving.monitoring.figures import Distance
+from histoline.serving.monitoring.tally import Tally
 from histoline.settings.config import load_config
 from histoline.trainer.cache import Cache
 from histoline.trainer.extraction import Extraction
@@ -30,6 +32,7 @@ from histoline.trainer.shift import Rows, fit_reference, sketching
 from histoline.trainer.shift_sample import measure_colours
 
 DEALS, FOLDS, DRAWS, TILES = 10, 4, 10, 200
+VERDICTS = "differs", "may_differ", "cannot_tell"  # Only the monitor has the second.
 CONFIG = load_config("quick", [])
 
 type Images = Sequence[ImageRecord]
@@ -43,10 +46,21 @@ class Draw:
     patients: int | None = None  # The most. Without it, tiles are drawn from all.
     share: float | None = None
     are_known: bool = True
+    by_monitor: bool = False
+    tiles: int = TILES
+
+    def verdict(self, reference: Reference, images: Images, offsets: Vectors) -> str:
+        if self.by_monitor:
+            (window := Tally()).add("", len(offsets), {OFFSETS: offsets}, set())
+            return Distance.of(window, reference).verdict
+        tally = ShiftTally(reference)
+        for image, own in zip(images, offsets, strict=True):
+            tally.add(image.group if self.are_known else None, own)
+        return tally.shift().verdict
 
     def of(self, images: Images, random: np.random.Generator) -> list[ImageRecord]:
         last = max(image.label for image in images)
-        wanted: dict[bool | None, int] = {None: TILES}
+        wanted: dict[bool | None, int] = {None: self.tiles}
         if self.share is not None:
             wanted = {True: round(self.share * TILES), False: round((1 - self.share) * TILES)}
         drawn = []
@@ -72,6 +86,11 @@ KINDS = {
     "patients not known": Draw(are_known=False),
     "4 patients, not known": Draw(patients=4, are_known=False),
     "1 patient, not known": Draw(patients=1, are_known=False),
+    "monitor": Draw(by_monitor=True),
+    "monitor, 20 tiles": Draw(by_monitor=True, tiles=20),
+    "monitor, the last class": Draw(by_monitor=True, share=1),
+    "monitor, 4 patients": Draw(by_monitor=True, patients=4),
+    "monitor, 1 patient": Draw(by_monitor=True, patients=1),
 }
 
 
@@ -103,10 +122,9 @@ def verdicts(known: Rows, cohorts: Cohorts) -> Iterator[tuple[str, str, str, int
         offsets = {image.path: row for image, row in zip(cohort, rows, strict=True)}
         for kind, draw in KINDS.items():
             for _ in range(DRAWS):
-                tally, drawn = ShiftTally(reference), draw.of(cohort, random)
-                for image in drawn:
-                    tally.add(image.group if draw.are_known else None, offsets[image.path])
-                yield name, kind, tally.shift().verdict, len(drawn)
+                drawn = draw.of(cohort, random)
+                chosen = np.reshape([offsets[i.path] for i in drawn], (-1, rows.shape[1]))
+                yield name, kind, draw.verdict(reference, drawn, chosen), len(drawn)
 
 
 def measure(title: str, site: Images, others: dict[str, Images], cache: Path) -> None:
@@ -129,9 +147,9 @@ def measure(title: str, site: Images, others: dict[str, Images], cache: Path) ->
         for name, kind, verdict, size in verdicts(rows.where(~is_new), {"same site": new, **far}):
             found[name, kind][verdict] += 1
             sizes[name, kind].append(size)
-    print(f"\nTrained on {title}: differs, cannot tell, median images")
+    print(f"\nTrained on {title}: differs, may differ, cannot tell, median images")
     for key, counts in found.items():
-        shares = (f"{counts[each] / counts.total():5.0%}" for each in ("differs", "cannot_tell"))
+        shares = (f"{counts[each] / counts.total():5.0%}" for each in VERDICTS)
         print(f"{key[0]:12}{key[1]:28}", *shares, f"{np.median(sizes[key]):5.0f}", flush=True)
 
 

@@ -88,9 +88,6 @@ def monitor(
         Path | None, Option(metavar="FILE", help="Write the Prometheus metrics, and stop.")
     ] = None,
     window: Annotated[str, Option(metavar="TIME", help="Such as 30m, 1h or 7d.")] = "1h",
-    min_patients: Annotated[
-        int, Option(min=1, max=10, help="The fewest in a window. More shows a smaller shift.")
-    ] = 1,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8700,
     host: Host = "127.0.0.1",
     allow_host: Annotated[
@@ -107,7 +104,7 @@ def monitor(
         if out or metrics:
             refuse_idle(context, ["port", "host", "allow_host"], "with --out or --metrics")
         source = ModelSource(server, model, name)
-        watcher = open_watcher(logs, source, window, min_patients, display)
+        watcher = open_watcher(logs, source, window, display)
         if out or metrics:
             write_once(watcher, out, metrics, display)
         else:

@@ -24,6 +24,15 @@ def is_header(start: bytes) -> bool:
     return _checksum(start[:LENGTH_BYTES]) == start[LENGTH_BYTES:HEADER_BYTES]
 
 
+def fingerprint(file: BinaryIO) -> bytes:
+    """The first record's header and checksum. Empty until that record is all there."""
+    file.seek(0)
+    if not is_header(header := file.read(HEADER_BYTES)):
+        return header if len(header) == HEADER_BYTES else b""
+    file.seek(min(int.from_bytes(header[:LENGTH_BYTES], "little"), LARGEST_RECORD), os.SEEK_CUR)
+    return header + crc if len(crc := file.read(CRC_BYTES)) == CRC_BYTES else b""
+
+
 def read_records(file: BinaryIO, offset: int = 0) -> Iterator[tuple[bytes | None, int]]:
     """Each record's content and end, with None for a stretch that cannot be read.
 

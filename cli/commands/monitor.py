@@ -29,14 +29,13 @@ METRICS = Kind("a monitor's metrics", lambda file: start_of(file).startswith(f"#
 POLL_SECONDS, SERVER_TIMEOUT = 5, 10
 
 
-def open_watcher(
-    logs: str, model: ModelSource, window: str, patients: int, display: Display
-) -> Watcher:
+def open_watcher(logs: str, model: ModelSource, window: str, display: Display) -> Watcher:
     path, seconds = log_folder(logs), window_seconds(window)
     if not os.path.exists(path):
         raise InputError(f"{path} does not exist. `histoline serve --log-requests` makes it.")
-    model.check(display)
-    return Watcher(path, *_source_of(model), seconds, patients)
+    if model.server or not model.folder:  # A folder's graphs are not read, so need no checking.
+        model.check(display)
+    return Watcher(path, *_source_of(model), seconds)
 
 
 def _source_of(model: ModelSource) -> tuple[str, Source]:
@@ -106,5 +105,5 @@ def _first_look(watcher: Watcher, display: Display) -> Findings:
             f"UTC: {counted(latest.tally.images, 'image')}{flagged}."
         )
         words = f"  {HEADLINES[latest.shift.verdict]}. {latest.shift.words} {found.why_unknown}"
-        display.say(words.rstrip(), "yellow" if latest.shift.verdict == "differs" else None)
+        display.say(words.rstrip(), "yellow" if latest.shift.is_past_a_limit else None)
     return findings

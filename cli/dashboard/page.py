@@ -7,6 +7,7 @@ from histoline.cli.dashboard.plots import draw_history, margin_of
 from histoline.common.wording import counted
 from histoline.evaluation.report.templating import render
 from histoline.model.answers import FLAGS
+from histoline.serving.monitoring.figures import SEVERAL
 from histoline.serving.monitoring.tally import ANY_FLAG
 from histoline.serving.monitoring.watcher import Findings
 
@@ -15,6 +16,7 @@ MARK = '<meta name="generator" content="histoline monitor">'
 MOST_PLOTTED = 4  # Versions. The earlier ones have only their tables.
 HEADLINES = {
     "differs": "Differs from the training data",
+    "may_differ": "May differ from the training data",
     "within": "No shift found",
     "cannot_tell": "Cannot tell whether there is a shift",
 }
@@ -30,6 +32,7 @@ def render_page(findings: Findings, *, is_live: bool = False) -> str:
         headlines=HEADLINES,
         flag_names={ANY_FLAG: "Any flag"} | FLAGS,
         window=length_of(findings.window),
+        several=SEVERAL,
         moment=moment,
         margin_of=margin_of,
     )

@@ -13,7 +13,7 @@ from matplotlib.ticker import PercentFormatter
 
 from histoline.evaluation.report.drawing import FAINT, GREY, INK, MARK, STYLE, svg_of
 from histoline.model.shift import PARTS
-from histoline.serving.monitoring.figures import Figures
+from histoline.serving.monitoring.figures import SEVERAL, Figures
 from histoline.serving.monitoring.tally import ANY_FLAG
 from histoline.serving.monitoring.watcher import VersionFindings
 
@@ -35,10 +35,10 @@ def draw_history(found: VersionFindings, window: int) -> dict[str, str]:
         history = _History(found.history, window)
         usual = found.baseline.flags if found.baseline else {}
         plots = {
-            "Distance from the training data. Usual images stay in the band.": history.shift(),
-            "Flagged, with 95% intervals. Dotted is what is usual.": history.flags(usual),
-            "The classes that were called.": history.classes(found.overall.classes),
-            "Logged images.": history.images(),
+            "Distance from the training data (shaded: within the limit)": history.shift(),
+            "Flagged, with 95% intervals (dotted: usual)": history.flags(usual),
+            "Classes called": history.classes(found.overall.classes),
+            "Logged images": history.images(),
         }
         return {caption: svg_of(axes) for caption, axes in plots.items() if axes}
 
@@ -49,12 +49,15 @@ class _History:
         self._times = np.array(list(windows), "datetime64[s]") + self._width // 2
 
     def shift(self) -> Axes | None:
-        if not any(each.shift.parts for each in self._figures):
+        if not any(each.shift.as_one for each in self._figures):
             return None
         axes = self._axes()
         axes.axhspan(0, 1, color=BAND)
         for part, colour in zip(PARTS, (MARK, INK), strict=True):
-            self._line(axes, [each.shift.parts.get(part) for each in self._figures], part, colour)
+            shifts = [each.shift for each in self._figures]
+            self._line(axes, [each.as_one.get(part) for each in shifts], part, colour)
+            several = [each.as_several.get(part) for each in shifts]
+            self._line(axes, several, f"{part}, as {SEVERAL} patients", colour, alpha=0.3)
         axes.set_ylim(0, max(1.5, axes.get_ylim()[1]))
         return _with_legend(axes)
 
@@ -86,7 +89,7 @@ class _History:
             bars[name], below = self._bars(axes, below, below + shares, colour), below + shares
         axes.set_ylim(0, 1)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-        return _with_legend(axes, list(bars.values()), [name[:16] for name in bars])
+        return _with_legend(axes, list(bars.values()), [name[:14] for name in bars])
 
     def images(self) -> Axes:
         axes = self._axes()
@@ -101,12 +104,14 @@ class _History:
         is_bar = np.tile([True, True, False], len(self._times))
         return axes.fill_between(edges, low, high, list(is_bar), color=colour, linewidth=0)
 
-    def _line(self, axes: Axes, values: list[float | None], label: str, colour: str) -> None:
+    def _line(
+        self, axes: Axes, values: list[float | None], label: str, colour: str, alpha: float = 1
+    ) -> None:
         """Broken where there were no requests."""
         gaps = np.flatnonzero(np.diff(self._times) > self._width) + 1
         times = np.insert(self._times, gaps, self._times[gaps])
         broken = np.insert(np.array(values, float), gaps, np.nan)
-        axes.plot(times, broken, "o-", color=colour, markersize=3, linewidth=1, label=label)
+        axes.plot(times, broken, ".-", color=colour, alpha=alpha, linewidth=1, label=label)
 
     def _axes(self) -> Axes:
         axes = Figure(figsize=(5.6, 2.4), layout="constrained").add_subplot()
@@ -117,7 +122,6 @@ class _History:
 
 
 def _with_legend(axes: Axes, *entries: Any) -> Axes:
-    axes.legend(
-        *entries, loc="lower left", bbox_to_anchor=(0, 1), ncols=5, fontsize=7.5, frameon=False
-    )
+    close: dict[str, Any] = {"ncols": 4, "handlelength": 1, "columnspacing": 1, "fontsize": 7.5}
+    axes.legend(*entries, loc="lower left", bbox_to_anchor=(0, 1), frameon=False, **close)
     return axes

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from histoline.common.tfrecords import is_header, read_records
+from histoline.common.tfrecords import HEADER_BYTES, fingerprint, is_header, read_records
 
-HEAD_BYTES = 512
 # Files that are gone are remembered, since a volume that was away for a while may bring them back.
 MOST_VANISHED = 10_000
 
@@ -19,12 +18,9 @@ class _Place:
     """How far a file has been read."""
 
     inode: Inode
-    head: bytes  # Its start. A new file may take both the name and the inode of an old one.
+    head: bytes  # Its fingerprint. A new file may take both the name and the inode of an old one.
     offset: int = 0
     is_in_damage: bool = False
-
-    def starts_as(self, head: bytes) -> bool:
-        return self.head.startswith(head) or head.startswith(self.head)
 
 
 class Follower:
@@ -66,17 +62,18 @@ class Follower:
 
     def _follow(self, path: Path, by_inode: dict[Inode, _Place]) -> Iterator[tuple[bytes, float]]:
         with path.open("rb") as file:
-            status, head = os.fstat(file.fileno()), file.read(HEAD_BYTES)
-            if not (is_header(head) or path.suffix == ".tfrecord"):
+            start = file.read(HEADER_BYTES)
+            if len(start) == HEADER_BYTES and not is_header(start) and path.suffix != ".tfrecord":
                 self.passed_over[path] = "not an uncompressed TFRecord file"
                 return
+            head, status = fingerprint(file), os.fstat(file.fileno())
             inode = status.st_dev, status.st_ino
             # It may have been renamed, or replaced by a longer copy of itself.
             known = by_inode.get(inode), self._places.pop(path, None)
-            place = next((p for p in known if p and p.starts_as(head)), _Place(inode, head))
-            place = replace(place, inode=inode, head=head, offset=min(place.offset, status.st_size))
+            place = next((p for p in known if p and p.head == head), _Place(inode, head))
+            place = replace(place, inode=inode, offset=min(place.offset, status.st_size))
             self._places[path] = by_inode[inode] = place
-            for content, end in read_records(file, place.offset):
+            for content, end in read_records(file, place.offset) if head else ():
                 self.damaged += content is None and not place.is_in_damage
                 place.offset, place.is_in_damage = end, content is None
                 if content is not None:

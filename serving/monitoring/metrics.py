@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
+from histoline.serving.monitoring.figures import SEVERAL
 from histoline.serving.monitoring.watcher import Findings, VersionFindings
 
 PREFIX = "histoline_monitor_"
@@ -23,7 +24,7 @@ GAUGES = {
     "usual_flag_share": (["version", "flag"], "That share in the model's held-out images"),
     "class_share": (["version", "class"], "The share of them that was called a class"),
     "usual_class_share": (["version", "class"], "That share in the model's test images"),
-    "shift_distance": (["version", "part"], "From the training data. The limit is 1"),
+    "shift_distance": (["version", "part", "patients"], "From the training data. The limit is 1"),
 }
 
 type Sample = tuple[str, list[str], float]
@@ -62,7 +63,9 @@ def _of_version(found: VersionFindings) -> Iterator[Sample]:
     yield "screened_images", [], now.tally.screened
     if now.uncertainty is not None:
         yield "uncertainty", [], now.uncertainty
-    named = {"flag_share": now.flags, "class_share": now.classes, "shift_distance": now.shift.parts}
+    for patients, parts in (1, now.shift.as_one), (SEVERAL, now.shift.as_several):
+        yield from (("shift_distance", [part, str(patients)], parts[part]) for part in parts)
+    named = {"flag_share": now.flags, "class_share": now.classes}
     if baseline:
         named |= {"usual_flag_share": baseline.flags, "usual_class_share": baseline.classes}
     for name, values in named.items():

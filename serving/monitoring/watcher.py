@@ -34,7 +34,6 @@ class Findings:
     model_name: str
     seconds: float  # When the logs were read.
     window: int
-    patients: int
     versions: list[VersionFindings]  # The last to answer is first.
     files: int
     unread_files: int
@@ -44,11 +43,9 @@ class Findings:
 
 
 class Watcher:
-    def __init__(
-        self, logs: Path, model_name: str, source: Source, window: int, patients: int = 1
-    ) -> None:
+    def __init__(self, logs: Path, model_name: str, source: Source, window: int) -> None:
         self._follower, self._timeline = Follower(logs), Timeline(window)
-        self._name, self._source, self._patients = model_name, source, patients
+        self._name, self._source = model_name, source
         self._passed_over, self._undated = Counter[str](), 0
         self._baselines: dict[Version, Baseline] = {}
         self._refusals: dict[Version, tuple[str, float]] = {}  # Why, and when to ask again.
@@ -68,7 +65,6 @@ class Watcher:
             model_name=self._name,
             seconds=now,
             window=self._timeline.seconds,
-            patients=self._patients,
             versions=[self._findings(version, now) for version in order],
             files=self._follower.files,
             unread_files=len(self._follower.passed_over),
@@ -82,7 +78,7 @@ class Watcher:
         history, last_seen = timeline.history(version), timeline.last_seen[version]
 
         def figures(tally: Tally) -> Figures:
-            return Figures.of(tally, baseline.info if baseline else None, self._patients)
+            return Figures.of(tally, baseline.info if baseline else None)
 
         return VersionFindings(
             version=version,
@@ -103,7 +99,7 @@ class Watcher:
         if version not in self._baselines and time.monotonic() >= next_time:
             try:
                 self._baselines[version] = self._source(version)
-            except InputError as error:
+            except (InputError, OSError, ValueError) as error:  # None may stop the watch.
                 why = str(error)
                 self._refusals[version] = why, time.monotonic() + SECONDS_BETWEEN_ASKING
         return (self._baselines[version], "") if version in self._baselines else (None, why)
@@ -125,4 +121,5 @@ class Watcher:
         }
         kinds = self._passed_over.most_common(5)
         left_out = [f"Left out {counted(count, 'record')}: {kind}." for kind, count in kinds]
-        return [note for note, holds in notes.items() if holds] + left_out
+        # A file's name need not be valid text.
+        return [n.encode(errors="replace").decode() for n in notes if notes[n]] + left_out

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -23,11 +23,16 @@ from histoline.serving.server.work_queue import MOST_REQUESTS, WorkQueue
 HANDLERS = 2 * MOST_REQUESTS
 
 type Ports = tuple[str, int, int | None]  # The host, gRPC's port, and REST's if it is on.
+type GrpcOptions = Sequence[tuple[str, int]]
 
 
 @contextlib.contextmanager
 def listening(
-    service: Service, queue: WorkQueue, ports: Ports, logs: LogSettings | None
+    service: Service,
+    queue: WorkQueue,
+    ports: Ports,
+    logs: LogSettings | None,
+    options: GrpcOptions = (),
 ) -> Iterator[tuple[str, str | None]]:
     """The two addresses. When the block ends, it finishes the requests that were accepted."""
     (host, port, rest_port), rest, stopping = ports, None, threading.Event()
@@ -42,17 +47,19 @@ def listening(
             listener = stack.enter_context(listen(host, rest_port))
             rest = address_of(host, listener.getsockname()[1])
             stack.enter_context(http_thread(rest_app(service, queue), listener, stopping))
-        address = stack.enter_context(_grpc(service, queue, host, port))
+        address = stack.enter_context(_grpc(service, queue, host, port, options))
         stack.callback(stopping.set)  # So that REST drains at the same time as gRPC.
         yield address, rest
 
 
 @contextlib.contextmanager
-def _grpc(service: Service, queue: WorkQueue, host: str, port: int) -> Iterator[str]:
+def _grpc(
+    service: Service, queue: WorkQueue, host: str, port: int, options: GrpcOptions
+) -> Iterator[str]:
     server = grpc.server(
         ThreadPoolExecutor(HANDLERS),
         # By default gRPC shares a port that is in use, and two models would answer by turns.
-        options=[*MESSAGE_LIMITS, ("grpc.so_reuseport", 0)],
+        options=[*MESSAGE_LIMITS, *options, ("grpc.so_reuseport", 0)],
         maximum_concurrent_rpcs=MOST_CONNECTIONS,
     )
     api, checks = GrpcApi(service, queue), health.HealthServicer()

@@ -28,6 +28,8 @@ from histoline.serving.server.service import Refusal, Service, signature_in
 from histoline.serving.server.work_queue import MOST_REQUESTS, WorkQueue
 
 TIMEOUT_SECONDS = 120
+# A gRPC connection stays on one pod. Renewing it lets new replicas share the load.
+RENEWING = [("grpc.max_connection_age_ms", 60_000)]
 
 
 @contextlib.contextmanager
@@ -36,7 +38,7 @@ def relay(server: str, name: str, ports: Ports, logs: LogSettings) -> Iterator[E
     with grpc.insecure_channel(server, [*MESSAGE_LIMITS, *RECONNECT]) as channel:
         # None waits here, so that the server's own queue and batching see them all.
         queue = WorkQueue(name, workers=MOST_REQUESTS)
-        with listening(_Remote(name, channel), queue, ports, logs) as addresses:
+        with listening(_Remote(name, channel), queue, ports, logs, RENEWING) as addresses:
             yield Endpoint(f"{server}, through Histoline's relay", *addresses, lambda: True)
 
 

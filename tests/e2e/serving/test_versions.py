@@ -353,3 +353,23 @@ def test_tf_serving_is_used_where_it_is_on_the_path_and_opens_no_port_of_its_own
     assert {"--port=0", "--rest_api_port=0"} < set(binary.with_suffix(".flags").read_text().split())
     written = text_format.Parse(binary.with_suffix(".config").read_text(), ModelServerConfig())
     assert written.model_config_list.config[0].base_path == str(two_versions)
+
+
+@pytest.mark.slow
+def test_tf_serving_gets_no_logging_config_and_a_relay_logs_for_it(two_versions, tmp_path):
+    binary = tmp_path / "tensorflow_model_server"
+    binary.write_text(STAND_IN.format(python=sys.executable))
+    binary.chmod(0o755)
+    logging = f'log_collector_config {{ filename_prefix: "{tmp_path}/logs/" }}'
+    logging = f"logging_config {{ {logging} sampling_config {{ sampling_rate: 1 }} }}"
+    config = tmp_path / "models.config"
+    config.write_text(f'model_config_list {{ config {{ name: "histoline" {logging} }} }}')
+    environment = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    with (
+        serving(two_versions, "--model-config", config, env=environment) as address,
+        Client(address) as client,
+    ):
+        assert client.predict([IMAGE])[0].version == 2
+    assert "logging_config" not in binary.with_suffix(".config").read_text()
+    (log,) = (tmp_path / "logs").iterdir()
+    assert b"malignant" in log.read_bytes()
