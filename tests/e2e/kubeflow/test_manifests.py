@@ -6,12 +6,15 @@ import secrets
 import shutil
 import socket
 import subprocess
+from importlib.metadata import version
 
 import pytest
 import yaml
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from typer.main import get_command
 
+from histoline.cli import app
 from histoline.kubeflow.compiling import MODELS, VOLUMES
 from histoline.serving.server.setup import read_model_config
 from support import ROOT, wait_until
@@ -118,3 +121,22 @@ def test_a_real_api_server_accepts_the_manifests(kubectl):
     done = kubectl(*words, text=built)
     assert (done.returncode, done.stderr, done.stdout.count(" created")) == (0, "", 9)
     assert kubectl(*words, text=built.replace("readinessProbe", "readyProbe")).returncode != 0
+
+
+@pytest.mark.slow
+def test_the_monitoring_manifests_are_accepted_and_their_commands_parse(kubectl):
+    built = subprocess.check_output(["kustomize", "build", MANIFESTS / "monitoring"], text=True)
+    kubectl("label", "namespace", "default", "pod-security.kubernetes.io/warn=restricted")
+    done = kubectl("apply", "--validate=strict", "--warnings-as-errors", "-f", "-", text=built)
+    assert (done.returncode, done.stderr, done.stdout.count(" created")) == (0, "", 12)
+    found = {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(built)}
+    given = {}
+    for name in "histoline-serving", "histoline-monitor":
+        own = found["Deployment", name]["spec"]["template"]["spec"]["containers"][0]
+        command, *words = own["args"]
+        given[command] = get_command(app).commands[command].make_context(command, words).params
+        ports = {port["name"]: port["containerPort"] for port in own["ports"]}
+        targets = [ports[port["targetPort"]] for port in found["Service", name]["spec"]["ports"]]
+        assert targets == [value for key, value in given[command].items() if key.endswith("port")]
+        assert own["image"] == f"histoline:{version('histoline')}"
+    assert given["relay"]["log_requests"] == given["monitor"]["logs"]
