@@ -12,7 +12,7 @@ from typing import Any
 from measuring import REAL_DATA, ROOT
 
 from histoline.datasets.ingestion import content_digest
-from histoline.datasets.inspection import Inspected, encoded_for_model, inspect_all, map_images
+from histoline.datasets.inspection import Inspected, encoded_for_model, inspect_all, map_reading
 from histoline.datasets.sources import survey_images
 from histoline.settings.data import SourceSettings
 
@@ -28,7 +28,7 @@ def ingest(title: str, data: str, cache: Path, proxy: Any) -> None:
         survey = survey_images(data, SourceSettings(), cache=cache)
     content_digest(survey, "", cache)
     images = [each.image for each in inspect_all(survey.images) if isinstance(each, Inspected)]
-    sum(map(len, map_images(encoded_for_model, images)))
+    sum(map(len, map_reading(encoded_for_model, images)))
     seconds, requests = time.monotonic() - start, len(proxy.requests)
     reads = proxy.reads().total()
     print(f"| {title} | {len(images):,} | {requests - reads:,} | {reads:,} | {seconds:.1f} |")

@@ -18,7 +18,7 @@ def inspect(
         Path | None,
         Option(
             metavar="DIR",
-            help="Take this workspace's earlier runs into account, and keep slides' tiles there.",
+            help="Take this workspace's earlier runs into account, and fill its caches.",
         ),
     ] = None,
     pictures: Annotated[

@@ -143,7 +143,7 @@ def prune(
         list[int] | None, Option(metavar="VERSION", help="One more, such as a labelled one.")
     ] = None,
     caches: Annotated[
-        bool, Option("--caches", help="Remove tiles, features, copies and checkpoints too.")
+        bool, Option("--caches", help="Remove tiles, features, downloads and other caches too.")
     ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would go.")] = False,
 ) -> None:

@@ -10,13 +10,19 @@ def is_url(location: str) -> bool:
 
 
 def absolute(location: str) -> str:
-    return (
-        location.rstrip("/") if is_url(location) else os.path.abspath(Path(location).expanduser())
-    )
+    return tidy_url(location) if is_url(location) else os.path.abspath(Path(location).expanduser())
 
 
 def join(folder: str, path: str) -> str:
-    if is_url(path) or not is_url(folder):
-        return path if is_url(path) else os.path.join(folder, path)
-    scheme, rest = folder.split("://", 1)
-    return f"{scheme}://{posixpath.normpath(posixpath.join(rest, path))}"
+    if is_url(path):
+        return path
+    if not is_url(folder) or posixpath.isabs(path):
+        return os.path.join(folder, path)
+    return tidy_url(f"{folder}/{path}")
+
+
+def tidy_url(url: str) -> str:
+    """Its key is read as a path, and `..` stops at the bucket."""
+    scheme, _, rest = url.partition("://")
+    bucket, _, key = rest.partition("/")
+    return f"{scheme}://{bucket}{posixpath.normpath('/' + key.lstrip('/')).rstrip('/')}"

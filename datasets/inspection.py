@@ -68,7 +68,7 @@ def inspect_all(listings: Sequence[Listing], spread: Spread = in_turn) -> list[I
 
 def _inspect_shard(listings: Sequence[Listing]) -> list[Inspected | LeftOut]:
     results = []
-    for result in map_images(inspect_image, listings):
+    for result in map_reading(inspect_image, listings):
         results.append(result)
         progress.advance()
     return results
@@ -89,7 +89,7 @@ def encoded_for_model(image: ImageRecord) -> bytes:
         return decode_picture(data).encoded()
 
 
-def map_images[Image: Listing, Result](
+def map_reading[Image: Listing, Result](
     function: Callable[[Image], Result], images: Sequence[Image]
 ) -> Iterator[Result]:
     """For a function that reads them. Most of a bucket's time is latency, so more wait at once."""

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from histoline.common.errors import InputError, about
-from histoline.common.locations import is_url, join
+from histoline.common.locations import is_url, join, tidy_url
 from histoline.datasets.cells import EXTERNAL, FORMER_LABEL, MISSING
 from histoline.datasets.inventory import Listing, Survey
 from histoline.datasets.locating import exists, locate
@@ -108,7 +108,7 @@ def path_in(table: Table, cells: dict[str, str]) -> str:
 
 def normalised(path: str) -> str:
     path = path.replace("\\", "/")
-    return path if is_url(path) else posixpath.normpath(path)
+    return tidy_url(path) if is_url(path) else posixpath.normpath(path)
 
 
 def placed(folder: str, path: str) -> str:

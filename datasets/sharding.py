@@ -8,7 +8,7 @@ import itertools
 
 from histoline.common import progress
 from histoline.common.spreading.seam import IMAGES_PER_SHARD, Spread
-from histoline.datasets.inspection import encoded_for_model, map_images
+from histoline.datasets.inspection import encoded_for_model, map_reading
 from histoline.datasets.inventory import SPLITS, ImageRecord, Inventory
 from histoline.datasets.records import clear_partial, image_example, shard_file, write_records
 
@@ -33,5 +33,5 @@ def _write_shard(classes: list[str], shard: Shard) -> None:
         return image_example(image, encoded_for_model(image), classes)
 
     file, images = shard
-    write_records(file, map_images(example, images))
+    write_records(file, map_reading(example, images))
     progress.advance(len(images))

@@ -64,6 +64,10 @@ class _Copy:
         try:
             yield
         except InputError as error:
+            if not all(file.exists() for file in self.files):  # Then the slide is not to blame.
+                raise BucketError(
+                    f"{self._folder} was removed while it was in use. Run the command again."
+                ) from error
             raise type(error)(str(error).replace(f"{self._folder}/", self._remote)) from error
 
 
@@ -138,8 +142,9 @@ def fingerprint_at(location: str | Path) -> str:
     file = as_path(location)
     if not isinstance(file, BucketPath) or not file.is_file():
         return fingerprint(file)
-    facts = noted(TOPIC, parts_of(file), file.cache)
-    return facts["fingerprint"] if facts else fingerprint(file)
+    if facts := noted(TOPIC, parts := parts_of(file), file.cache):
+        return facts["fingerprint"]
+    return remembered("fingerprint", parts, file.cache, lambda: fingerprint(file))
 
 
 def digests_at(file: Path) -> list[str]:

@@ -32,7 +32,7 @@ def inspect_data(
 ) -> None:
     """With `out`, the split is the one that this workspace would make.
 
-    Nothing is written there but the tiles of slides, which its next run then need not cut.
+    Nothing is written there but slides' tiles and copies from buckets, for its next run to use.
     """
     display.log_to()
     workspace = Workspace(out.resolve()) if out else None

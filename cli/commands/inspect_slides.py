@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from histoline.common.display import Display
-from histoline.common.errors import BucketError, InputError
+from histoline.common.errors import BucketError, InputError, writing_to
 from histoline.common.wording import counted
 from histoline.datasets.inventory import Survey
 from histoline.datasets.slides.jobs import SlideJob, slide_jobs
@@ -33,6 +33,10 @@ def tiled_survey(
     jobs: list[SlideJob] = []
     try:
         survey = survey_for(data, config, workspace)
+        if workspace and any(each.pin for each in survey.images):
+            check_apart(workspace.root, data, config)
+            with writing_to(workspace.root):
+                workspace.downloads.mkdir(parents=True, exist_ok=True)
         if has_slides(survey.images):
             cache = scratch
             if workspace:

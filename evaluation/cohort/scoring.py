@@ -9,7 +9,7 @@ from histoline.common.errors import InputError
 from histoline.common.spreading.seam import Spread, in_shards, in_turn
 from histoline.datasets.bags import as_scored, unit_of
 from histoline.datasets.ingestion import require_readable
-from histoline.datasets.inspection import encoded_for_model, map_images
+from histoline.datasets.inspection import encoded_for_model, map_reading
 from histoline.datasets.inventory import ImageRecord, Inventory, LeftOut
 from histoline.evaluation.diagnoses import Answer, as_answered
 from histoline.evaluation.results import Evaluation, evaluate_predictions
@@ -51,7 +51,7 @@ def ask_about(
 def _ask_shard(model: "Predictor", images: Sequence[ImageRecord]) -> list[Prediction | str]:
     """Each one's answer, or why it was refused."""
     results: list[Prediction | str] = []
-    encoded = map_images(encoded_for_model, images)
+    encoded = map_reading(encoded_for_model, images)
     for prediction in model.iter_predict(encoded, on_error=lambda e: results.append(str(e))):
         results.append(prediction)
         progress.advance()

@@ -87,6 +87,10 @@ def test_inspect_evaluate_and_sweep(url, small_data, local_run, proxy):
     )
     assert set(proxy.reads().values()) == {1}
 
+    for requests_each in {1}, set():
+        succeed("data", "inspect", url, "--out", "new")
+        assert set(proxy.reads().values()) == requests_each
+
     with serving(local_run.workspace) as address:
         for name, data in ("there", url), ("here", small_data):
             succeed("evaluate", data, "--server", address, "--out", name)

@@ -16,7 +16,9 @@ from histoline.datasets.ledger import Ledger
 from histoline.datasets.slides.rereading import read_again
 from histoline.datasets.slides.tiling import cut_slides
 from histoline.datasets.sources import survey_images
+from histoline.imaging import bucket_slides
 from histoline.imaging.bucket_slides import PREFIX
+from histoline.imaging.slides import Slide
 from histoline.settings.data import SplitSettings
 from made_scans import write_dicom, write_mirax
 from support import facts
@@ -129,6 +131,17 @@ def test_the_copy_of_a_killed_run_is_cleared(url, tmp_path):
     (left := tmp_path / "out" / "downloads" / f"{PREFIX}{'0' * 32}").mkdir(parents=True)
     cut(url, tmp_path / "out")
     assert not left.exists()
+
+
+@pytest.mark.slow
+def test_a_copy_that_is_taken_away_is_no_damaged_slide(url, tmp_path, monkeypatch):
+    def without_its_file(file):
+        file.unlink()
+        return Slide(file)
+
+    monkeypatch.setattr(bucket_slides, "Slide", without_its_file)
+    with pytest.raises(BucketError, match="was removed while it was in use"):
+        cut(url, tmp_path / "out", skip_unreadable=True)
 
 
 @pytest.mark.slow

@@ -87,6 +87,12 @@ def test_a_manifest_needs_no_request_to_know_its_images(url, proxy, tmp_path):
     assert proxy.reads() == {"my data/lists/all.csv": 3}
 
 
+def test_a_row_s_path_is_read_as_in_a_folder(url, folder):
+    rows = f"{url}/a//{NAMES[0]},a", f"{folder}/b/{NAMES[0]},b", f"../../my data/{PATHS[2]},a"
+    images = listed(put_table(f"{url}/list.csv", "path,label", *rows))
+    assert [each.image.width for each in inspect_all(images)] == [48] * 3
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["{}.png", "{}"])
 def test_rows_may_give_bare_names(url, name):
