@@ -15,6 +15,7 @@ app = typer.Typer()
 Fast = Annotated[
     bool, Option("--fast", help="Let the cheapest member answer where it is confident.")
 ]
+ModelMicrons = Annotated[float | None, Option(help="The training images' microns per pixel.")]
 
 
 @app.command()
@@ -81,6 +82,26 @@ def predict(
                 patients=patients,
                 embeddings=embeddings,
             )
+
+
+@app.command()
+def export(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A workspace, or a SavedModel.")],
+    onnx: Annotated[
+        Path | None, Option(metavar="FILE", help="Write it for ONNX Runtime and OpenVINO.")
+    ] = None,
+    wsinfer: Annotated[
+        Path | None, Option(metavar="DIR", help="Write WSInfer's config, and a model to convert.")
+    ] = None,
+    model_mpp: ModelMicrons = None,
+    name: ModelName = None,
+) -> None:
+    """Export a model for other programs, and check that it answers the same."""
+    with command() as display:
+        from histoline.cli.commands.export import export_model
+        from histoline.cli.model_source import ModelSource
+
+        export_model(ModelSource(None, folder, name), onnx, wsinfer, model_mpp, display)
 
 
 @app.command()
@@ -164,9 +185,7 @@ def slide(
     slide_mpp: Annotated[
         float | None, Option(help="Microns per pixel of one slide, or of those that state none.")
     ] = None,
-    model_mpp: Annotated[
-        float | None, Option(help="The training images' microns per pixel.")
-    ] = None,
+    model_mpp: ModelMicrons = None,
     tile_size: Annotated[
         str | None, Option(metavar="WxH", help="The training images' size in pixels.")
     ] = None,

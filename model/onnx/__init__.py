@@ -1,0 +1,1 @@
+"""A stored SavedModel as an ONNX graph. It needs the `onnx` extra."""
