@@ -66,6 +66,9 @@ def test_a_released_workspace_is_served_reviewed_trained_on_and_rolled_back(
     scored = [(row["path"], row["predicted"]) for row in read_csv(scores / "predictions.csv")]
     assert scored == [(row["path"], row["predicted"]) for row in tested]
 
+    done = histoline("export", out, "--onnx", tmp_path / "model.onnx")
+    assert done.returncode == 0, done.stderr
+
     with reviewing(out) as url:
         (row,) = csv.DictReader(io.StringIO(requests.get(f"{url}api/verdicts.csv").text))
         assert (row["reviewer"], row["comment"]) == ("first", "folded tissue")
