@@ -55,9 +55,10 @@ class Distance:
         return cls("within", words, one, several)
 
 
-def _further(distances: dict[str, float], whose: str, colour: str) -> str | None:
+def _further(distances: dict[str, float], whose: str, colour: str) -> str:
+    """Empty where none is past the limit."""
     if not (over := [name for name, distance in distances.items() if distance > 1]):
-        return None
+        return ""
     words = f"The images lie further from the training data than {whose}, in {' and '.join(over)}."
     return f"{words} They are {colour}." if "colour" in over else words
 
