@@ -50,14 +50,15 @@ def logging_costs(workspace: str, tiles: list[bytes], folder: Path) -> dict[int,
         samples = {}
         for size in 1, 16:
             request = predict_request("histoline", "", {"image_bytes": strings(tiles[:size])})
-            count, cpu, waits = REQUESTS // size**0.5, dict.fromkeys(servers, 0.0), {}
+            count, cpu = REQUESTS // size**0.5, dict.fromkeys(servers, 0.0)
+            waits: dict[str, list[float]] = {name: [] for name in servers}
             before = {name: bytes_in(folder / name) for name in servers}
             for _ in range(10):
                 for name, (pid, _, stub) in servers.items():
                     cpu[name] -= seconds_of(pid)
                     for _ in range(int(count) // 10):
                         began, response = time.monotonic(), stub.Predict(request, 120)
-                        waits.setdefault(name, []).append(time.monotonic() - began)
+                        waits[name].append(time.monotonic() - began)
                     time.sleep(0.02)  # For the last record.
                     cpu[name] += seconds_of(pid)
             for name, own in waits.items():
