@@ -80,7 +80,7 @@ def test_a_worker_s_outage_ends_a_run_with_its_cause(url, proxy, tmp_path):
     assert "the server is down" in run.output and "Traceback" not in run.output
 
 
-def test_inspect_evaluate_and_sweep(url, small_data, local_run, proxy):
+def test_inspect_fills_a_workspace_s_cache(url, small_data, proxy):
     assert (
         succeed("data", "inspect", url).partition("Sizes")[2]
         == (succeed("data", "inspect", small_data).partition("Sizes")[2])
@@ -91,6 +91,8 @@ def test_inspect_evaluate_and_sweep(url, small_data, local_run, proxy):
         succeed("data", "inspect", url, "--out", "new")
         assert set(proxy.reads().values()) == requests_each
 
+
+def test_evaluate_and_sweep(url, small_data, local_run, proxy):
     with serving(local_run.workspace) as address:
         for name, data in ("there", url), ("here", small_data):
             succeed("evaluate", data, "--server", address, "--out", name)

@@ -8,8 +8,10 @@ import tifffile
 from slide_cohorts import inventory_of, settings_of, slide, tiled
 
 from bucket_servers import copy_to
+from dask_servers import Cluster
 from histoline.common import bucket_cache, bucket_reader, buckets
 from histoline.common.errors import BucketError, InputError
+from histoline.common.spreading.on_dask import OnDask
 from histoline.datasets.ingestion import content_digest, take_inventory
 from histoline.datasets.inspection import inspect_all
 from histoline.datasets.ledger import Ledger
@@ -142,6 +144,16 @@ def test_a_copy_that_is_taken_away_is_no_damaged_slide(url, tmp_path, monkeypatc
     monkeypatch.setattr(bucket_slides, "Slide", without_its_file)
     with pytest.raises(BucketError, match="was removed while it was in use"):
         cut(url, tmp_path / "out", skip_unreadable=True)
+
+
+@pytest.mark.slow
+def test_dask_s_workers_fetch_each_slide_once(url, folder, proxy, tmp_path):
+    with Cluster(tmp_path / "dask") as cluster:
+        cluster.start_scheduler(), cluster.start_worker(), cluster.start_worker()
+        survey = survey_images(url, settings_of(), cache=tmp_path / "downloads")
+        spread = OnDask(cluster.address, tmp_path)
+        assert len(cut_slides(survey, settings_of(), tmp_path / "tiles", spread).images) == 16
+    assert proxy.reads() == {f"slides/{file.name}": 1 for file in folder.iterdir()}
 
 
 @pytest.mark.slow
