@@ -15,6 +15,8 @@ from histoline.serving.tracking.packaging import write_model
 from histoline.serving.tracking.server import TIMEOUT_VARIABLE
 
 KEY_TAG = "histoline.key"
+# Otherwise MLflow's page opens on its views for language models.
+FOR_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
 PASSED_ON_BYTES_A_SECOND = 20_000_000
 
 
@@ -49,7 +51,7 @@ def _run_for(client: MlflowClient, entry: Entry, name: str) -> Run:
 
 def _experiment_named(client: MlflowClient, name: str) -> str:
     known = client.get_experiment_by_name(name)
-    return known.experiment_id if known else client.create_experiment(name)
+    return known.experiment_id if known else client.create_experiment(name, tags=FOR_TRAINING)
 
 
 def _identity(entry: Entry) -> dict[str, str]:

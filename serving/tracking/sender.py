@@ -8,19 +8,21 @@ import requests
 from mlflow import MlflowClient
 from mlflow.exceptions import RestException
 
+from histoline.common.wording import counted
 from histoline.serving.tracking.entry import Delivery, Job, Outcome
 from histoline.serving.tracking.registry import mark_states, register
-from histoline.serving.tracking.runs import log_run
 from histoline.serving.tracking.server import Server
 
 LONGEST_CAUSE = 300
 
 
 def send(job: Job, outcome: Outcome) -> None:
-    client = MlflowClient()
+    client, earlier = MlflowClient(), 0
     for delivery in job.deliveries:
         try:
             outcome.summary = _deliver(client, delivery)
+            outcome.summary += f", after {counted(earlier, 'missed run')}" if earlier else ""
+            earlier += 1
         except RestException as error:
             if error.get_http_status_code() not in (400, 404):
                 raise
@@ -31,6 +33,9 @@ def send(job: Job, outcome: Outcome) -> None:
 
 
 def _deliver(client: MlflowClient, delivery: Delivery) -> str:
+    # It needs pandas, which a client's install, where a rollback may run, does not have.
+    from histoline.serving.tracking.runs import log_run
+
     entry, (run, model) = delivery.entry, log_run(client, delivery)
     summary = f"run {run.info.run_id}"
     if entry.server.startswith("http"):
