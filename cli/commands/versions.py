@@ -33,6 +33,7 @@ from histoline.serving.versions import (
     find_bases,
     holds_models,
     list_versions,
+    require_served,
     served_version,
 )
 
@@ -117,6 +118,8 @@ def prune(
             with contextlib.nullcontext() if dry_run else changing(base) as change:
                 remove = change.remove if change else None
                 versions = old_versions(base, keep, pinned)
+                if change and versions:  # A push that was killed may have given none.
+                    change.give_notice(require_served(base))
                 drop("old withdrawn versions", withdrawn_files(base, versions, pinned), remove)
                 drop(f"version {', '.join(path.name for path in versions)}", versions, remove)
             show_damage(base, display)

@@ -23,12 +23,12 @@ def series_of(metrics: Metrics) -> dict[str, list[float]]:
     figures |= _numbers("patients/{}", metrics.by_patient and metrics.by_patient.overall)
     figures |= _numbers("fast/{}", metrics.fast)
     figures |= _numbers("fast/{}", metrics.fast and metrics.fast.overall)
-    series = {name: [value] for name, value in figures.items() if math.isfinite(value)}
+    series = {name: [value] for name, value in figures.items()}
     for name, plain in _plain_names(list(metrics.training.histories)).items():
         epochs = metrics.training.histories[name].epochs
         for figure in Epoch.model_fields:
             series[f"epochs/{plain}/{figure}"] = [getattr(epoch, figure) for epoch in epochs]
-    return series
+    return {name: values for name, values in series.items() if all(map(math.isfinite, values))}
 
 
 def _numbers(pattern: str, figures: BaseModel | None) -> dict[str, float]:

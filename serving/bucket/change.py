@@ -68,7 +68,7 @@ class BucketChange:
             buckets.delete(each.url)
 
     def give_notice(self, version: BucketPath) -> None:
-        """Before the versions above `version` go."""
+        """Before other versions go, which servers may still have been told to serve."""
         if self.announce(version.name):
             time.sleep(NOTICE_SECONDS)
 

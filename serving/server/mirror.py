@@ -55,7 +55,8 @@ class _Mirror:
                 self.refresh()
             except (InputError, OSError) as error:
                 if not is_failing:
-                    logger.warning("Could not look for new versions, and keeps trying: %s", error)
+                    cause = str(error).partition(" Run the command again")[0]
+                    logger.warning("Could not look for new versions, and keeps trying: %s", cause)
                 is_failing = True
             else:
                 if is_failing:

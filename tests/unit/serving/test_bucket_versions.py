@@ -235,6 +235,18 @@ def test_files_that_histoline_did_not_write_stay(base, export):
 
 
 @pytest.mark.slow
+def test_pruning_first_mends_a_config_that_a_killed_push_left_behind(base, export, proxy):
+    first = publish(export("a"), base)
+    stale = (base / "models.config").read_bytes()
+    publish(export("b"), base)
+    buckets.write((base / "models.config").url, stale)
+    named = []
+    proxy.decide = lambda method, _: named.append(announced(base)) if method == "DELETE" else None
+    assert histoline("prune", base, "--keep", 1).returncode == 0
+    assert (len(list_versions(base)), first.name in named) == (1, False)
+
+
+@pytest.mark.slow
 def test_the_commands(base, export):
     a, b, c, d = (publish(export(name), base) for name in "abcd")
     roll_back(base, to=int(a.name))

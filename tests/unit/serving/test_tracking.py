@@ -13,6 +13,7 @@ from histoline.common.errors import InputError
 from histoline.components.tracking import Tracking
 from histoline.evaluation.report.metrics import Metrics
 from histoline.evaluation.report.series import series_of
+from histoline.model.training_record import Epoch, History
 from histoline.serving.tracking.entry import Entry
 from histoline.serving.tracking.server import Server
 from histoline.serving.versions import publish
@@ -212,11 +213,16 @@ def test_a_run_that_is_refused_or_pruned_does_not_hold_up_later_ones(project, mo
 
 
 @pytest.mark.slow
-def test_any_class_name_can_be_logged(project):
+def test_curves_and_any_class_name_can_be_logged(project):
+    epochs = [dict.fromkeys(Epoch.model_fields, value) for value in (0.5, 0.25)]
+    training = METRICS.training.model_copy(update={"histories": {"a/b": History(epochs=epochs)}})
     names = ["../a'b", "..+a`b", "é <b>", " ", "x" * 400]
     classes = dict.fromkeys(names, next(iter(METRICS.overall.per_class.values())))
     overall = METRICS.overall.model_copy(update={"per_class": classes})
-    project.run("a", metrics=(odd := METRICS.model_copy(update={"overall": overall})))
+    odd = METRICS.model_copy(update={"overall": overall, "training": training})
+    project.run("a", metrics=odd)
     (run,) = project.runs()
+    curve = project.client.get_metric_history(run.info.run_id, "epochs/a_b/loss")
+    assert sorted((each.step, each.value) for each in curve) == [(0, 0.5), (1, 0.25)]
     assert run.data.metrics.keys() == series_of(odd).keys()
     assert sum(name.startswith("class/") and "recall" in name for name in run.data.metrics) == 5
