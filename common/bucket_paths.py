@@ -38,6 +38,9 @@ class BucketPath(Path):
     def __str__(self) -> str:
         return re.sub("^(s3|gs):/(?!/)", r"\1://", super().__str__())
 
+    def __fspath__(self) -> str:
+        return str(self)  # Newer Pythons do not ask `__str__`.
+
     @property
     def stored(self) -> Stored:
         if found := self.view.stored(str(self)):
