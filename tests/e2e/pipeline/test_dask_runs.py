@@ -15,20 +15,24 @@ from dask_servers import Cluster, backbones_built, without, write_but_die_once
 from histoline.common.errors import InputError
 from histoline.common.spreading.on_dask import OnDask
 from histoline.common.spreading.seam import in_turn
+from histoline.datasets.ingestion import take_inventory
+from histoline.datasets.inspection import inspect_all
+from histoline.datasets.ledger import Ledger
 from histoline.datasets.records import clear_partial, shard_file, split_files
 from histoline.datasets.samples import read_records
+from histoline.datasets.sharding import write_examples
 from histoline.imaging.synthetic import write_data_set
 from histoline.model.backbones.registry import BACKBONES
 from histoline.model.backbones.weights import timm_file
-from histoline.model.hardware import has_quick_bfloat16
 from histoline.settings.config import load_config
+from histoline.settings.data import SplitSettings
 from histoline.trainer.extraction import Extraction
 from histoline.trainer.feature_records import read_features
 from histoline.trainer.feature_store import feature_key
 from histoline.trainer.plan import plan_ensemble
 from made_slides import synthetic_tiles, write_diagnosed_cohort
 from modelling import SIZE
-from support import HISTOLINE, Run, artifact, histoline, run_pipeline, wait_until
+from support import HISTOLINE, Run, artifact, histoline, listed, run_pipeline, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -168,13 +172,20 @@ def test_a_shard_that_was_cut_short_is_written_again_and_never_read(tmp_path):
     assert list(examples.iterdir()) == [Path(file).parent]
 
 
-class Features:
-    """FeatureGen's work, on a finished run's examples."""
+@pytest.fixture(scope="module")
+def examples(small_data, tmp_path_factory):
+    table = take_inventory(inspect_all(listed(small_data)), Ledger(settings=SplitSettings()))
+    write_examples(in_turn, table, folder := str(tmp_path_factory.mktemp("examples")))
+    return folder
 
-    def __init__(self, run, folder, *settings):
+
+class Features:
+    """FeatureGen's work."""
+
+    def __init__(self, examples, folder, *settings):
         config = load_config("quick", ["model.min_side=64", *settings])
         self.ensemble, self.folder = plan_ensemble(config.model, 0, SIZE), folder
-        self.examples = str(artifact(run, "ImageExampleGen", "examples"))
+        self.examples = examples
         self.asked = Extraction.of(config, folder / "cache")
 
     def by(self, cluster=None):
@@ -186,11 +197,11 @@ class Features:
         return done, read_features(split_files(str(out), "train")).array()
 
 
-def test_weights_reach_workers_that_cannot_see_their_file(alone, tmp_path):
+def test_weights_reach_workers_that_cannot_see_their_file(examples, tmp_path):
     original = timm_file("efficientnet_b0", BACKBONES["efficientnet_b0"].timm)
     (private := tmp_path / "private").mkdir()
     file = shutil.copyfile(original, private / "own.safetensors")
-    features = Features(alone, tmp_path, "model.depth=3", f"model.weights.b0={file}")
+    features = Features(examples, tmp_path, "model.depth=3", f"model.weights.b0={file}")
     with Cluster(tmp_path / "dask") as cluster:
         cluster.start_scheduler()
         cluster.start_worker(python=without(private))
@@ -199,9 +210,9 @@ def test_weights_reach_workers_that_cannot_see_their_file(alone, tmp_path):
     assert np.array_equal(theirs, features.by()[1])
 
 
-@pytest.mark.skipif(not has_quick_bfloat16(), reason="this CPU has no bfloat16")
-def test_a_worker_without_bfloat16_stores_under_the_key_of_float32(alone, tmp_path):
-    features = Features(alone, tmp_path, "model.depth=3", "model.feature_precision=bfloat16")
+def test_a_worker_without_bfloat16_stores_under_the_key_of_float32(examples, tmp_path, monkeypatch):
+    monkeypatch.setattr("histoline.model.ensemble.has_quick_bfloat16", lambda: True)  # Here alone.
+    features = Features(examples, tmp_path, "model.depth=3", "model.feature_precision=bfloat16")
     with Cluster(tmp_path / "dask") as cluster:
         cluster.start_scheduler()
         cluster.start_worker(TF_ENABLE_ONEDNN_OPTS="0")
@@ -209,13 +220,13 @@ def test_a_worker_without_bfloat16_stores_under_the_key_of_float32(alone, tmp_pa
     assert {each.precision for each in done} == {"float32"}
     exact = features.ensemble.model_copy(update={"allows_bfloat16": False})
     stored = [folder.name for folder in (tmp_path / "cache" / "features").iterdir()]
-    assert stored == [feature_key(exact)] != [feature_key(features.ensemble)]
+    assert stored == [feature_key(exact)] != [feature_key.__wrapped__(features.ensemble)]
 
 
-def test_a_worker_needs_the_very_same_plug_in(alone, tmp_path, monkeypatch):
+def test_a_worker_needs_the_very_same_plug_in(examples, tmp_path, monkeypatch):
     (tmp_path / "dask_nets.py").write_text(PLUGIN)
     monkeypatch.syspath_prepend(tmp_path)
-    features = Features(alone, tmp_path, "model.members=dask_nets.build")
+    features = Features(examples, tmp_path, "model.members=dask_nets.build")
     with Cluster(tmp_path / "dask") as cluster:
         (cluster.folder / "dask_nets.py").write_text(PLUGIN.replace("relu", "tanh"))
         cluster.start_scheduler()
@@ -225,4 +236,6 @@ def test_a_worker_needs_the_very_same_plug_in(alone, tmp_path, monkeypatch):
         other.kill()
         (cluster.folder / "dask_nets.py").write_text(PLUGIN)
         cluster.start_worker()
-        assert features.by(cluster)[1].min() == 0
+        _, theirs = features.by(cluster)
+    shutil.rmtree(tmp_path / "cache")
+    assert np.array_equal(theirs, features.by()[1])
