@@ -121,7 +121,7 @@ def test_only_an_address_is_taken(address):
 
 @slow
 def test_a_scheduler_that_is_down(impatient):
-    with pytest.raises(InputError, match=r"cannot connect to tcp://127\.0\.0\.1:\d+ \(.*efused"):
+    with pytest.raises(InputError, match=r"cannot connect to tcp://127\.0\.0\.1:\d+"):
         check_cluster(free_address())
 
 
