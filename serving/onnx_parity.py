@@ -18,6 +18,9 @@ from histoline.model.export.tensors import Arrays, strings
 from histoline.serving.session import ModelSession
 
 TOLERANCE = 1e-4
+# An embedding is divided by small spreads, and a map by its peak. That magnifies rounding, the
+# SavedModel's own too, so these are refused only where rounding cannot be the cause.
+WIDER_LIMIT = 1e-3
 
 type Pixels = NDArray[np.uint8]  # [N, H, W, 3]
 
@@ -31,16 +34,17 @@ class Parity:
     def __str__(self) -> str:
         worst = np.concatenate([np.max([*each.values()], axis=0) for each in self.batches])
         apart = int((worst > TOLERANCE).sum())
-        words = f"{len(worst) - apart} images agree to {worst[worst <= TOLERANCE].max():.0e}"
-        return words + f", and {apart} only to {worst.max():.0e}" * bool(apart)
+        words = f"{len(worst)} images agree to {worst.max():.0e}"
+        return words + f", {len(worst) - apart} of them to {TOLERANCE:.0e}" * bool(apart)
 
     def require(self) -> None:
         """Rounding can send one image the other way at a tree's split, or at a stain's limit."""
         for name, differences in (pair for each in self.batches for pair in each.items()):
-            if np.sum(differences > TOLERANCE) > 1 or not np.isfinite(differences).all():
+            limit = TOLERANCE if name == "probabilities" else WIDER_LIMIT
+            if np.sum(differences > limit) > 1 or not np.isfinite(differences).all():
                 raise InputError(
                     f"In ONNX, this model's {name} would differ by {differences.max():.0e}, and "
-                    f"the limit is {TOLERANCE:.0e}. Nothing was written."
+                    f"the limit is {limit:.0e}. Nothing was written."
                 )
 
 

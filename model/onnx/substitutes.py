@@ -117,6 +117,7 @@ SUBSTITUTES: dict[str, Callable[..., Any]] = {
     "BroadcastGradientArgs": _broadcast_axes,
     "SelfAdjointEigV2": _eigen,
     "UnsortedSegmentSum": _summed_by_slot,
+    "ZerosLike": lambda _, values: values * 0,  # A TorchScript trace would fix the shape.
     "ReluGrad": lambda _, slopes, values: slopes * tf.cast(values > 0, slopes.dtype),
 }
 # For tf2onnx, by the TensorFlow op: a function that changes its node, and further arguments.
