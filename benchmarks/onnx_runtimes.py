@@ -31,7 +31,8 @@ BATCH = 8
 
 def batches_of(size: tuple[int, int], count: int) -> list[Pixels]:
     photos = sorted(REAL_DATA.glob("breakhis/**/*.jpg"))
-    crops = [Image.open(each).crop((0, 0, *size)) for each in photos[:: len(photos) // count]]
+    chosen = photos[:: len(photos) // count]
+    crops = [np.asarray(Image.open(each).crop((0, 0, *size))) for each in chosen]
     return [np.stack(crops[start : start + BATCH]) for start in range(0, count, BATCH)]
 
 

@@ -60,7 +60,7 @@ def export_model(
             line.summary = _check(saved, info, drafts)
         write_together(contents)
     for output in contents:
-        display.say(f"Wrote {output.path}, {output.path.stat().st_size / 1e6:,.1f} MB")
+        display.say(f"Wrote {output.path}")
 
 
 def _claim(outputs: list[Output]) -> None:
