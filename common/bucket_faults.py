@@ -77,6 +77,8 @@ def _explained(url: str, error: Exception) -> BucketError:
     status = _status(error)
     if "NoSuchBucket" in str(error.__cause__):
         return BucketError(f"{url}: there is no bucket named {bucket}")
+    if isinstance(error, OSError) and error.filename and not status:  # Such as a token's file.
+        return BucketError(f"{url}: {error.filename}: {error.strerror}")
     if isinstance(error, FileNotFoundError) or status == 404:
         return NoSuchObjectError(f"{url} does not exist")
     if isinstance(error, FileExistsError) or status in (409, 412):

@@ -53,6 +53,9 @@ def about(name: object) -> Iterator[None]:
 
 @contextlib.contextmanager
 def writing_to(path: Path) -> Iterator[None]:
+    # As a path, a URL would name a local folder, where nobody would look for the output.
+    if {"s3:", "gs:"} & set(path.parts):
+        raise InputError("An output must be a local path. Only serving.root can be in a bucket.")
     try:
         yield
     except OSError as error:

@@ -8,7 +8,7 @@ from histoline.model.export.info import INFO_FILE, LINEAGE_FILE, SEEN_FILE
 from histoline.pipeline.workspace import Workspace
 from histoline.serving.layout import WITHDRAWN
 from histoline.serving.places import Place, sizes_in
-from histoline.serving.versions import list_versions, whole_versions
+from histoline.serving.versions import is_model, list_versions, whole_versions
 
 CACHES = "downloads", "features", "images", "tiles", "training"
 REMEMBERED = INFO_FILE, LINEAGE_FILE, SEEN_FILE
@@ -18,7 +18,7 @@ def old_versions(base: Place, keep: int, pinned: Collection[int]) -> list[Place]
     """Only whole versions count as kept: behind a damaged one, servers use an older one."""
     versions, kept = list_versions(base), list(itertools.islice(whole_versions(base), keep))
     older = versions[: versions.index(kept[-1])] if len(kept) == keep else []
-    return [path for path in older if int(path.name) not in pinned]
+    return [path for path in older if int(path.name) not in pinned and is_model(path)]
 
 
 def withdrawn_files(base: Place, before: Collection[Place], pinned: Collection[int]) -> list[Place]:
@@ -27,7 +27,7 @@ def withdrawn_files(base: Place, before: Collection[Place], pinned: Collection[i
     return [
         file
         for version in list_versions(base / WITHDRAWN)
-        if int(version.name) < oldest and int(version.name) not in pinned
+        if int(version.name) < oldest and int(version.name) not in pinned and is_model(version)
         for file in sizes_in(version)
         if file not in [version / name for name in REMEMBERED]
     ]

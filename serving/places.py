@@ -18,19 +18,19 @@ from histoline.model.export.info import INFO_FILE, ModelInfo
 from histoline.model.export.integrity import check_whole
 from histoline.serving.bucket.contents import Contents, base_of
 from histoline.serving.bucket.copies import Copy
-from histoline.serving.bucket.path import BucketPath
+from histoline.serving.bucket.place import BucketPlace
 from histoline.serving.layout import is_number
 
-type Place = Path | BucketPath
-type Location = str | os.PathLike[str] | BucketPath
+type Place = Path | BucketPlace
+type Location = str | os.PathLike[str] | BucketPlace
 
 
 def place_of(location: Location) -> Place:
-    if isinstance(location, BucketPath):
+    if isinstance(location, BucketPlace):
         return location
     # One slash is enough, since a Path, as from the command line, keeps only one of the two.
     if url := re.fullmatch(r"(s3|gs):/+(.+)", Path(location).as_posix()):
-        return BucketPath(f"{url[1]}://{url[2]}")
+        return BucketPlace(f"{url[1]}://{url[2]}")
     return Path(location)
 
 
@@ -39,27 +39,27 @@ def resolved(place: Place) -> Place:
 
 
 def folders_in(place: Place) -> list[Place]:
-    if isinstance(place, BucketPath):
-        return list(map(BucketPath, buckets.list_level(place.url).folders))
+    if isinstance(place, BucketPlace):
+        return list(map(BucketPlace, buckets.list_level(place.url).folders))
     return [path for path in sorted(place.glob("*")) if path.is_dir()]
 
 
 def numbered_in(shelf: Place) -> list[Place]:
-    if isinstance(shelf, BucketPath):
+    if isinstance(shelf, BucketPlace):
         return list(Contents(base_of(shelf)).versions_on(shelf))
     return [path for path in folders_in(shelf) if is_number(path.name)]
 
 
 def sizes_in(folder: Place) -> dict[Place, int]:
     """Of each file, at any depth."""
-    if isinstance(folder, BucketPath):
+    if isinstance(folder, BucketPlace):
         return {folder / path: each.size for path, each in folder.objects().items()}
     return {file: file.lstat().st_size for file in folder.rglob("*") if not file.is_dir()}
 
 
 def size_of(path: Place) -> int:
     """Of a file, or of a folder's files."""
-    if isinstance(path, BucketPath):
+    if isinstance(path, BucketPlace):
         own = stored.size if (stored := buckets.describe(path.url)) else 0
     else:
         own = 0 if path.is_dir() else path.lstat().st_size
@@ -86,7 +86,7 @@ def info_if_readable(version: Place) -> ModelInfo | None:
 
 
 def require_whole(version: Place) -> None:
-    if isinstance(version, BucketPath):
+    if isinstance(version, BucketPlace):
         Copy(version).check()
     else:
         check_whole(version)
@@ -94,7 +94,7 @@ def require_whole(version: Place) -> None:
 
 def on_disk(version: Place) -> Path:
     """A whole version, in a folder that is named by its number."""
-    if isinstance(version, BucketPath):
+    if isinstance(version, BucketPlace):
         return Copy(version).folder()
     check_whole(version)
     return version

@@ -106,9 +106,18 @@ def changing(base: Place) -> Iterator[Change]:
     """Pushes, rollbacks and pruning take turns."""
     change = FolderChange(base) if isinstance(base, Path) else BucketChange(base)
     with change.begun():
-        yield change
-        if isinstance(change, BucketChange) and (served := served_version(base)):
-            change.announce(served.name)
+        try:
+            yield change
+        except Exception:
+            with contextlib.suppress(BucketError):  # All servers must agree, however far it got.
+                _announce(change, base)
+            raise
+        _announce(change, base)
+
+
+def _announce(change: Change, base: Place) -> None:
+    if isinstance(change, BucketChange) and (served := served_version(base)):
+        change.announce(served.name)
 
 
 def publish(

@@ -25,7 +25,7 @@ type Memory = Annotated[str, Field(pattern=r"^[1-9]\d*(Mi|Gi|M|G)$")]
 def _folder_or_bucket(root: str) -> str:
     if not is_url(root):
         return str(Path(root).expanduser().absolute())
-    if "@" in root.split("/")[2]:
+    if re.search("[@:]", root.split("/")[2]):  # A secret may hold a slash, before its @.
         raise CredentialsError("serving.root takes no credentials. Give them in the environment.")
     if not re.fullmatch(r"(s3|gs)://[\w.-]+(/(?!\.\.?(/|$))[^/*?#\[\]\\\x00-\x1f]+)*/*", root):
         raise ValueError("give a folder, s3://BUCKET/PREFIX or gs://BUCKET/PREFIX")

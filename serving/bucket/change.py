@@ -17,7 +17,7 @@ from histoline.model.export.info import GRAPH_FILE
 from histoline.serving.bucket.contents import Contents
 from histoline.serving.bucket.copies import Copy
 from histoline.serving.bucket.lease import Lease
-from histoline.serving.bucket.path import BucketPath
+from histoline.serving.bucket.place import BucketPlace
 from histoline.serving.layout import STAGING
 
 CONFIG_FILE = "models.config"
@@ -27,7 +27,7 @@ NOTICE_SECONDS = 10.0
 
 
 class BucketChange:
-    def __init__(self, base: BucketPath) -> None:
+    def __init__(self, base: BucketPlace) -> None:
         self._base, self._lease = base, Lease(base)
 
     @contextlib.contextmanager
@@ -43,7 +43,7 @@ class BucketChange:
                 raise
 
     @contextlib.contextmanager
-    def adding(self, target: BucketPath) -> Iterator[Path]:
+    def adding(self, target: BucketPlace) -> Iterator[Path]:
         """The slow upload is out of sight. Only the store's own copying goes on in `target`."""
         staged = self._base / STAGING / target.name
         with tempfile.TemporaryDirectory() as scratch:
@@ -53,21 +53,28 @@ class BucketChange:
                 self._lease.confirm()
                 _create(staged / name, folder / name)
         Copy(staged).check()
-        self.move(staged, target)
+        self._copy(staged, target)
+        try:
+            self.remove(staged)
+        except BucketError as error:  # The version is served all the same.
+            progress.warn(f"The staged copy stays until the next change: {error}")
 
-    def move(self, source: BucketPath, target: BucketPath) -> None:
+    def move(self, source: BucketPlace, target: BucketPlace) -> None:
+        self._copy(source, target)
+        self.remove(source)
+
+    def _copy(self, source: BucketPlace, target: BucketPlace) -> None:
         for name in _graph_last(objects := source.objects()):
             self._lease.confirm()
             buckets.copy(objects[name], (target / name).url)
-        self.remove(source)
 
-    def remove(self, path: BucketPath) -> None:
+    def remove(self, path: BucketPlace) -> None:
         """A folder, or one object."""
         for each in [path / name for name in reversed(_graph_last(path.objects()))] or [path]:
             self._lease.confirm()
             buckets.delete(each.url)
 
-    def give_notice(self, version: BucketPath) -> None:
+    def give_notice(self, version: BucketPlace) -> None:
         """Before other versions go, which servers may still have been told to serve."""
         if self.announce(version.name):
             time.sleep(NOTICE_SECONDS)
@@ -89,7 +96,7 @@ class BucketChange:
             self.remove(folder)
 
 
-def _create(target: BucketPath, file: Path) -> None:
+def _create(target: BucketPlace, file: Path) -> None:
     """Conditional, so that not even a pusher that has lost the lock mixes two models."""
     try:
         buckets.upload(file, target.url, replace=False)
@@ -102,7 +109,7 @@ def _graph_last(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: (name == GRAPH_FILE, name))
 
 
-def _model_config(base: BucketPath, number: str) -> str:
+def _model_config(base: BucketPlace, number: str) -> str:
     """As text, since TF Serving's own messages would import TensorFlow."""
     return (
         f"{CONFIG_HEADING}model_config_list {{\n  config {{\n"

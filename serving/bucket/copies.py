@@ -15,7 +15,7 @@ from histoline.common.errors import InputError
 from histoline.model.export.info import NewerFormat
 from histoline.model.export.integrity import check_whole
 from histoline.serving.bucket.contents import base_of
-from histoline.serving.bucket.path import BucketPath
+from histoline.serving.bucket.place import BucketPlace
 
 KEPT_COPIES = 3
 LOADING_SECONDS = 600  # Another process may still be reading a copy that it asked for so lately.
@@ -27,7 +27,7 @@ _damages: dict[str, InputError] = {}
 class Copy:
     """Known by its objects' checksums, so that a version which changes is fetched again."""
 
-    def __init__(self, version: BucketPath) -> None:
+    def __init__(self, version: BucketPlace) -> None:
         self._version, self._objects = version, version.objects()
         if not self._objects:
             raise buckets.changed(version.url)

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 
 from histoline.common import buckets, progress
 from histoline.common.bucket_faults import BucketError
-from histoline.serving.bucket.path import BucketPath
+from histoline.serving.bucket.place import BucketPlace
 
 TICKETS = ".lock"
 # A ticket that stays the same for so long is a dead process's.
@@ -24,7 +24,7 @@ RENEWALS = 12  # In that time.
 
 
 class Lease:
-    def __init__(self, base: BucketPath) -> None:
+    def __init__(self, base: BucketPlace) -> None:
         self._base, self._ticket = base, base / TICKETS / uuid.uuid4().hex
         self._first_seen: dict[tuple[str, str], float] = {}
         self._renewed = 0.0

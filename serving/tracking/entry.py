@@ -52,7 +52,6 @@ class Job(Destination):
     """For the process that talks to MLflow."""
 
     deliveries: list[Delivery]  # Oldest first.
-    states: dict[str, str]  # Of each version in the folder, by its number.
 
 
 class Outcome(BaseModel):

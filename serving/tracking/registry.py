@@ -6,7 +6,10 @@ from mlflow import MlflowClient, MlflowException
 from mlflow.entities import LoggedModel
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
+from histoline.serving.layout import WITHDRAWN
+from histoline.serving.places import Place, place_of
 from histoline.serving.tracking.entry import MODEL_TAG, VERSION_TAG, Entry, Job
+from histoline.serving.versions import list_versions, served_version
 
 SERVED = "served"  # The alias, and a state.
 STATE_TAG, FOLDER_TAG = "histoline.state", "histoline.serving_dir"
@@ -34,7 +37,9 @@ def mark_states(client: MlflowClient, job: Job) -> str | None:
     if (model := _registered(client, job.name)) is None:
         return None
     versions = {str(each.version): each for each in _versions(client, job.name)}
-    states = {number: state for number, each in versions.items() if (state := _state(each, job))}
+    # Read only now: a push or a rollback may have come during the upload.
+    found = _states_in(place_of(job.serving_dir))
+    states = {n: state for n, each in versions.items() if (state := _state(each, job, found))}
     for number, state in states.items():
         if versions[number].tags.get(STATE_TAG) != state:
             client.set_model_version_tag(job.name, number, STATE_TAG, state)
@@ -52,9 +57,20 @@ def mark_states(client: MlflowClient, job: Job) -> str | None:
     return None
 
 
-def _state(version: ModelVersion, job: Job) -> str | None:
+def _states_in(base: Place) -> dict[str, str]:
+    """Of each version in the folder, by its number."""
+    pushed = list_versions(base)
+    states = {each.name: "withdrawn" for each in list_versions(base / WITHDRAWN)}
+    states |= {each.name: "superseded" for each in pushed}
+    if served := served_version(base):
+        states |= {each.name: "damaged" for each in pushed if int(each.name) > int(served.name)}
+        states[served.name] = SERVED
+    return states
+
+
+def _state(version: ModelVersion, job: Job, found: dict[str, str]) -> str | None:
     """None for another folder's. The number is asked first, since a folder may have many paths."""
-    if state := job.states.get(version.tags.get(VERSION_TAG, "")):
+    if state := found.get(version.tags.get(VERSION_TAG, "")):
         return state
     return "removed" if version.tags.get(FOLDER_TAG) == job.serving_dir else None
 

@@ -6,7 +6,7 @@ import sys
 
 import requests
 from mlflow import MlflowClient
-from mlflow.exceptions import RestException
+from mlflow.exceptions import MlflowException, RestException
 
 from histoline.common.wording import counted
 from histoline.serving.tracking.entry import Delivery, Job, Outcome
@@ -14,6 +14,7 @@ from histoline.serving.tracking.registry import mark_states, register
 from histoline.serving.tracking.server import Server
 
 LONGEST_CAUSE = 300
+OWN_FAULTS = 400, 403, 404, 413
 
 
 def send(job: Job, outcome: Outcome) -> None:
@@ -23,8 +24,8 @@ def send(job: Job, outcome: Outcome) -> None:
             outcome.summary = _deliver(client, delivery)
             outcome.summary += f", after {counted(earlier, 'missed run')}" if earlier else ""
             earlier += 1
-        except RestException as error:
-            if error.get_http_status_code() not in (400, 404):
+        except (MlflowException, requests.HTTPError) as error:
+            if _status(error) not in OWN_FAULTS:
                 raise
             # Its own fault, such as a deleted experiment, which must not hold up the later ones.
             outcome.summary = ""
@@ -46,6 +47,14 @@ def _deliver(client: MlflowClient, delivery: Delivery) -> str:
     return summary
 
 
+def _status(error: BaseException) -> int | None:
+    if isinstance(error, RestException):
+        return int(error.get_http_status_code())
+    # A proxy's answer, or that to an upload, is only in the words.
+    found = re.search(r"(?:^|error code |too many )(\d{3})\b", str(error))
+    return int(found[1]) if found else None
+
+
 def _cause(error: BaseException) -> str:
     """MLflow wraps a network's fault in three layers of other libraries' words."""
     chain = [error]
@@ -55,8 +64,8 @@ def _cause(error: BaseException) -> str:
         return "it did not answer in time"
     if isinstance(chain[-1], OSError) and chain[-1].strerror:
         return chain[-1].strerror
-    if status := re.search(r"(?:error code|too many) (\d{3})\b", str(error)):
-        return f"it answered with status {status[1]}"
+    if not isinstance(error, RestException) and (status := _status(error)):
+        return f"it answered with status {status}"
     words, server = str(chain[-1] if isinstance(chain[-1], OSError) else error), Server.chosen(None)
     words = server.without_secrets(words) if server else words  # Before it is cut short.
     return " ".join(words.split())[:LONGEST_CAUSE].rstrip(".")

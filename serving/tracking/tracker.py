@@ -10,7 +10,7 @@ from histoline.serving.layout import WITHDRAWN
 from histoline.serving.places import Place, place_of, resolved, size_of
 from histoline.serving.tracking.entry import Delivery, Destination, Entry, Job, Outcome
 from histoline.serving.tracking.server import Server
-from histoline.serving.versions import list_versions, served_version, whole_copy_of
+from histoline.serving.versions import list_versions, whole_copy_of
 
 # For a server that trickles, or a store of artifacts with a patience of its own.
 LONGEST_SECONDS = 60
@@ -60,18 +60,13 @@ def _tell(server: Server, destination: Destination, due: dict[Path, Entry]) -> O
 def _job(destination: Destination, due: dict[Path, Entry]) -> Job:
     base = place_of(destination.serving_dir)
     withdrawn, pushed = list_versions(base / WITHDRAWN), list_versions(base)
-    states = {each.name: "withdrawn" for each in withdrawn}
-    states |= {each.name: "superseded" for each in pushed}
-    if served := served_version(base):
-        states |= {each.name: "damaged" for each in pushed if int(each.name) > int(served.name)}
-        states[served.name] = "served"
     deliveries = []
     for folder, entry in due.items():
         own = [each for each in pushed + withdrawn if each.name == entry.version]
         found = whole_copy_of(entry.model_id, [*own, entry.export])
         deliveries.append(Delivery(run_dir=folder, entry=entry, saved_model=found))
     place = destination.model_dump(include=set(Destination.model_fields))
-    return Job(**place, deliveries=deliveries, states=states)
+    return Job(**place, deliveries=deliveries)
 
 
 def _in_own_process(server: Server, job: Job) -> Outcome:

@@ -28,13 +28,11 @@ def test_a_models_facts_lose_nothing():
 
 def test_the_config_repeats_its_run():
     config = load_config(str(RUN / "config.yaml"))
-    assert (
-        config
-        == stored_config(RUN)
-        == load_config(
-            "quick", ["model.min_side=64", "model.invariance=0", "training.fall_back=false"]
-        )
-    )
+    then = ["model.min_side=64", "model.invariance=0", "training.fall_back=false"]
+    assert config == stored_config(RUN)
+    # The image that `compile` names by default has changed, and plays no part in a run.
+    assert config.kubeflow.image == "histoline:latest"
+    assert config == load_config("quick", then).model_copy(update={"kubeflow": config.kubeflow})
 
 
 def test_the_ledger_knows_every_images_split():

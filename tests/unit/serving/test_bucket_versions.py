@@ -78,7 +78,11 @@ def test_a_push_a_rollback_and_its_undoing(base, export):
 
 @pytest.mark.parametrize(
     ("root", "problem"),
-    [("gs://", "give a folder"), ("s3://b/../c", "give a folder"), ("s3://k:secret@b", "credent")],
+    [
+        ("gs://", "give a folder"),
+        ("s3://b/../c", "give a folder"),
+        *[(f"s3://k:{s}@b", "credent") for s in ("secret", "a/secret")],
+    ],
 )
 def test_a_bad_root_is_refused(root, problem):
     with pytest.raises(InputError, match=problem) as caught:
@@ -179,6 +183,18 @@ def test_a_refused_copy_is_undone_at_once(base, export, proxy):
 
 
 @pytest.mark.slow
+def test_the_config_names_the_served_version_after_a_change_that_meets_a_refusal(
+    base, export, proxy
+):
+    publish(export("a"), base)
+    proxy.decide = lambda method, path: 403 if ".withdrawn" in path and method != "GET" else None
+    second = publish(export("b"), base)
+    with pytest.raises(BucketError, match="refused"):
+        roll_back(base)
+    assert (announced(base), served_version(base)) == (second.name, second)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("failing", ["", GRAPH_FILE, "histoline.json"])
 @pytest.mark.parametrize("fault", [403, 404, 503, "cut"])
 def test_an_outage_is_never_taken_for_no_version(
@@ -231,6 +247,7 @@ def test_files_that_histoline_did_not_write_stay(base, export):
     for path, content in theirs.items():
         buckets.write((base / path).url, content)
     publish(export("a"), base)
+    assert histoline("prune", base, "--keep", 1).returncode == 0
     assert {path: (base / path).read_bytes() for path in theirs} == theirs
 
 

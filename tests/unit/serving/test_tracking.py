@@ -14,6 +14,7 @@ from histoline.components.tracking import Tracking
 from histoline.evaluation.report.metrics import Metrics
 from histoline.evaluation.report.series import series_of
 from histoline.model.training_record import Epoch, History
+from histoline.serving.rollback import roll_back
 from histoline.serving.tracking.entry import Entry
 from histoline.serving.tracking.server import Server
 from histoline.serving.versions import publish
@@ -122,6 +123,31 @@ def test_the_alias_goes_when_an_untracked_version_is_served(project):
     publish(made_export(project.root, "b"), project.base)
     project.run("c", blessed=False)
     assert (project.states(), project.served()) == ([("a", "superseded")], None)
+
+
+@pytest.mark.slow
+def test_a_rollback_during_an_upload_is_not_undone(project):
+    first = project.run("a")
+
+    def decide(_, path):
+        if "model-versions/create" in path:
+            roll_back(project.base, to=int(first))
+
+    project.tracking.decide = decide
+    project.run("b")
+    assert (project.states(), project.served()) == ([("a", "served"), ("b", "withdrawn")], first)
+
+
+@pytest.mark.slow
+def test_a_model_that_is_too_large_for_the_server_holds_up_no_later_run(project):
+    def decide(_, path):
+        refused[:] = refused or [path] * ("saved_model.pb" in path)
+        return 413 if path in refused else None
+
+    refused, project.tracking.decide = [], decide
+    project.run("a")
+    assert project.run("b") == project.served()
+    assert "MLflow refused run 01" in project.said
 
 
 @pytest.mark.slow

@@ -7,22 +7,22 @@ from histoline.common.bucket_stores import Stored
 
 
 @dataclass(frozen=True)
-class BucketPath:
+class BucketPlace:
     url: str
 
     def __str__(self) -> str:
         return self.url
 
-    def __truediv__(self, name: str) -> "BucketPath":
-        return BucketPath(f"{self.url}/{name}")
+    def __truediv__(self, name: str) -> "BucketPlace":
+        return BucketPlace(f"{self.url}/{name}")
 
     @property
     def name(self) -> str:
         return self.url.rpartition("/")[2]
 
     @property
-    def parent(self) -> "BucketPath":
-        return BucketPath(self.url.rpartition("/")[0])
+    def parent(self) -> "BucketPlace":
+        return BucketPlace(self.url.rpartition("/")[0])
 
     def exists(self) -> bool:
         """As an object. A folder is only the start of its objects' names."""
