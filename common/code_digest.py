@@ -9,7 +9,7 @@ from pathlib import Path
 
 LIBRARIES = ("keras", "lightgbm", "numpy", "pillow", "scikit-learn", "scipy", "tensorflow", "tfx")
 SOURCE = Path(__file__).parents[1]
-SOURCE_FILES = "**/*.py", "**/*.j2", "presets/*.yaml"
+SOURCE_FILES = "**/*.py", "**/templates/*", "static/*", "presets/*.yaml"
 
 
 def code_digest(module: str) -> str:

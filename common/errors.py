@@ -51,11 +51,15 @@ def about(name: object) -> Iterator[None]:
         raise InputError(f"{name}: {error}") from error
 
 
+def require_local(output: Path) -> None:
+    """As a path, a URL would name a local folder, where nobody would look for the output."""
+    if {"s3:", "gs:"} & set(output.parts):
+        raise InputError("An output must be a local path. Only serving.root can be in a bucket.")
+
+
 @contextlib.contextmanager
 def writing_to(path: Path) -> Iterator[None]:
-    # As a path, a URL would name a local folder, where nobody would look for the output.
-    if {"s3:", "gs:"} & set(path.parts):
-        raise InputError("An output must be a local path. Only serving.root can be in a bucket.")
+    require_local(path)
     try:
         yield
     except OSError as error:

@@ -119,7 +119,8 @@ class Forward:
             return raw
 
         # It also holds every layer's output, so it takes one image at a time.
-        return in_batches(compute, [image_bytes, class_index], 1 if guided else self._batch_size)
+        size = 1 if guided else self._batch_size
+        return in_batches(compute, [image_bytes, class_index], size, grows=not guided)
 
     def _attribute_each(self, pooled: tf.Tensor, classes: tf.Tensor) -> list[tf.Tensor]:
         count, width = classes.shape[1], pooled.shape[1]

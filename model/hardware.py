@@ -63,7 +63,7 @@ def by_device(cpu_batch: int) -> tf.Tensor:
 
 
 def per_call(cpu_count: int) -> int:
-    """How many images to hand a graph in this process, so as to fill its batches."""
+    """How much to hand a graph in this process at once, so as to fill its batches."""
     return cpu_count * GPU_BATCH_FACTOR if has_gpu() else cpu_count
 
 

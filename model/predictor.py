@@ -73,7 +73,7 @@ type _Result = tuple[Image.Image, Row, int | None] | InputError
 class Predictor(ABC):
     # The second request keeps the model busy while the first one's answer travels.
     concurrency = 2
-    bytes_per_request = BYTES_PER_REQUEST
+    images_per_request, bytes_per_request = IMAGES_PER_REQUEST, BYTES_PER_REQUEST
     _classes: tuple[str, ...] = ()
 
     def predict(self, images: Iterable[ImageSource], *, fast: bool = False) -> list[Prediction]:
@@ -166,7 +166,7 @@ class Predictor(ABC):
             return [next(answers) if isinstance(each, _Ready) else each for each in batch]
 
         prepared = map_in_threads(partial(_prepare, as_pixels=as_pixels), images)
-        requests = _batches(prepared, self.bytes_per_request)
+        requests = _batches(prepared, self.images_per_request, self.bytes_per_request)
         for results in map_in_threads(answer, requests, self.concurrency):
             for result in results:
                 if not isinstance(result, InputError):
@@ -206,7 +206,7 @@ def _prepare(source: ImageSource, *, as_pixels: bool) -> _Ready | InputError:
 
 
 def _batches(
-    images: Iterable[_Ready | InputError], most_bytes: int
+    images: Iterable[_Ready | InputError], most_images: int, most_bytes: int
 ) -> Iterator[list[_Ready | InputError]]:
     """Bounded in pixels too: a small file can hold a large image."""
     batch: list[_Ready | InputError] = []
@@ -222,7 +222,7 @@ def _batches(
                 batch, size, pixels = [], 0, 0
             size, pixels, sides = size + own_size, pixels + own_pixels, each.image.size
         batch.append(each)
-        if len(batch) == IMAGES_PER_REQUEST:
+        if len(batch) == most_images:
             yield batch
             batch, size, pixels = [], 0, 0
     if batch:

@@ -52,9 +52,11 @@ def batch_size(sizes: list[Size]) -> int:
     return max(1, PIXELS_PER_BATCH // max(each.pixels for each in sizes))
 
 
-def in_batches(compute: Callable[..., Tensors], inputs: list[tf.Tensor], cpu_size: int) -> Tensors:
+def in_batches(
+    compute: Callable[..., Tensors], inputs: list[tf.Tensor], cpu_size: int, *, grows: bool = True
+) -> Tensors:
     """Call `compute` on `cpu_size` rows of `inputs` at a time, or on more where a GPU runs it."""
-    size = by_device(cpu_size)
+    size = by_device(cpu_size) if grows else cpu_size
     specs = [tf.TensorSpec([None, *each.shape[1:]], each.dtype) for each in inputs]
     run = tf.function(compute, input_signature=specs, autograph=False)
     count = tf.shape(inputs[0])[0]

@@ -171,11 +171,14 @@ class LocalModel(Predictor):
     concurrency = 1  # A call runs two batches at once, and a second call only takes memory.
 
     def __init__(self, folder: str | os.PathLike[str], model_name: str | None = None) -> None:
-        from histoline.serving.session import ModelSession  # Late, for `spare_tensorflow`.
+        from histoline.model.hardware import per_call  # Late, for `spare_tensorflow`.
+        from histoline.serving.session import ModelSession
 
         path = find_saved_model(folder, model_name)
         self.session = ModelSession(path)
         self._version = int(path.name) if path.name.isdecimal() else None
+        self.images_per_request = per_call(self.images_per_request)
+        self.bytes_per_request = per_call(self.bytes_per_request)
 
     def __reduce__(self) -> tuple[object, ...]:
         """A worker loads the model itself, once."""

@@ -5,6 +5,11 @@ from histoline.pipeline.environment import set_environment
 set_environment()
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
 os.environ.pop("MLFLOW_TRACKING_URI", None)  # The developer's own server.
+# A test that names a bucket and starts no server must not reach a cloud.
+os.environ.update(
+    dict.fromkeys(["AWS_ENDPOINT_URL", "STORAGE_EMULATOR_HOST"], "http://127.0.0.1:9")
+)
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true")
 
 import shutil
 

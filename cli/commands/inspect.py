@@ -10,7 +10,7 @@ from rich.text import Text
 
 from histoline.cli.commands.inspect_slides import tiled_survey
 from histoline.common.display import Display, printable
-from histoline.common.errors import LISTED_AT_MOST, InputError, noting
+from histoline.common.errors import LISTED_AT_MOST, InputError, noting, require_local
 from histoline.datasets.ingestion import require_readable, take_inventory
 from histoline.datasets.inspection import Inspected, inspect_all
 from histoline.datasets.inventory import SPLITS, Inventory, Listing, Survey
@@ -35,6 +35,8 @@ def inspect_data(
     Nothing is written there but slides' tiles and copies from buckets, for its next run to use.
     """
     display.log_to()
+    if out:
+        require_local(out)
     workspace = Workspace(out.resolve()) if out else None
     with tempfile.TemporaryDirectory() as scratch:
         survey = tiled_survey(data, config, workspace, Path(scratch), pictures, display)

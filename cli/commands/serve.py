@@ -32,7 +32,7 @@ class LogOptions:
     megabytes: int | None
 
     def settings(self, config: ModelConfig) -> LogSettings | None:
-        if config.HasField("logging_config"):
+        if config.logging_config.sampling_config.sampling_rate:
             if self.folder is not None or self.rate is not None:
                 raise InputError("--log-requests and --log-rate cannot go with a logging_config")
             found = LogSettings.of(config.logging_config)

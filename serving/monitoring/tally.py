@@ -22,6 +22,8 @@ SUMMED = {
 }
 MOST_REMEMBERED = 1000
 
+type Seen = dict[int, bool]  # Images' keys, the one that was last sent at the end.
+
 
 @dataclass
 class Tally:
@@ -49,7 +51,7 @@ class Tally:
         return total
 
     def add(
-        self, signature: str, images: int, outputs: Mapping[str, NDArray[Any]], seen: set[int]
+        self, signature: str, images: int, outputs: Mapping[str, NDArray[Any]], seen: Seen
     ) -> None:
         """`seen` remembers images, so that one which is sent again adds nothing to the shift."""
         self.images += images
@@ -73,14 +75,15 @@ class Tally:
             self.offsets = self.offsets + rows.sum(axis=0, dtype=float)
 
 
-def _unseen(offsets: Vectors, seen: set[int]) -> Vectors:
+def _unseen(offsets: Vectors, seen: Seen) -> Vectors:
     """A health probe sends one image all day, whose own offsets would pass for a site's."""
     offsets, is_new = offsets[np.isfinite(offsets).all(axis=1)], []
     # Rounded, since the last bits depend on the batch.
     for colour in offsets[:, PARTS["colour"]].round(3).tolist():
-        is_new.append((key := hash(tuple(colour))) not in seen)
-        if len(seen) < MOST_REMEMBERED:
-            seen.add(key)
+        is_new.append(not seen.pop(key := hash(tuple(colour)), False))
+        seen[key] = True
+        if len(seen) > MOST_REMEMBERED:
+            del seen[next(iter(seen))]
     return offsets[is_new]
 
 

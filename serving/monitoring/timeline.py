@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from histoline.common.errors import InputError
 from histoline.model.shift import OFFSETS
 from histoline.serving.monitoring.records import Answers, PassedOver
-from histoline.serving.monitoring.tally import Tally
+from histoline.serving.monitoring.tally import Seen, Tally
 
 type Version = int | None
 
@@ -28,7 +28,7 @@ class _Window:
     """Of one version."""
 
     steps: dict[int, Tally] = field(default_factory=lambda: defaultdict(Tally))  # By their start.
-    seen: set[int] = field(default_factory=set)
+    seen: Seen = field(default_factory=dict)
 
 
 class Timeline:

@@ -34,7 +34,7 @@ def test_the_default_images_are_tagged_with_the_version():
 def test_the_version_follows_the_source_and_not_its_place(tmp_path):
     copy = tmp_path / "histoline"
     for marker in ROOT.glob("*/py.typed"):
-        unpackaged = shutil.ignore_patterns("__pycache__", "manifests", "static")
+        unpackaged = shutil.ignore_patterns("__pycache__", "manifests")
         shutil.copytree(marker.parent, copy / marker.parent.name, ignore=unpackaged)
     program = "import runpy; print(runpy.run_path('common/code_digest.py')['release_name']())"
     program = program.replace("common/", f"{copy}/common/")

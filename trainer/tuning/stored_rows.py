@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from histoline.common import progress
 from histoline.common.parallel import map_in_threads
+from histoline.model.hardware import per_call
 from histoline.trainer.tuning.descent import Rows
 
 IMAGES_PER_CALL = 8
@@ -29,7 +30,7 @@ def has_room(folder: Path, count: int, seam: Any) -> bool:
 def stored(rows: Rows, compute: Callable[[Any], Any], folder: Path) -> Iterator[Rows]:
     """The rows as `compute` gives them. Their file has no name, so no kill can leave it behind."""
     images = tf.data.Dataset.range(len(rows.labels)).map(lambda row: rows.load(row, 0))
-    batches = images.batch(IMAGES_PER_CALL)
+    batches = images.batch(per_call(IMAGES_PER_CALL))
     traced = tf.function(compute, autograph=False).get_concrete_function(batches.element_spec)
     specs = tf.nest.flatten(traced.structured_outputs)
     widths = [math.prod(each.shape[1:]) for each in specs]

@@ -49,6 +49,14 @@ groups:
         annotations:
           summary: The monitor is not reading the request logs.
 
+      # From the server's or the relay's own metrics.
+      - alert: HistolineLogsDropped
+        expr: increase(histoline_logged_requests_total{outcome="dropped"}[1h]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Requests are answered but not logged. Is the logs' disk full?
+
       # Three days outlast a weekend.
       - alert: HistolineNothingLogged
         expr: |
@@ -57,7 +65,7 @@ groups:
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: No request has been logged for three days. Is the logs' disk full?
+          summary: No request has been logged for three days.
 
       - alert: HistolineVersionUnknown
         expr: histoline_monitor_version_known == 0 and histoline_monitor_images > 0

@@ -95,6 +95,7 @@ def test_the_metrics_window_slides_and_empties(site):
         ([answers(5000, shift=0.6)], "may_differ"),  # One slide.
         ([answers(2, shift=BLUER)] * 100, "cannot_tell"),  # A health probe.
         ([answers(1, shift=BLUER)] * 200 + [answers(50, seed=1)], "within"),
+        ([answers(1200, seed=1)] + [answers(5, shift=9 * BLUER)] * 400, "within"),  # After a slide.
         ([answers(50), answers(1, shift=np.nan)], "within"),
     ],
 )

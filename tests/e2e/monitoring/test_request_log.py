@@ -153,8 +153,7 @@ def config_of(collector='filename_prefix: "/logs/a"', sampling="sampling_rate: 0
         ("logs", np.nan, ModelConfig(), "over 0"),
         ("s3://bucket/logs", None, ModelConfig(), "mounted volume"),
         ("logs", None, config_of(), "cannot go with"),
-        (None, None, config_of(sampling=""), "over 0"),
-        (None, None, config_of(sampling="attributes: 1"), "do nothing"),
+        (None, None, config_of(sampling="sampling_rate: 1 attributes: 1"), "do nothing"),
         (None, None, config_of(collector=""), "needs a filename_prefix"),
         (None, None, config_of(collector='type: "kafka"'), "not 'kafka'"),
     ],
@@ -167,6 +166,7 @@ def test_logging_that_cannot_work_is_refused(folder, rate, config, message):
 def test_nothing_is_logged_unasked_and_images_only_by_their_option():
     unasked = LogOptions(None, None, False, None)
     assert unasked.settings(ModelConfig()) is None
+    assert unasked.settings(config_of(sampling="sampling_rate: 0")) is None
     found = unasked.settings(config_of())
     assert (str(found.folder), found.prefix, found.sampling_rate) == ("/logs", "a", 0.5)
     assert not found.with_images
