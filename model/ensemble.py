@@ -27,6 +27,7 @@ from histoline.model.preprocessing import Batch, Images, Tensors, map_images
 from histoline.model.stages import Stage, pool, with_views
 from histoline.model.stain_normalisation import normalise_stain
 
+KEPT_NETWORKS = 8  # From one ensemble to the next.
 _BUILT_TRANSFORMERS: set[Weights] = set()
 
 
@@ -168,7 +169,8 @@ def _multiply_adds(layer: keras.Layer) -> int:
     )
 
 
-@functools.lru_cache(maxsize=8)
+# It must hold a whole ensemble: TensorFlow fails a trace that builds a network for the second time.
+@functools.lru_cache(maxsize=32)
 def frozen_model(member: Member) -> keras.Model:
     """Shared, so never to be trained."""
     if member.weights.transformer:
@@ -178,8 +180,9 @@ def frozen_model(member: Member) -> keras.Model:
 
 
 def make_room_for(ensemble: Ensemble) -> None:
-    """A sweep would otherwise keep every transformer that it has met, at gigabytes each."""
-    if _BUILT_TRANSFORMERS - {member.weights for member in ensemble.members}:
+    """A sweep would otherwise keep the networks that it has met: gigabytes for a transformer."""
+    is_full = frozen_model.cache_info().currsize > KEPT_NETWORKS + len(ensemble.members)
+    if is_full or _BUILT_TRANSFORMERS - {member.weights for member in ensemble.members}:
         _BUILT_TRANSFORMERS.clear()
         frozen_model.cache_clear()
         _pooling.cache_clear()
