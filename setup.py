@@ -5,7 +5,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 FOLDERS = [marker.parent.name for marker in Path(__file__).parent.glob("*/py.typed")]
-BUCKETS = ["fsspec", "gcsfs", "s3fs", "universal-pathlib"]
+BUCKETS = ["fsspec", "gcsfs", "s3fs"]
 
 setup(
     name="histoline",
@@ -25,10 +25,12 @@ setup(
         "defusedxml",
         "fastapi",
         "filelock",
+        "google-crc32c",
         "grpcio",
         "grpcio-health-checking",
         "h5py",
         "imagecodecs",
+        "jinja2",
         "matplotlib",
         "numpy<2.6",  # TensorFlow 2.22 fails to import under 2.6.
         "openpyxl",
@@ -54,7 +56,6 @@ setup(
             *BUCKETS,
             "apache-beam==2.79.*",
             "huggingface-hub",
-            "jinja2",
             "keras==3.16.*",
             "kfp>=2.17",
             "kfp-kubernetes",
@@ -69,7 +70,8 @@ setup(
             "urllib3",
         ],
         "buckets": BUCKETS,
-        "cuda": ["tensorflow[and-cuda]"],
+        # Later cuDNNs have no kernels for a V100 or a P100.
+        "cuda": ["nvidia-cudnn-cu12<9.11", "tensorflow[and-cuda]"],
         "dask": ["dask[distributed]>=2027.1"],
         "mlflow": ["mlflow-skinny>=3"],
         "onnx": ["onnx", "onnxruntime", "tf2onnx"],

@@ -110,7 +110,7 @@ def install_interpreter(prefix: Path, *further: str) -> None:
 
 
 def build(locks: list[str]) -> None:
-    print("Setting up .venv (about 3.5 GB, once)" + (", and CUDA" if len(locks) > 1 else ""))
+    print("Setting up .venv (about 5 GB, once)" + (", and CUDA" if len(locks) > 1 else ""))
     shutil.rmtree(PREFIX, ignore_errors=True)
     with tempfile.TemporaryDirectory() as folder:
         tools = Path(folder)

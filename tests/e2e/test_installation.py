@@ -40,6 +40,7 @@ def test_an_installation_runs_the_demo(source, tmp_path):
             refused = call(histoline, *command.split(), cwd=tmp_path)
             assert (refused.returncode, "histoline[pipeline]" in refused.stderr) == (2, True)
         modules = [f"cli.commands.{n}" for n in ("predict", "review", "slide", "serve", "versions")]
+        modules += ["cli.commands.monitor", "serving.server.relay"]
         modules += ["review.app", "serving.server.local", "serving.slides.classifier"]
         check(
             tmp_path / "env/bin/python",
@@ -61,7 +62,7 @@ def test_an_installation_runs_the_demo(source, tmp_path):
         cwd=tmp_path,
     )
     (installed,) = tmp_path.glob("env/lib/python3.13/site-packages/histoline")
-    for folder in "settings/presets", "pipeline/sweeps", "evaluation/report", "review":
+    for folder in "settings/presets", "pipeline/sweeps", "evaluation/report", "review", "cli":
         own, theirs = (
             {f.relative_to(r) for f in (r / folder).rglob("*.*") if f.suffix != ".pyc"}
             for r in (ROOT, installed)

@@ -9,4 +9,5 @@ patches:
   - path: relay.yaml
   - path: relay-service.yaml
 images:
-  - {name: histoline, newName: histoline, newTag: 0.1.0}
+  # Give your image. Its tag is from `histoline --version`.
+  - {name: histoline, newName: histoline, newTag: VERSION}
