@@ -15,8 +15,8 @@ def expect(total: int, unit: str) -> None:
 
 
 def advance(count: int = 1) -> None:
-    if _is_heard.get():
-        logger.debug("%d done", count, extra={"advance": count})
+    # Even work that is not counted reports, since that is when a worker can stop it.
+    logger.debug("%d done", count, extra={"advance": count if _is_heard.get() else 0})
 
 
 @contextlib.contextmanager

@@ -5,6 +5,8 @@ from pathlib import Path
 from pydantic import BaseModel
 from tfx.v1.dsl import Artifact
 
+DEVICES = "devices"  # A property of FeatureGen's features: what computed them.
+
 
 class InventoryArtifact(Artifact):
     TYPE_NAME = "histoline.Inventory"

@@ -3,7 +3,7 @@
 from tfx.v1.types.standard_artifacts import Examples, HyperParameters
 
 from histoline.common import progress
-from histoline.components.artifacts import DataClearance, InventoryArtifact, load, save
+from histoline.components.artifacts import DEVICES, DataClearance, InventoryArtifact, load, save
 from histoline.components.private_tfx import Execution
 from histoline.components.spreading import spread_for
 from histoline.components.step import BeamPipeline, InputArtifact, OutputArtifact, Parameter, step
@@ -38,4 +38,5 @@ def FeatureGen(
     )
     computed, sizes = sum(e.computed for e in done), ", ".join(map(str, decided.ensemble.sizes))
     ways = " and ".join(sorted({f"in {each.precision} on {each.device}" for each in done}))
+    features.set_string_custom_property(DEVICES, ", ".join(sorted({e.device for e in done})))
     progress.summarise(f"{computed:,} of {total:,} images were new, at {sizes}, {ways}")

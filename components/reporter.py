@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from tfx.v1.types.standard_artifacts import (
+    Examples,
     Model,
     ModelBlessing,
     ModelEvaluation,
@@ -12,6 +13,7 @@ from tfx.v1.types.standard_artifacts import (
 )
 
 from histoline.components.artifacts import (
+    DEVICES,
     DriftArtifact,
     GalleryArtifact,
     InventoryArtifact,
@@ -40,6 +42,7 @@ from histoline.model.training_record import LOGS_FOLDER
 @step()
 def Reporter(
     inventory: InputArtifact[InventoryArtifact],
+    features: InputArtifact[Examples],
     model: InputArtifact[Model],
     model_run: InputArtifact[ModelRun],
     evaluation: InputArtifact[ModelEvaluation],
@@ -57,6 +60,7 @@ def Reporter(
     table, results = load(Inventory, inventory), load(Evaluation, evaluation)
     verdict, given = load(Verdict, blessing), Origin.model_validate_json(origin)
     training, gap = load_training(model_run), load_if_saved(Gap, evaluation)
+    training.features_device = features.get_string_custom_property(DEVICES) or None
     record = RunRecord(
         run_id=folder.name,
         inventory=table,

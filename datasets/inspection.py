@@ -63,7 +63,9 @@ def _inspected(listing: Listing, data: bytes) -> Inspected:
 
 def inspect_all(listings: Sequence[Listing], spread: Spread = in_turn) -> list[Inspected | LeftOut]:
     progress.expect(len(listings), "images checked")
-    return list(in_shards(spread, _inspect_shard, listings))
+    found = zip(in_shards(spread, _inspect_shard, listings), listings, strict=True)
+    # A worker that lacks one volume must not get its images skipped as unreadable.
+    return [inspect_image(own) if isinstance(each, LeftOut) else each for each, own in found]
 
 
 def _inspect_shard(listings: Sequence[Listing]) -> list[Inspected | LeftOut]:

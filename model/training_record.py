@@ -75,6 +75,7 @@ class TrainingSummary(BaseModel):
     tuning: Tuning | None = None
     refitted: bool
     device: str | None = None  # The Trainer's.
+    features_device: str | None = None
     # Of the epochs, whenever they were run, and of the head. Not of the frozen members' features.
     seconds: float
     validation_balanced_accuracy: float

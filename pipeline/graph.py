@@ -127,6 +127,7 @@ def build_pipeline(
     ).with_id("Pusher")
     reporter = Reporter(
         inventory=inventory,
+        features=feature_gen.outputs["features"],
         model=model,
         model_run=trainer.outputs["model_run"],
         evaluation=evaluation,

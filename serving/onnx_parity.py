@@ -21,6 +21,7 @@ TOLERANCE = 1e-4
 # An embedding is divided by small spreads, and a map by its peak. That magnifies rounding, the
 # SavedModel's own too, so these are refused only where rounding cannot be the cause.
 WIDER_LIMIT = 1e-3
+STEPPED_HEADS = "random_forest", "lightgbm", "svc"
 
 type Pixels = NDArray[np.uint8]  # [N, H, W, 3]
 
@@ -37,11 +38,12 @@ class Parity:
         words = f"{len(worst)} images agree to {worst.max():.0e}"
         return words + f", {len(worst) - apart} of them to {TOLERANCE:.0e}" * bool(apart)
 
-    def require(self) -> None:
-        """Rounding can send one image the other way at a tree's split, or at a stain's limit."""
+    def require(self, info: ModelInfo) -> None:
+        """Rounding can send one image the other way at a split, a vote or a stain's limit."""
+        can_tip = info.head.startswith(STEPPED_HEADS) or info.stain != "none"
         for name, differences in (pair for each in self.batches for pair in each.items()):
             limit = TOLERANCE if name == "probabilities" else WIDER_LIMIT
-            if np.sum(differences > limit) > 1 or not np.isfinite(differences).all():
+            if np.sum(differences > limit) > can_tip or not np.isfinite(differences).all():
                 raise InputError(
                     f"In ONNX, this model's {name} would differ by {differences.max():.0e}, and "
                     f"the limit is {limit:.0e}. Nothing was written."

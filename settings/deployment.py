@@ -97,7 +97,7 @@ class KubeflowSettings(Settings):
     step_memory: dict[str, Memory] = {}
     """The memory of one step, as in `step_memory.Trainer=32Gi`."""
     gpus: Annotated[int, Field(ge=0)] = 1
-    """For FeatureGen and the Trainer. Set 0 on a cluster without GPUs, or they wait for ever."""
+    """For the Trainer, and FeatureGen unless Dask runs it. With no GPUs in the cluster, set 0."""
     gpu_resource: Annotated[str, Field(pattern=r"^[a-z0-9.-]+/[\w.-]+$")] = "nvidia.com/gpu"
     """The cluster's name for a GPU."""
     volumes: dict[Name, Mount | None] = {}

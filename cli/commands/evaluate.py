@@ -31,6 +31,7 @@ from histoline.serving.versions import find_version
 from histoline.settings.config import Config, config_within
 from histoline.settings.data import TileSettings
 
+SCRATCH = ".histoline-tiles-"
 SETTINGS = [
     "data.label_map",
     "data.positive_class",
@@ -60,9 +61,13 @@ def evaluate_cohort(
     scratch = out.resolve() if config.dask.scheduler else None
     with (
         files.cohort_folder(out) as outputs,
-        tempfile.TemporaryDirectory(prefix=".tiles-", dir=scratch) as tiles,
+        tempfile.TemporaryDirectory(prefix=SCRATCH, dir=scratch) as tiles,
     ):
         display.log_to()
+        # A command that was killed, or a worker that outlived it, may have left tiles.
+        for stale in out.glob(f"{SCRATCH}*"):
+            if stale.name != Path(tiles).name:
+                shutil.rmtree(stale, ignore_errors=True)
         record, gallery = _score(data, source, config, display, Path(tiles))
         with display.step("Report"):
             metrics = record.metrics()

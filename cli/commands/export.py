@@ -45,6 +45,8 @@ def export_model(
     targets = [Target(Output("--onnx", file, MODEL))] if file else []
     contents: dict[Output, bytes | Path] = {}
     if for_wsinfer:
+        if (traced := for_wsinfer / wsinfer.TRACED_FILE).exists():
+            raise InputError(f"{traced} would be run under the new config. Delete it first.")
         model = Output("--wsinfer", for_wsinfer / wsinfer.MODEL_FILE, MODEL)
         targets.append(Target(model, wsinfer.patch_side(info)))
         config = Output("--wsinfer", for_wsinfer / wsinfer.CONFIG_FILE, CONFIG)
@@ -98,5 +100,5 @@ def _check(saved: Path, info: ModelInfo, drafts: dict[Target, Path]) -> str:
     expected = [onnx_parity.saved_answers(model, each) for each in images]
     parities = [onnx_parity.compare(each, expected[: len(each)]) for each in found]
     for parity in parities:
-        parity.require()
+        parity.require(info)
     return "; ".join(map(str, parities))

@@ -1,7 +1,4 @@
-"""A few of the data's files, by which to tell whether a worker sees all of it.
-
-Otherwise `data.skip_unreadable` would leave out every image that such a worker was given.
-"""
+"""A few of the data's files, by which to tell at once that a worker does not see it."""
 
 import math
 import os

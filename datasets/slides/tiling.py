@@ -1,5 +1,6 @@
 """From a survey of slides to a survey of their tiles, in this process or on workers."""
 
+import functools
 import math
 import shutil
 from collections import defaultdict
@@ -40,7 +41,7 @@ def cut_slides(
     if not (jobs := slide_jobs(survey, settings, cache)):
         return survey
     progress.expect(len(jobs), "slides surveyed")
-    outcomes = list(spread(_planned, jobs))
+    outcomes = _outcomes(spread, plan_slide, jobs)
     _require_usable(outcomes, settings)  # Before the long part.
     regions = [region for each in outcomes for region in each.regions]
     to_cut = sum(len(region.places) for region in regions)
@@ -50,18 +51,19 @@ def cut_slides(
         list(spread(cut_region, regions))
         unfinished = [job for job, each in zip(jobs, outcomes, strict=True) if each.regions]
         progress.expect(len(unfinished), "slides listed")
-        finished = iter(list(spread(_finished, unfinished)))
+        finished = iter(_outcomes(spread, finish_slide, unfinished))
         outcomes = [next(finished) if each.regions else each for each in outcomes]
         _require_usable(outcomes, settings)
     return _of_tiles(survey, jobs, outcomes)
 
 
-def _planned(job: SlideJob) -> Outcome:
-    return _counted(plan_slide, job)
-
-
-def _finished(job: SlideJob) -> Outcome:
-    return _counted(finish_slide, job)
+def _outcomes(
+    spread: Spread, work: Callable[[SlideJob], Outcome], jobs: list[SlideJob]
+) -> list[Outcome]:
+    """A slide is unreadable only if it is so here too: a worker may lack one volume."""
+    found = list(zip(spread(functools.partial(_counted, work), jobs), jobs, strict=True))
+    with progress.unheard():
+        return [work(job) if each.is_unreadable else each for each, job in found]
 
 
 def _counted(work: Callable[[SlideJob], Outcome], job: SlideJob) -> Outcome:

@@ -6,6 +6,7 @@ from pathlib import Path
 from histoline.common.errors import InputError
 from histoline.model.export.info import ModelInfo
 
+TRACED_FILE = "torchscript_model.pt"  # What the user makes of the model.
 CONFIG_FILE, MODEL_FILE = "config.json", "model.onnx"
 ARCHITECTURE = "histoline"
 

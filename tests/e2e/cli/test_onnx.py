@@ -24,9 +24,10 @@ from histoline.model.heads import tables
 from histoline.model.heads.dense import DenseHead
 from histoline.model.onnx import converting, files, resizing, substitutes
 from histoline.model.preprocessing import fit
-from histoline.serving.onnx_parity import compare, onnx_answers, saved_answers
+from histoline.serving.onnx_parity import Parity, compare, onnx_answers, saved_answers
 from histoline.trainer.features import LabelledFeatures
 from histoline.trainer.heads.stacks import fit_stack, tempered
+from made_runs import model_info
 from modelling import ensemble_of, export_plainly, exported, problem_of, train
 from support import ROOT, field, noise
 from transformer_copies import copy_of
@@ -100,6 +101,23 @@ def test_mistakes_are_refused_before_any_work(two_versions, monkeypatch):
         with pytest.raises(InputError, match=message):
             export(two_versions, **options)
     assert (os.listdir(), onnx.load(FILE)) == ([FILE.name], theirs)
+
+
+def test_a_folder_with_an_earlier_models_torchscript_is_refused(two_versions):
+    Path("w").mkdir()
+    Path("w/torchscript_model.pt").write_bytes(b"earlier")
+    with pytest.raises(InputError, match="would be run under the new config"):
+        export(two_versions, None, Path("w"), 1)
+
+
+def test_one_image_may_differ_only_where_rounding_can_tip_the_answer():
+    parity, info = (
+        Parity([{"probabilities": np.array([0, 0.9, 0, 0])}]),
+        model_info("a", ["x", "y"]),
+    )
+    parity.require(info.model_copy(update={"head": "random_forest"}))
+    with pytest.raises(InputError, match="would differ by 9e-01"):
+        parity.require(info.model_copy(update={"head": "linear"}))
 
 
 @slow

@@ -21,6 +21,11 @@ from support import open_page, run_pipeline
 HOSTILE = "<img src=x onerror=alert(1)> $a^$"
 
 
+def test_the_log_and_the_report_name_the_device(demo):
+    assert "Computing on CPU" in (demo.folder / "run.log").read_text()
+    assert "features on CPU; training on CPU" in (demo.folder / "report.html").read_text()
+
+
 @pytest.mark.parametrize("width", [1200, 375])
 def test_the_verdict_comes_first_and_the_page_fits(browser, demo, width):
     page = open_page(browser, demo.folder / "report.html", width)

@@ -10,7 +10,17 @@ import numpy as np
 import pytest
 import shapely
 from PIL import Image, ImageChops, ImageFilter
-from slide_cohorts import SIDE, drawing, inventory_of, labels, manifest, slide, surveyed, tiled
+from slide_cohorts import (
+    SIDE,
+    drawing,
+    inventory_of,
+    labels,
+    manifest,
+    settings_of,
+    slide,
+    surveyed,
+    tiled,
+)
 
 from histoline.common.errors import InputError
 from histoline.datasets.ingestion import content_digest, take_inventory
@@ -204,6 +214,22 @@ def test_damage_inside_a_slide_stops_the_run_or_leaves_that_slide_out(data, cach
         ["a.tif"],
         [("b.tif",)],
     )
+
+
+def test_what_a_worker_cannot_see_is_not_skipped_as_unreadable(data, cache):
+    def blind(function, items):
+        hidden = {folder.rename(f"{folder}-away"): folder for folder in unmounted}
+        results = list(map(function, items))
+        for away, folder in hidden.items():
+            away.rename(folder)
+        return iter(results)
+
+    slide(data / "a.tif").outline()
+    unmounted, settings = [data], settings_of(skip_unreadable=True)
+    survey = tiling_module.cut_slides(surveyed(data), settings, cache, blind)
+    assert survey == tiling_module.cut_slides(surveyed(data), settings, cache)
+    unmounted = [cache]
+    assert {type(each) for each in inspect_all(survey.images, blind)} == {Inspected}
 
 
 def test_too_many_tiles_are_refused_before_any_is_cut(data, cache, monkeypatch):
