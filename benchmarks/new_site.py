@@ -51,7 +51,7 @@ class Draw:
 
     def verdict(self, reference: Reference, images: Images, offsets: Vectors) -> str:
         if self.by_monitor:
-            (window := Tally()).add("", len(offsets), {OFFSETS: offsets}, set())
+            (window := Tally()).add("", len(offsets), {OFFSETS: offsets}, {})
             return Distance.of(window, reference).verdict
         tally = ShiftTally(reference)
         for image, own in zip(images, offsets, strict=True):
