@@ -35,12 +35,6 @@ def release_name() -> str:
     return f"{version('histoline')}-{hashlib.sha256(ascii(contents).encode()).hexdigest()[:8]}"
 
 
-def installed_release() -> str:
-    """With the main libraries. Processes that share a run's work must agree on it."""
-    libraries = map(" ".join, zip(LIBRARIES, _library_versions(), strict=True))
-    return f"Histoline {release_name()} ({', '.join(libraries)})"
-
-
 @functools.cache
 def _library_versions() -> list[str]:
     return [version(library) for library in LIBRARIES]

@@ -1,14 +1,15 @@
 """What a step's pod needs before it loads a library, and what it must share with the others."""
 
+import json
 import os
 import tempfile
 from pathlib import Path
 
-from histoline.common.code_digest import installed_release
 from histoline.common.errors import InputError
+from histoline.common.installed import differences, installed
 from histoline.pipeline.workspace import Workspace
 
-RELEASE_FILE = "release.txt"
+RELEASE_FILE = "release.json"
 
 
 def settle_folders(workspace: Workspace) -> None:
@@ -24,11 +25,11 @@ def settle_folders(workspace: Workspace) -> None:
 
 def require_same_release(run_dir: Path) -> None:
     """As that of the run's first step. A tag can move, and a node can keep an older image."""
-    file, own = run_dir / RELEASE_FILE, installed_release()
-    if not file.exists():
-        file.write_text(own)
-    if (first := file.read_text()) != own:
+    if not (file := run_dir / RELEASE_FILE).exists():
+        file.write_text(json.dumps(installed()))
+    if differing := differences(json.loads(file.read_bytes())):
         raise InputError(
-            f"This step's image has {own}, and the run began with {first}. Build kubeflow.image "
-            "and kubeflow.gpu_image from one checkout, and tag them with `histoline --version`."
+            f"Unlike the run's first step, this one has {', '.join(differing)}. Build "
+            "kubeflow.image and kubeflow.gpu_image from one checkout, and tag them with "
+            "`histoline --version`."
         )

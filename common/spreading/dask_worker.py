@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 from histoline.common import progress
 from histoline.common.errors import InputError
+from histoline.common.installed import differences
 from histoline.common.spreading.landmarks import is_readable
-from histoline.common.spreading.versions import differences
 
 # By name, since it lies in a higher layer.
 SET_ENVIRONMENT = "histoline.pipeline.environment:set_environment"

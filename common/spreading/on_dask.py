@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 
 from histoline.common import progress
 from histoline.common.extras import require_extra
+from histoline.common.installed import installed
 from histoline.common.spreading.dask_worker import Needs
-from histoline.common.spreading.versions import installed
 
 if TYPE_CHECKING:
     from histoline.common.spreading.dask_cluster import Cluster

@@ -52,5 +52,5 @@ def test_a_step_of_another_release_stops(tmp_path):
     require_same_release(tmp_path)
     file = tmp_path / RELEASE_FILE
     file.write_text(file.read_text().replace(release_name(), "0.0.1-old"))
-    with pytest.raises(InputError, match=r"the run began with Histoline 0\.0\.1-old"):
+    with pytest.raises(InputError, match=r"has Histoline .* in place of 0\.0\.1-old"):
         require_same_release(tmp_path)

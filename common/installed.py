@@ -1,4 +1,4 @@
-"""What a worker must have in common with the command that gives it work."""
+"""What the processes that share a run must have in common: Dask's workers, or KFP's pods."""
 
 import functools
 import sys
