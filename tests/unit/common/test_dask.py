@@ -87,7 +87,10 @@ def test_a_worker_gets_tensorflows_environment(two):
     assert None not in found.values()
 
 
-def test_ctrl_c_ends_the_running_tasks_and_drops_the_others(two, tmp_path):
+def test_ctrl_c_ends_the_running_tasks_and_drops_the_others(two, tmp_path, request):
+    # A shell's background job ignores the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     files = [tmp_path / str(number) for number in range(10)]
     main = threading.main_thread().ident
     with (
