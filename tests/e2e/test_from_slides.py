@@ -47,6 +47,7 @@ def check_answers(run, folder):
         assert np.asarray(Image.open(io.BytesIO(piece.content))).std() > 10
 
 
+@pytest.mark.slow
 def test_from_outlines(tmp_path):
     tiles, forms = synthetic_tiles(), [*FORMATS] * 3
     for number, form in enumerate(forms[:10]):

@@ -12,6 +12,7 @@ from support import histoline, noise, read_csv
 CLASSES = ["Benign", "InSitu", "Invasive", "Normal"]
 
 
+@pytest.mark.slow
 def test_the_submission_has_the_challenges_codes_in_the_order_of_the_cases(tmp_path):
     ensemble = ensemble_of("lenet5", weights="random", stages="last")
     head = DenseHead(np.zeros(120, "f"), [(np.zeros((120, 4), "f"), np.float32([0, 1, 0, 0]))])

@@ -91,6 +91,7 @@ def test_no_file_of_a_run_or_a_user_is_replaced(tmp_path, name):
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [content]
 
 
+@pytest.mark.slow
 def test_a_new_version_on_the_way_is_never_mixed_in(two_versions, display, tmp_path):
     base = tmp_path / "histoline"
     shutil.copytree(two_versions / "1", base / "1")

@@ -152,7 +152,7 @@ def test_a_server_that_goes_away_leaves_the_earlier_table(display, source, monke
     answer = Client.iter_predict
 
     def answer_one(client, files, **options):
-        yield from answer(client, files[:1], **options)
+        yield from answer(client, [next(iter(files))], **options)
         raise ServingError("No server answers")
 
     monkeypatch.setattr(Client, "iter_predict", answer_one)

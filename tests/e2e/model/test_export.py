@@ -133,6 +133,7 @@ def test_the_last_layers_map_is_plain_grad_cam(random_head):
         np.testing.assert_allclose(heatmap, plain / (plain.max() or 1), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_serving_check_catches_a_model_that_answers_otherwise(random_head):
     with pytest.raises(RuntimeError, match="probabilities that were evaluated"):
         check_serving(random_head[2].path, encode(noise()), [1, 0, 0], [1, 0, 0])

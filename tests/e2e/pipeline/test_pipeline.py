@@ -171,6 +171,7 @@ def test_an_identical_image_on_both_sides_stops_the_run_before_training(tmp_path
     assert "FeatureGen" not in run.output
 
 
+@pytest.mark.slow
 def test_an_anomaly_stops_the_run_before_training(tmp_path):
     data = given_splits(tmp_path / "data")
     (data / "test/c").mkdir()

@@ -176,7 +176,7 @@ def test_no_image_leaves_the_export_unannounced(tabs, desk):
     page.select_option("#queue", "unplaced")
     page.fill("#patient", "P2")
     expect(page.locator("#problems")).to_be_empty()
-    exported = desk.table("reviewed", "original_name", "patient")
+    exported = sorted(desk.table("reviewed", "original_name", "patient"))
     assert exported == [("tile0.png", "P2"), ("tile1.png", "P1")]
 
 

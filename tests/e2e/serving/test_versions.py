@@ -93,6 +93,7 @@ def test_no_request_fails_across_a_push_faults_and_a_rollback(base, two_versions
     assert [version for version, _ in itertools.groupby(seen)] == [2, pushed, 2]
 
 
+@pytest.mark.slow
 def test_sigterm_lets_accepted_requests_finish(base):
     request = predict_request(
         "histoline",
@@ -336,6 +337,7 @@ with local.local_server(setup.Setup(pathlib.Path(config.base_path), config.name,
 """
 
 
+@pytest.mark.slow
 def test_tf_serving_is_used_where_it_is_on_the_path_and_opens_no_port_of_its_own(
     two_versions, tmp_path
 ):

@@ -56,9 +56,7 @@ def test_every_stage_matches_timm_both_in_keras_and_folded(name, image_number):
     np.testing.assert_allclose(folded, expected, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize(
-    "name", slow_but({"xception", "alexnet", "lenet5", "small_cnn"}, BACKBONES)
-)
+@pytest.mark.parametrize("name", slow_but({"alexnet", "lenet5", "small_cnn"}, BACKBONES))
 def test_the_contract_of_every_backbone(name):
     """At its smallest: stages in order, and a folded graph that equals Keras's, in stock ops."""
     assert canonical_name(BACKBONES[name].keras_application or name.upper()) == name

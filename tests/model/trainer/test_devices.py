@@ -39,6 +39,7 @@ def losses(history):
     return [[epoch["loss"], epoch["validation_loss"]] for epoch in dict(history)["epochs"]]
 
 
+@pytest.mark.slow
 def test_two_mirrored_devices_train_as_one_does(tmp_path):
     two = on_two_devices(tmp_path / "two", *SETTINGS).histories["lenet5"]
     one = train(tmp_path / "one", *SETTINGS).record.histories["lenet5"]

@@ -202,7 +202,7 @@ def shared_features(tmp_path_factory):
     return tmp_path_factory.mktemp("heads")
 
 
-@pytest.mark.parametrize("head", slow_but({"svc", "random_forest"}, HEADS))
+@pytest.mark.parametrize("head", slow_but({"random_forest"}, HEADS))
 def test_every_head_is_served_as_trained_and_its_map_finds_the_lesion(
     shared_features, tmp_path, head
 ):
@@ -224,7 +224,8 @@ def test_every_head_is_served_as_trained_and_its_map_finds_the_lesion(
         assert lesion.holds(8 * (column + 0.5), 8 * (row + 0.5))
 
 
-@pytest.mark.parametrize("stain", slow_but(["macenko"], ["macenko", "reinhard"]))
+@pytest.mark.slow
+@pytest.mark.parametrize("stain", ["macenko", "reinhard"])
 def test_views_covariance_stain_and_own_sizes_are_all_in_the_export(tmp_path, stain):
     model = ["model.members=mobilenet_v2,lenet5", "model.weights.mobilenet_v2=pretrained"]
     model += [
@@ -282,6 +283,7 @@ def test_a_refit_learns_from_the_validation_images_but_does_not_flatter_their_fi
     assert after < before
 
 
+@pytest.mark.slow
 def test_a_tuning_is_not_reused_where_its_start_differs(tmp_path):
     for views in 1, 2:
         train(tmp_path, "training.unfreeze=1", "training.epochs=1", f"model.views={views}")

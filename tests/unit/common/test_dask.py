@@ -72,7 +72,8 @@ def test_results_come_in_order_from_both_workers_with_their_progress(two, caplog
         squares, workers = zip(*spread(two)(square, range(12)), strict=True)
     assert squares == tuple(number**2 for number in range(12))
     assert set(workers) == {worker.pid for worker in two.workers}
-    assert sum(vars(record).get("advance", 0) for record in caplog.records) == sum(range(12))
+    # A set, since pytest also listens at a logger that an earlier test left unpropagated.
+    assert sum(vars(record).get("advance", 0) for record in set(caplog.records)) == sum(range(12))
 
 
 def test_a_workers_input_error_comes_back_as_it_is(two):
