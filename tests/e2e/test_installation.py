@@ -9,6 +9,7 @@ import pytest
 from support import ROOT
 
 pytestmark = pytest.mark.slow
+UNPACKAGED = ".pyc", ".ts"  # The page's types are only for its linter.
 
 
 def call(*command, **options):
@@ -64,7 +65,7 @@ def test_an_installation_runs_the_demo(source, tmp_path):
     (installed,) = tmp_path.glob("env/lib/python3.13/site-packages/histoline")
     for folder in "settings/presets", "pipeline/sweeps", "evaluation/report", "review", "cli":
         own, theirs = (
-            {f.relative_to(r) for f in (r / folder).rglob("*.*") if f.suffix != ".pyc"}
+            {f.relative_to(r) for f in (r / folder).rglob("*.*") if f.suffix not in UNPACKAGED}
             for r in (ROOT, installed)
         )
         assert own == theirs
