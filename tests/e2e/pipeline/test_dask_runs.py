@@ -154,7 +154,7 @@ def test_from_slides_to_diagnoses_and_on_to_a_new_cohort(cluster, tmp_path):
     assert scored[0] == scored[1]
     assert scored[0]["predictions.csv"].count(b"\n") == 5
     assert any("spread cohort" in log.read_text() for log in cluster.logs.values())
-    assert not list((tmp_path / "spread cohort").glob(".tiles*"))
+    assert not list((tmp_path / "spread cohort").glob(".*tiles*"))
 
 
 def test_a_shard_that_was_cut_short_is_written_again_and_never_read(tmp_path):
