@@ -6,7 +6,6 @@ import secrets
 import shutil
 import socket
 import subprocess
-from importlib.metadata import version
 
 import pytest
 import yaml
@@ -138,5 +137,5 @@ def test_the_monitoring_manifests_are_accepted_and_their_commands_parse(kubectl)
         ports = {port["name"]: port["containerPort"] for port in own["ports"]}
         targets = [ports[port["targetPort"]] for port in found["Service", name]["spec"]["ports"]]
         assert targets == [value for key, value in given[command].items() if key.endswith("port")]
-        assert own["image"] == f"histoline:{version('histoline')}"
+        assert own["image"] == "histoline:VERSION"
     assert given["relay"]["log_requests"] == given["monitor"]["logs"]
