@@ -57,23 +57,24 @@ def evaluate_cohort(
     check_apart(out.resolve(), data, config)
     if config.dask.scheduler:
         check_cluster(config.dask.scheduler)
-    # Workers do not see this machine's temporary folder.
-    scratch = out.resolve() if config.dask.scheduler else None
-    with (
-        files.cohort_folder(out) as outputs,
-        tempfile.TemporaryDirectory(prefix=SCRATCH, dir=scratch) as tiles,
-    ):
+    with files.cohort_folder(out) as outputs, _scratch(out, config) as tiles:
         display.log_to()
-        # A command that was killed, or a worker that outlived it, may have left tiles.
-        for stale in out.glob(f"{SCRATCH}*"):
-            if stale.name != Path(tiles).name:
-                shutil.rmtree(stale, ignore_errors=True)
         record, gallery = _score(data, source, config, display, Path(tiles))
         with display.step("Report"):
             metrics = record.metrics()
             _write(record, metrics, gallery, outputs)
     show_cohort(metrics, display)
     display.say(f"Report: {out / files.REPORT}")
+
+
+def _scratch(out: Path, config: Config) -> tempfile.TemporaryDirectory[str]:
+    """Call it under the lock of `out`."""
+    # A command that was killed, or a worker that outlived it, may have left tiles.
+    for stale in out.glob(f"{SCRATCH}*"):
+        shutil.rmtree(stale, ignore_errors=True)
+    # Workers do not see this machine's temporary folder.
+    parent = out.resolve() if config.dask.scheduler else None
+    return tempfile.TemporaryDirectory(prefix=SCRATCH, dir=parent)
 
 
 def _settings(overrides: Sequence[str], source: ModelSource) -> Config:
