@@ -26,6 +26,7 @@ TYPES: dict[int, tuple[np.dtype[Any], str]] = {
     types_pb2.DT_UINT8: (np.dtype(np.uint8), "int_val"),
     types_pb2.DT_BOOL: (np.dtype(bool), "bool_val"),
 }
+FLOATS_TAG = bytes([TensorProto.FLOAT_VAL_FIELD_NUMBER << 3 | 2])
 
 
 def strings(values: Sequence[bytes]) -> NDArray[np.object_]:
@@ -42,11 +43,21 @@ def _to_array(tensor: TensorProto) -> NDArray[Any]:
     (dtype, field), shape = TYPES[tensor.dtype], [each.size for each in tensor.tensor_shape.dim]
     if tensor.tensor_content:
         return np.frombuffer(tensor.tensor_content, dtype).reshape(shape).copy()
-    values = list(getattr(tensor, field))
+    values = _floats(tensor) if field == "float_val" else list(getattr(tensor, field))
+    if len(values) == math.prod(shape):
+        return np.array(values, dtype).reshape(shape)
     filled = np.empty(max(math.prod(shape), len(values)), dtype)
     filled[: len(values)] = values
-    filled[len(values) :] = values[-1:] or [b"" if dtype.hasobject else 0]
+    filled[len(values) :] = values[-1:] if len(values) else [b"" if dtype.hasobject else 0]
     return filled.reshape(shape)
+
+
+def _floats(tensor: TensorProto) -> NDArray[np.float32]:
+    """From the wire format, where they lie packed: a hundred times as quick as one by one."""
+    tensor.DiscardUnknownFields()
+    if tensor.ListFields()[-1][0].name != "float_val":  # Fields are written in this order.
+        return np.array(tensor.float_val, np.float32)
+    return np.frombuffer(tensor.SerializeToString()[-4 * len(tensor.float_val) :], "<f4")
 
 
 def to_tensor(array: NDArray[Any]) -> TensorProto:
@@ -57,6 +68,12 @@ def to_tensor(array: NDArray[Any]) -> TensorProto:
     shape = {"dim": [{"size": size} for size in array.shape]}
     if kind == types_pb2.DT_UINT8:
         return TensorProto(dtype=kind, tensor_shape=shape, tensor_content=array.tobytes())
+    if kind == types_pb2.DT_FLOAT and array.size:
+        # On the wire, packed floats differ from raw content only in their field's tag.
+        raw = TensorProto(tensor_content=array.astype("<f4").tobytes()).SerializeToString()
+        tensor = TensorProto(dtype=kind, tensor_shape=shape)
+        tensor.MergeFromString(FLOATS_TAG + raw[1:])
+        return tensor
     return TensorProto(dtype=kind, tensor_shape=shape, **{field: array.ravel().tolist()})
 
 

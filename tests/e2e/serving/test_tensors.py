@@ -18,6 +18,7 @@ main()
 """
 ARRAYS = [
     np.arange(6, dtype="f").reshape(2, 3) / 7,
+    np.linspace(-1, 1, 6000, dtype="f").reshape(2, -1).T,
     np.array([-1, 2**40]),
     np.array([True, False]),
     np.arange(12, dtype=np.uint8).reshape(1, 2, 2, 3),
@@ -35,10 +36,18 @@ def test_both_ways(array):
 
 
 @pytest.mark.parametrize("values", [[1, 2], [b"a", b"b"], []])
-def test_a_short_tensor_is_filled_up(values):
-    tensor = to_tensor(strings(values) if b"a" in values else np.array(values, np.int64))
+@pytest.mark.parametrize("kind", [np.int64, np.float32])
+def test_a_short_tensor_is_filled_up(values, kind):
+    tensor = to_tensor(strings(values) if b"a" in values else np.array(values, kind))
     tensor.tensor_shape.dim[0].size = 4
     assert to_arrays({"": tensor})[""].tolist() == tf.make_ndarray(tensor).tolist()
+
+
+@pytest.mark.parametrize("further", [b"", b"\x38\x07", b"\xf8\x07\x01"], ids=range(3))
+def test_floats_are_read_whatever_fields_follow_them(further):
+    tensor = to_tensor(ARRAYS[0])
+    tensor.MergeFromString(further)
+    np.testing.assert_array_equal(to_arrays({"": tensor})[""], ARRAYS[0], strict=True)
 
 
 def test_asking_a_server_does_not_start_tensorflow(two_versions, tmp_path):
