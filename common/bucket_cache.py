@@ -1,7 +1,6 @@
 """Keeps what was read or learned of objects, for as long as their versions stay the same."""
 
 import contextlib
-import hashlib
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 from histoline.common import buckets
 from histoline.common.atomic import write_atomically
 from histoline.common.bucket_stores import Stored
+from histoline.common.digests import short_digest
 
 CACHE_NAME = "downloads"
 MOST_NOTES_IN_MEMORY = 100_000
@@ -75,7 +75,7 @@ def _heading(stored: Stored, content: bytes) -> bytes:
 
 
 def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
+    return short_digest(content, 32)
 
 
 def _keep(file: Path, content: bytes) -> None:

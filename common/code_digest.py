@@ -2,10 +2,11 @@
 
 import ast
 import functools
-import hashlib
 import sys
 from importlib.metadata import version
 from pathlib import Path
+
+from histoline.common.digests import short_digest
 
 LIBRARIES = ("keras", "lightgbm", "numpy", "pillow", "scikit-learn", "scipy", "tensorflow", "tfx")
 SOURCE = Path(__file__).parents[1]
@@ -23,7 +24,7 @@ def code_digest(module: str) -> str:
             trees[name], imported = _parsed(_file(name))
             pending += imported
     everything = repr((sorted(trees.items()), _library_versions()))
-    return hashlib.sha256(everything.encode()).hexdigest()[:16]
+    return short_digest(everything)
 
 
 @functools.cache
@@ -32,7 +33,7 @@ def release_name() -> str:
     folders = (marker.parent for marker in SOURCE.glob("*/py.typed"))
     files = sorted(file for each in folders for kind in SOURCE_FILES for file in each.glob(kind))
     contents = [(file.relative_to(SOURCE).as_posix(), file.read_text("utf-8")) for file in files]
-    return f"{version('histoline')}-{hashlib.sha256(ascii(contents).encode()).hexdigest()[:8]}"
+    return f"{version('histoline')}-{short_digest(ascii(contents), 8)}"
 
 
 @functools.cache

@@ -1,6 +1,5 @@
 """What decoding one image shows."""
 
-import hashlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
@@ -8,6 +7,7 @@ from pydantic import BaseModel
 
 from histoline.common import progress
 from histoline.common.bucket_paths import readers_for
+from histoline.common.digests import short_digest
 from histoline.common.errors import BucketError, InputError
 from histoline.common.parallel import THREADS, map_in_threads
 from histoline.common.spreading.seam import Spread, in_shards, in_turn
@@ -54,7 +54,7 @@ def _inspected(listing: Listing, data: bytes) -> Inspected:
         height=picture.rgb.height,
         digest=digest,
         identity=None if is_blank(picture.rgb) else digest,
-        file_digest=_file_digest(data),
+        file_digest=short_digest(data),
         is_plain=picture.original is not None,
         appearance=appearance(picture.rgb),
     )
@@ -83,7 +83,7 @@ def encoded_for_model(image: ImageRecord) -> bytes:
         raise
     except InputError as error:
         raise InputError(f"{image.location} was lost during the run: {error}") from error
-    if _file_digest(data) != image.file_digest:
+    if short_digest(data) != image.file_digest:
         raise InputError(f"{image.location} changed during the run. Run it again.")
     if image.is_plain:
         return data
@@ -102,7 +102,3 @@ def map_reading[Image: Listing, Result](
 def _read(listing: Listing) -> bytes:
     with as_listed(listing):
         return read_bytes(listing.location)
-
-
-def _file_digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:16]

@@ -1,6 +1,5 @@
 """Remembers which side each patient is on, so that added data never moves one."""
 
-import hashlib
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from histoline.common.atomic import write_atomically
+from histoline.common.digests import short_digest
 from histoline.common.errors import InputError
 from histoline.datasets.inventory import ImageRecord, Inventory, Listing, Split, id_key
 from histoline.datasets.names import read_name
@@ -151,7 +151,7 @@ class Proposal(BaseModel):
 def revision(ledger: Ledger | None) -> str:
     if ledger is None:
         return ""
-    return hashlib.sha256(ledger.model_dump_json(exclude={"cache_keys"}).encode()).hexdigest()[:16]
+    return short_digest(ledger.model_dump_json(exclude={"cache_keys"}))
 
 
 def cache_key(data_digest: str, ledger: Ledger | None) -> str:

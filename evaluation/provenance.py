@@ -1,12 +1,12 @@
 """What travels with a pushed version: its lineage and its model card. Neither names a patient."""
 
-import hashlib
 import json
 from collections import Counter
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
+from histoline.common.digests import short_digest
 from histoline.common.wording import span
 from histoline.datasets.bags import as_scored
 from histoline.datasets.inventory import SPLITS, Inventory
@@ -50,7 +50,7 @@ def provenance(
         "model_id": info.model_id,
         "compared_with_version": verdict.baseline_version,
         "ml_metadata_artifacts": artifacts,
-        "data_digest": hashlib.sha256(repr(contents).encode()).hexdigest()[:16],
+        "data_digest": short_digest(repr(contents)),
         "images": {split: len(images) for split, images in splits.items()},
         "patients": {
             split: len({i.group for i in each if i.group}) for split, each in splits.items()

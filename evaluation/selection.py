@@ -1,12 +1,12 @@
 """What a sweep compared its recipes on, and whether that spoils a later run's test split."""
 
-import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from histoline.common.atomic import write_atomically
+from histoline.common.digests import short_digest
 from histoline.common.wording import counted
 from histoline.datasets.inventory import Inventory
 from histoline.evaluation.baseline import unseen_test_images
@@ -75,4 +75,4 @@ def recipe_key(recipe: Recipe) -> str:
         exclude={"training": {"seed"}, "model": {"fast_agreement", "weights_dir"}},
         exclude_defaults=True,
     )
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return short_digest(text)

@@ -4,7 +4,6 @@ Its size, resolution and digests are noted, and serve later runs without a downl
 """
 
 import contextlib
-import hashlib
 import os
 import shutil
 import tempfile
@@ -23,6 +22,7 @@ from histoline.common import buckets
 from histoline.common.bucket_cache import noted, remembered
 from histoline.common.bucket_paths import BucketPath, as_path, in_buckets
 from histoline.common.bucket_stores import Stored
+from histoline.common.digests import file_digest
 from histoline.common.errors import BucketError, InputError
 from histoline.common.parallel import map_in_threads
 from histoline.imaging.fingerprint import fingerprint
@@ -152,11 +152,6 @@ def digests_at(file: Path) -> list[str]:
     if isinstance(file, BucketPath) and isinstance(slide := slide_at(file), BucketSlide):
         return slide.digests
     return list(map(file_digest, files_of(file)))
-
-
-def file_digest(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def _require_room(file: Path, needed: int, home: Path) -> None:

@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 from histoline.common.atomic import staged
+from histoline.common.digests import file_digest
 from histoline.common.errors import InputError, writing_to
 from histoline.model.ensemble import Ensemble, Member
-from histoline.model.export.integrity import file_digest
 from histoline.trainer.plan import plugin_weights
 
 

@@ -1,6 +1,5 @@
 """A picture records which file it was made from, so that a namesake's never replaces it."""
 
-import hashlib
 import io
 import os
 from pathlib import Path
@@ -9,6 +8,7 @@ from PIL import Image
 from PIL.PngImagePlugin import PngImageFile, PngInfo
 
 from histoline.common.bucket_paths import BucketPath
+from histoline.common.digests import short_digest
 
 KEY = "Histoline source"
 
@@ -21,7 +21,7 @@ def origin(source: Path, folder: Path, content: bytes = b"") -> str:
         place = os.path.realpath(source)
     if isinstance(source, BucketPath):
         place = str(source)
-    return hashlib.sha256(os.fsencode(place) + b"\0" + content).hexdigest()[:32]
+    return short_digest(os.fsencode(place) + b"\0" + content, 32)
 
 
 def marked_png(image: Image.Image, mark: str, compress_level: int, description: str = "") -> bytes:

@@ -5,7 +5,6 @@ that is named for its fault. So a run can be killed, or share the folder with an
 """
 
 import functools
-import hashlib
 import io
 import os
 import zipfile
@@ -20,6 +19,7 @@ from numpy.typing import NDArray
 from histoline.common import progress
 from histoline.common.atomic import write_atomically
 from histoline.common.code_digest import code_digest
+from histoline.common.digests import short_digest
 from histoline.common.errors import writing_to
 from histoline.common.parallel import map_in_threads
 from histoline.imaging.bucket_slides import slide_at
@@ -61,7 +61,7 @@ class Cutter:
     def __init__(self, file: Path, cut: Cut, folder: Path) -> None:
         """`folder` is the slide's own."""
         self.tiling, self._cut = cut.tiling_of(slide_at(file)), cut
-        self._folder = folder / hashlib.sha256(f"{cut}{_version()}".encode()).hexdigest()[:16]
+        self._folder = folder / short_digest(f"{cut}{_version()}")
 
     @functools.cached_property
     def tissue(self) -> Tissue:

@@ -6,6 +6,7 @@ from pathlib import Path
 import huggingface_hub
 from pydantic import BaseModel, Field
 
+from histoline.common.digests import file_digest
 from histoline.common.errors import InputError
 from histoline.model.backbones.naming import is_transformer
 from histoline.model.backbones.registry import (
@@ -17,7 +18,6 @@ from histoline.model.backbones.registry import (
 )
 from histoline.model.backbones.vit.description import Transformer, describe
 from histoline.model.backbones.vit.fetching import source_of
-from histoline.model.export.integrity import file_digest
 
 FILE_NAME = "model.safetensors"
 

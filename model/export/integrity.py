@@ -1,15 +1,13 @@
 """Tells whether an export is still whole. No TensorFlow, which is slow to load."""
 
-import functools
-import hashlib
 import json
 import re
-import time
 from pathlib import Path
 
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 
+from histoline.common.digests import file_digest
 from histoline.common.errors import InputError
 from histoline.model.export.info import (
     CHECKSUM_FILE,
@@ -25,8 +23,6 @@ from histoline.model.export.info import (
 
 PARTS_FILE = "assets.extra/checksums.json"
 
-# File times are coarse, so a file this new could change again and keep its time.
-SETTLING_SECONDS = 2
 TABLE_ENDING = bytes.fromhex("57fb808b247547db")
 LENGTH_BYTES, CRC_BYTES = 8, 4
 
@@ -124,17 +120,3 @@ def _shape_fault(saved_model: Path) -> str | None:
         names += [DATA_FILE, SEEN_FILE, *optional]
     misshapen = (name for name in names if not PARTS[name]((saved_model / name).read_bytes()))
     return next((f"{name} cannot be read" for name in misshapen), None)
-
-
-def file_digest(file: Path) -> str:
-    """A run asks many times about the same large files, so each is read again only if changed."""
-    stat = file.stat()
-    is_settled = time.time() - stat.st_ctime > SETTLING_SECONDS
-    read = _remembered if is_settled else _remembered.__wrapped__
-    return read(file.absolute(), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-
-
-@functools.lru_cache(maxsize=1024)
-def _remembered(file: Path, *_state: int) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()

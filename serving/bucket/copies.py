@@ -1,7 +1,6 @@
 """Copies of a bucket's versions on this disk, where they can be checked and loaded."""
 
 import contextlib
-import hashlib
 import os
 import shutil
 import time
@@ -11,6 +10,7 @@ from pathlib import Path
 from histoline.common import buckets
 from histoline.common.atomic import take_lock
 from histoline.common.bucket_faults import BucketError
+from histoline.common.digests import short_digest
 from histoline.common.errors import InputError
 from histoline.model.export.info import NewerFormat
 from histoline.model.export.integrity import check_whole
@@ -33,7 +33,7 @@ class Copy:
             raise buckets.changed(version.url)
         name = Path(base_of(version.parent).name, version.name)
         states = sorted((path, each.size, each.version) for path, each in self._objects.items())
-        self._key = hashlib.sha256(repr((str(name), states)).encode()).hexdigest()[:32]
+        self._key = short_digest(repr((str(name), states)), 32)
         self._cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "histoline")
         self._entry = self._cache / "versions" / self._key
         self._verdict, self._folder = self._cache / "whole" / self._key, self._entry / name

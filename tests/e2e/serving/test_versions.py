@@ -258,7 +258,7 @@ def test_an_export_whose_parts_have_no_checksums_is_still_judged(base, damage):
 
 
 def test_an_unchanged_graph_is_read_once_and_a_changed_one_again(base, monkeypatch):
-    monkeypatch.setattr("histoline.model.export.integrity.SETTLING_SECONDS", 0)
+    monkeypatch.setattr("histoline.common.digests.SETTLING_SECONDS", 0)
     digest, read = hashlib.file_digest, []
     monkeypatch.setattr(hashlib, "file_digest", lambda f, n: read.append(f.name) or digest(f, n))
     assert [served_version(base).name for _ in range(5)] == ["2"] * 5
