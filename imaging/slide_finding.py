@@ -21,6 +21,7 @@ PLAIN_SUFFIXES = {".png", ".jpg", ".jpeg"}
 MOST_PICTURES = 4
 # These formats keep their pixels in files that are named after the slide.
 IN_PARTS = {".vms", ".vmu"}
+SERIES_TAG = 0x0020000E  # DICOM's SeriesInstanceUID.
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def files_of(file: Path) -> list[Path]:
 def name_of(file: Path) -> Path:
     """What users call the slide that this file is a part of."""
     series = _series_with(file)
-    has_own_folder = len(series) > 1 and len(_series_in(file.parent)) == 1
+    has_own_folder = len(series) > 1 and len(series) == len(_series_in(file.parent))
     return file.parent if has_own_folder else main_file(file)
 
 
@@ -108,26 +109,33 @@ def _series_with(file: Path) -> list[Path]:
             f"{file}: a DICOM slide cannot be read from a bucket, since only its files' content "
             "says which belong together. Copy it here, or mount the bucket."
         )
-    return next((series for series in _series_in(file.parent) if file in series), [])
+    return _series_in(file.parent).get(file, [])
 
 
-def _series_in(folder: Path) -> list[list[Path]]:
-    return _read_series(folder, folder.stat().st_mtime_ns) if folder.is_dir() else []
+def _series_in(folder: Path) -> dict[Path, list[Path]]:
+    """For each file, all those of its series."""
+    return _read_series(folder, folder.stat().st_mtime_ns) if folder.is_dir() else {}
 
 
 @functools.lru_cache(256)
-def _read_series(folder: Path, changed: int) -> list[list[Path]]:
-    import openslide  # Slow to import.
-
+def _read_series(folder: Path, changed: int) -> dict[Path, list[Path]]:
     found: dict[object, list[Path]] = defaultdict(list)
     for file in sorted(_visible(folder)):
-        try:
-            if _suffix(file) in MIXED_SUFFIXES and is_slide(file):
-                with openslide.OpenSlide(file) as slide:
-                    found[slide.properties.get("dicom.SeriesInstanceUID", file)].append(file)
-        except openslide.OpenSlideError:
-            found[None].append(file)  # Opening it as a slide gives the cause.
-    return list(found.values())
+        if _suffix(file) in MIXED_SUFFIXES and is_slide(file):
+            found[_series_id(file) or file].append(file)
+    return {file: series for series in found.values() for file in series}
+
+
+def _series_id(file: Path) -> str | None:
+    """Not from OpenSlide, which reads the header of every file in the folder to open one."""
+    from pydicom.filereader import read_partial  # Slow to import.
+
+    try:
+        with file.open("rb") as stream:
+            header = read_partial(stream, stop_when=lambda tag, *_: tag > SERIES_TAG)
+        return str(header[SERIES_TAG].value)
+    except Exception:  # Another format, or damage, whose cause shows when it is opened.
+        return None
 
 
 def _visible(folder: Path) -> list[Path]:

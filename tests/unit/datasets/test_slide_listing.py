@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import psutil
 import pytest
 import tifffile
 from slide_cohorts import labels, manifest, settings_of, slide, surveyed
@@ -202,6 +203,27 @@ def test_the_files_of_a_dicom_series_are_one_slide(tmp_path):
     assert (
         facts(surveyed(manifest(tmp_path, "path,label", *rows)).images, "path", "label") == expected
     )
+
+
+def test_the_reads_of_a_dicom_folder_grow_only_with_its_files(tmp_path):
+    def reads(count):
+        (folder := tmp_path / str(count)).mkdir()
+        for number in range(count):
+            for file in write_dicom(tmp_path / f"series{number}", noise(size=(64, 64)), tile=32):
+                file.rename(folder / file.name)
+        before = psutil.Process().io_counters().read_count  # With those of OpenSlide's C code.
+        assert len(find_slides(sorted(folder.iterdir())).slides) == count
+        return psutil.Process().io_counters().read_count - before
+
+    reads(1)  # Imports read files too.
+    assert reads(16) < 6 * reads(4)
+
+
+def test_a_dicom_file_that_is_cut_short_stays_with_its_series(tmp_path):
+    files = write_dicom(tmp_path / "series", noise(size=(128, 128)), tile=32)
+    files[0].write_bytes(files[0].read_bytes()[:1000])
+    assert list(find_slides(files).slides) == [tmp_path / "series"]
+    assert files_of(files[1]) == files
 
 
 def test_the_parts_of_mrxs_and_vms_slides_are_no_tiles(tmp_path):
