@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from histoline.cli import data, inference, kubeflow, serving, training
-from histoline.pipeline.environment import set_environment
+from histoline.pipeline.environment import set_variables
 
 app = typer.Typer(
     help="From histopathology images to an evaluated, explainable model behind TF Serving.",
@@ -40,5 +40,5 @@ def _options(
 
 
 def main() -> None:
-    set_environment()
+    set_variables()
     app(prog_name="histoline")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from histoline.common.cuda import prepare_cuda
 from histoline.common.errors import InputError
 from histoline.common.extras import require_extra
 
@@ -64,6 +65,7 @@ def command(*, needs_pipeline: bool = False) -> Iterator["Display"]:
     try:
         if needs_pipeline:
             require_extra("pipeline")
+            prepare_cuda()
         with display.unwrapping():
             yield display
     except InputError as error:

@@ -22,12 +22,17 @@ LIBRARIES = (
 NO_DEVICE = 100  # The driver's CUDA_ERROR_NO_DEVICE.
 
 
-@functools.cache
-def prepare_cuda() -> None:
+def set_cuda_variables() -> None:
     # TF32 keeps 10 bits of each factor. Features are cached, and models judged, as float32.
     os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
     # Otherwise the first process takes all the memory, and a server beside a run gets none.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+
+
+@functools.cache
+def prepare_cuda() -> None:
+    """Before TensorFlow's first op. With a GPU, it takes a fifth of a second."""
+    set_cuda_variables()
     if not _failure(DRIVER):
         _unloadable()
 

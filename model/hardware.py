@@ -14,7 +14,7 @@ from histoline.common.errors import InputError
 # A GPU's batches are this many times a CPU's.
 GPU_BATCH_FACTOR = 8
 
-prepare_cuda()  # For a program that loads a model itself, and starts no command.
+prepare_cuda()  # Only the pipeline has done so by now.
 
 
 def has_gpu() -> bool:

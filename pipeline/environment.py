@@ -4,11 +4,17 @@ import os
 import sys
 from importlib.util import find_spec, module_from_spec
 
-from histoline.common.cuda import prepare_cuda
+from histoline.common.cuda import prepare_cuda, set_cuda_variables
 from histoline.common.parallel import CORES
 
 
 def set_environment() -> None:
+    set_variables()
+    prepare_cuda()
+
+
+def set_variables() -> None:
+    """Enough for a process that may never use TensorFlow: loading a model prepares CUDA."""
     # The model is written for Keras 3 on TensorFlow, whatever ~/.keras says. TFMA needs tf.keras
     # to be Keras 2, which would otherwise depend on the order of imports.
     os.environ.update(KERAS_BACKEND="tensorflow", TF_USE_LEGACY_KERAS="1")
@@ -19,7 +25,7 @@ def set_environment() -> None:
     # On two cores, running two ops at once is a third quicker than sharing out each one.
     if CORES <= 2:
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
-    prepare_cuda()
+    set_cuda_variables()
 
 
 def spare_tensorflow() -> None:

@@ -46,6 +46,15 @@ def test_a_step_with_a_gpu_and_no_cuda_fails_with_the_cause(driver, tmp_path):
     assert "libcusolver.so.11" in said and "kubeflow.gpu_image" in said
 
 
+@pytest.mark.parametrize(
+    ("words", "loads"), [(["versions", "."], False), (["data", "fetch", "none"], True)]
+)
+def test_only_the_pipelines_commands_load_cuda_before_a_model(driver, words, loads):
+    program = "import atexit; from histoline.cli import main\n"
+    program += "atexit.register(lambda: print('libcuda' in open('/proc/self/maps').read()))\nmain()"
+    assert python(program, *words, env=driver).stdout.split() == [str(loads)]
+
+
 @pytest.mark.slow
 def test_with_the_locked_cuda_the_gpu_is_listed_and_tried(driver, tmp_path):
     install_into(tmp_path / "cuda", "-r", ROOT / "requirements-cuda.lock")
