@@ -7,7 +7,6 @@ import errno
 import io
 import os
 import posixpath
-import re
 import stat
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -18,7 +17,7 @@ from histoline.common.bucket_cache import read_through, remembered
 from histoline.common.bucket_reader import RangeReader
 from histoline.common.bucket_stores import Stored, split_url
 from histoline.common.bucket_view import current_view
-from histoline.common.locations import is_url
+from histoline.common.locations import is_url, restored_url
 
 MOST_BYTES_IN_FLIGHT = 256_000_000
 
@@ -36,7 +35,7 @@ class BucketPath(Path):
         return path
 
     def __str__(self) -> str:
-        return re.sub("^(s3|gs):/(?!/)", r"\1://", super().__str__())
+        return restored_url(super().__str__())
 
     def __fspath__(self) -> str:
         return str(self)  # Newer Pythons do not ask `__str__`.

@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from histoline.common.locations import BUCKET_SCHEMES
+
 LISTED_AT_MOST = 1000
 
 
@@ -53,7 +55,7 @@ def about(name: object) -> Iterator[None]:
 
 def require_local(output: Path) -> None:
     """As a path, a URL would name a local folder, where nobody would look for the output."""
-    if {"s3:", "gs:"} & set(output.parts):
+    if any(f"{scheme}:" in output.parts for scheme in BUCKET_SCHEMES):
         raise InputError("An output must be a local path. Only serving.root can be in a bucket.")
 
 

@@ -4,9 +4,17 @@ import os
 import posixpath
 from pathlib import Path
 
+BUCKET_SCHEMES = "s3", "gs"
+
 
 def is_url(location: str) -> bool:
     return "://" in location
+
+
+def restored_url(path: str) -> str:
+    """A Path keeps only one of the two slashes after a bucket's scheme."""
+    scheme, slash, rest = path.partition(":/")
+    return f"{scheme}://{rest.lstrip('/')}" if slash and scheme in BUCKET_SCHEMES else path
 
 
 def absolute(location: str) -> str:

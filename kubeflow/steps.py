@@ -14,7 +14,7 @@ from kfp.dsl import HTML, ClassificationMetrics, Metrics
 
 from histoline.common.display import Display
 from histoline.common.errors import InputError
-from histoline.common.locations import absolute
+from histoline.common.locations import absolute, is_url
 from histoline.kubeflow.pod import require_same_release, settle_folders
 from histoline.pipeline.environment import set_environment
 from histoline.pipeline.workspace import Workspace
@@ -111,7 +111,7 @@ def _in_pod(workspace: str) -> Iterator[Workspace]:
     """The lock is waited for, so that two runs' steps take turns at the SQLite file."""
     set_environment()
     try:
-        if "://" in workspace:
+        if is_url(workspace):
             raise InputError("The workspace must be a mounted folder, not a URL")
         place = Workspace(Path(workspace).resolve())
         settle_folders(place)

@@ -5,7 +5,6 @@ A BucketError says nothing about a version, so none may ever be taken for damage
 
 import contextlib
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from pathlib import Path
 from histoline.common import buckets
 from histoline.common.bucket_faults import NoSuchObjectError
 from histoline.common.errors import InputError
+from histoline.common.locations import is_url, restored_url
 from histoline.model.export.info import INFO_FILE, ModelInfo
 from histoline.model.export.integrity import check_whole
 from histoline.serving.bucket.contents import Contents, base_of
@@ -28,10 +28,8 @@ type Location = str | os.PathLike[str] | BucketPlace
 def place_of(location: Location) -> Place:
     if isinstance(location, BucketPlace):
         return location
-    # One slash is enough, since a Path, as from the command line, keeps only one of the two.
-    if url := re.fullmatch(r"(s3|gs):/+(.+)", Path(location).as_posix()):
-        return BucketPlace(f"{url[1]}://{url[2]}")
-    return Path(location)
+    url = restored_url(Path(location).as_posix())
+    return BucketPlace(url) if is_url(url) else Path(location)
 
 
 def resolved(place: Place) -> Place:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from histoline.common.errors import InputError
-from histoline.common.locations import absolute
+from histoline.common.locations import absolute, is_url
 from histoline.datasets.ingestion import MOST_FOLDS
 from histoline.pipeline.sweeps.vetting import (
     SEEDED,
@@ -174,7 +174,7 @@ def _config(layers: list[Layer], data_root: Path) -> Config | InputError:
 
 
 def _located(path: str, root: Path) -> str:
-    return path if "://" in path else absolute(str(root / Path(path).expanduser()))
+    return path if is_url(path) else absolute(str(root / Path(path).expanduser()))
 
 
 def _label(name: str, point: Tree) -> str:

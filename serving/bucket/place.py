@@ -1,4 +1,7 @@
-"""A folder or an object in a bucket, named as a Path names one on a disk."""
+"""A folder or an object in a bucket, named as a Path names one on a disk.
+
+Unlike a BucketPath, it remembers nothing: other processes change a folder of versions.
+"""
 
 from dataclasses import dataclass
 

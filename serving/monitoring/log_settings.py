@@ -7,6 +7,7 @@ from pathlib import Path
 from tensorflow_serving.config.logging_config_pb2 import LoggingConfig
 
 from histoline.common.errors import InputError
+from histoline.common.locations import is_url
 
 COLLECTOR = "tfrecord"
 
@@ -49,6 +50,6 @@ class LogSettings:
 def log_folder(name: str) -> Path:
     if not name:
         raise InputError("The request logs' folder needs a name")
-    if "://" in name:
+    if is_url(name):
         raise InputError(f"Request logs are kept on a disk or a mounted volume, not at {name}")
     return Path(name)
