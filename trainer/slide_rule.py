@@ -9,18 +9,18 @@ from typing import Self
 
 import numpy as np
 from pydantic import BaseModel
-from scipy.optimize import minimize
 
 from histoline.datasets.bags import bags_of
 from histoline.datasets.inventory import Inventory
 from histoline.model.aggregator import Aggregator, log_odds
 from histoline.model.heads.dense import Floats
+from histoline.trainer.calibration import calibrated
 from histoline.trainer.heads.search import score
 
 TOP_SHARES = 1, 0.25, 0.1, 0.03, 0.01, 0.003
 # Each slide is rebuilt from this many tiles at most.
 MOST_TILES = 20_000
-LEAST_SLOPE, SAME_LOSS = 1e-3, 0.01
+SAME_LOSS = 0.01
 FEWEST_OF_A_CLASS = 2
 
 
@@ -64,7 +64,7 @@ def fit_slide_rule(
     rebuilt = [_rebuilt(slide, negative, validated) for slide in slides]
     rules = [Aggregator(positive_index=positive, top_share=share) for share in TOP_SHARES]
     fits = [
-        _calibrated(log_odds([rule.combine(rows)[positive] for rows in rebuilt]), truth)
+        _best_line(log_odds([rule.combine(rows)[positive] for rows in rebuilt]), truth)
         for rule in rules
     ]
     least = min(loss for loss, _ in fits)
@@ -86,11 +86,10 @@ def _rebuilt(
     return np.array([validated[paths[row]] for row in drawn])
 
 
-def _calibrated(scores: Floats, truth: np.ndarray) -> tuple[float, tuple[float, float]]:
+def _best_line(scores: Floats, truth: np.ndarray) -> tuple[float, tuple[float, float]]:
     """The loss, and the slope and intercept from the scores to the log odds."""
 
-    def loss(line: Floats) -> float:
-        return score({}, np.outer(line[0] * scores + line[1], [0, 1]), truth).loss
-
-    found = minimize(loss, [1, -scores.mean()], bounds=[(LEAST_SLOPE, None), (None, None)])
-    return float(found.fun), (float(found.x[0]), float(found.x[1]))
+    middle = scores.mean()  # Far from zero, the search can stall.
+    slopes, biases, logits = calibrated(scores[:, None] - middle, truth, sought=(1,))
+    slope, bias = float(slopes[0, 1] - slopes[0, 0]), float(biases[1] - biases[0])
+    return score({}, logits, truth).loss, (slope, bias - slope * float(middle))

@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import softmax
 
 from histoline.common import progress
@@ -18,6 +17,7 @@ from histoline.model.heads.dense import DenseHead, Floats
 from histoline.model.training_record import Choices, Trial
 from histoline.trainer.attention.bags import Bagging, Bags, read_bags
 from histoline.trainer.attention.direction import Search, bag_scores, spread_of, unit
+from histoline.trainer.calibration import calibrated
 from histoline.trainer.features import LabelledFeatures, Labels, Standard
 from histoline.trainer.folds import deal_folds
 from histoline.trainer.heads.search import logits_of, score
@@ -25,8 +25,6 @@ from histoline.trainer.heads.search import logits_of, score
 FOLDS = 5
 # From nearly the mean of a bag's tiles, to little more than its highest.
 SHARPNESSES = 0.5, 2, 4
-# A class's logit rises with its score, whatever a few bags suggest.
-LEAST_SLOPE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -142,27 +140,6 @@ def _candidates(
                 sums[number, :, place] += found
             progress.advance()
     return [
-        _Candidate(sought, sharpness, unit(summed, spread), *_calibrated(own, whole.labels, sought))
+        _Candidate(sought, sharpness, unit(summed, spread), *calibrated(own, whole.labels, sought))
         for sharpness, summed, own in zip(SHARPNESSES, sums, scores, strict=True)
     ]
-
-
-def _calibrated(
-    scores: Floats, labels: Labels, sought: tuple[int, ...]
-) -> tuple[Floats, Floats, Floats]:
-    """A slope for each direction and a bias for each class, with the logits that they give."""
-    count = max(2, len(sought))
-    signs = np.eye(count)[list(sought)] - (count == 2) / 2
-
-    def parts(values: Floats) -> tuple[Floats, Floats]:
-        return values[: len(sought), None] * signs, values[len(sought) :]
-
-    def logits(values: Floats) -> Floats:
-        mixing, biases = parts(values)
-        return scores @ mixing + biases
-
-    bounds = [(LEAST_SLOPE, None)] * len(sought) + [(None, None)] * count
-    start = np.r_[np.ones(len(sought)), np.zeros(count)]
-    found = minimize(lambda x: score({}, logits(x), labels).loss, start, bounds=bounds).x
-    mixing, biases = parts(found.astype("f"))
-    return mixing.astype("f"), biases, logits(found)
