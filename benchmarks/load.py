@@ -16,13 +16,17 @@ from pathlib import Path
 import grpc
 import numpy as np
 import psutil
-from measuring import REAL_DATA, serving
+from measuring import REAL_DATA, ROOT, serving
 from tensorflow_serving.apis.predict_pb2 import PredictRequest
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
 from histoline.model.export.tensors import predict_request, strings
 from histoline.serving.rollback import roll_back
-from histoline.serving.versions import find_saved_model, publish
+from histoline.serving.versions import find_saved_model
+
+sys.path.append(str(ROOT / "tests"))
+
+from made_versions import publish
 
 CLIENTS, OVERLOAD = 32, 256
 TILES = [file.read_bytes() for file in sorted(REAL_DATA.glob("kather2016/*/*.jpg"))[::10]]

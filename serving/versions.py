@@ -120,13 +120,6 @@ def _announce(change: Change, base: Place) -> None:
         change.announce(served.name)
 
 
-def publish(
-    saved_model: Path, base: Place, extra_files: Mapping[str, bytes] | None = None
-) -> Place:
-    with changing(base) as change:
-        return add_version(change, saved_model, base, extra_files or {})
-
-
 def add_version(
     change: Change, saved_model: Path, base: Place, extra_files: Mapping[str, bytes]
 ) -> Place:

@@ -1,4 +1,4 @@
-"""Exports that pass for whole, with no TensorFlow. Their graphs are noise."""
+"""Exports that pass for whole, with no TensorFlow, and a way to push any export."""
 
 import hashlib
 import json
@@ -6,11 +6,19 @@ import random
 from pathlib import Path
 
 from histoline.model.export import info
+from histoline.serving.versions import add_version, changing
 
 STORED = Path(__file__).parent / "data/model_1" / info.INFO_FILE
 
 
+def publish(saved_model, base):
+    """A push that no gate has seen."""
+    with changing(base) as change:
+        return add_version(change, saved_model, base, {})
+
+
 def made_export(parent, name, size=2000):
+    """Its graph is noise."""
     graph = random.Random(name).randbytes(size)
     facts = json.loads(STORED.read_bytes()) | {"model_id": name, "training_id": name}
     files = {

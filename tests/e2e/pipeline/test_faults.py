@@ -11,7 +11,8 @@ import pytest
 
 from histoline.serving import versions
 from histoline.serving.session import ModelSession
-from support import HISTOLINE, SMALL_MODEL, run_pipeline
+from made_versions import publish
+from support import HISTOLINE, ROOT, SMALL_MODEL, run_pipeline
 
 BIGGER = "model.min_side=96"
 
@@ -74,13 +75,14 @@ def test_a_stop_in_every_step(small_data, tmp_path, stop):
 def test_a_push_that_is_killed_just_before_it_ends_is_invisible(two_versions, tmp_path):
     model, base = two_versions / "1", tmp_path / "base"
     dying = (
-        "import os, pathlib, sys; from histoline.serving.versions import publish\n"
+        "import os, pathlib, sys; from made_versions import publish\n"
         "pathlib.Path.rename = lambda *_: os.kill(os.getpid(), 9)\n"
         "publish(*map(pathlib.Path, sys.argv[1:]))"
     )
-    assert subprocess.run([sys.executable, "-c", dying, model, base]).returncode == -9
+    env = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    assert subprocess.run([sys.executable, "-c", dying, model, base], env=env).returncode == -9
     assert versions.list_versions(base) == []
-    pushed = versions.publish(model, base)
+    pushed = publish(model, base)
     assert list(base.iterdir()) == [pushed]
 
 

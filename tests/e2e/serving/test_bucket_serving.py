@@ -10,7 +10,8 @@ import pytest
 from histoline.serving.client import Client
 from histoline.serving.places import place_of
 from histoline.serving.rollback import roll_back
-from histoline.serving.versions import list_versions, publish
+from histoline.serving.versions import list_versions
+from made_versions import publish
 from support import (
     encode,
     histoline,

@@ -35,9 +35,9 @@ from histoline.serving.versions import (
     find_base,
     find_saved_model,
     list_versions,
-    publish,
     served_version,
 )
+from made_versions import publish
 from support import encode, histoline, noise, run_pipeline, serving, serving_both, wait_until
 
 IMAGE = encode(noise())

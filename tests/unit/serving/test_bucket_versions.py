@@ -1,6 +1,7 @@
 """A folder of versions in SeaweedFS and in the GCS emulator."""
 
 import itertools
+import os
 import re
 import subprocess
 import sys
@@ -23,12 +24,11 @@ from histoline.serving.versions import (
     find_saved_model,
     list_versions,
     passed_over,
-    publish,
     served_version,
 )
 from histoline.settings.config import load_config
-from made_versions import made_export
-from support import histoline, wait_until
+from made_versions import made_export, publish
+from support import ROOT, histoline, wait_until
 
 FILES = 6  # In a pushed version.
 
@@ -145,10 +145,12 @@ def test_a_killed_push_leaves_the_served_version_and_is_cleared_away(
 
     proxy.decide = decide
     pushing = (
-        "import pathlib, sys; from histoline.serving import places, versions\n"
-        "versions.publish(pathlib.Path(sys.argv[1]), places.place_of(sys.argv[2]))"
+        "import pathlib, sys; from histoline.serving import places\n"
+        "from made_versions import publish\n"
+        "publish(pathlib.Path(sys.argv[1]), places.place_of(sys.argv[2]))"
     )
-    with subprocess.Popen([sys.executable, "-c", pushing, export("b"), str(base)]) as process:
+    command = [sys.executable, "-c", pushing, export("b"), str(base)]
+    with subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(ROOT / "tests")}) as process:
         reached.wait(120)
         process.kill()
     proxy.decide = lambda *_: None

@@ -17,9 +17,8 @@ from histoline.model.training_record import Epoch, History
 from histoline.serving.rollback import roll_back
 from histoline.serving.tracking.entry import Entry
 from histoline.serving.tracking.server import Server
-from histoline.serving.versions import publish
 from histoline.settings.config import load_config
-from made_versions import made_export
+from made_versions import made_export, publish
 from support import ROOT, histoline
 
 (STORED,) = (ROOT / "tests/data/workspace_1/runs").iterdir()
