@@ -61,7 +61,9 @@ class Output:
     def draft(self) -> Iterator[Path]:
         """A name on the same disk, for a file that is too large to put together in memory."""
         beside = None if self.is_stream else self._target().parent
-        with writing_to(self.path), tempfile.TemporaryDirectory(prefix=".", dir=beside) as folder:
+        with writing_to(self.path):  # Not around the block, which reads and writes other files too.
+            scratch = tempfile.TemporaryDirectory(prefix=".", dir=beside)
+        with scratch as folder:
             yield Path(folder, self.path.name)
 
     @contextlib.contextmanager

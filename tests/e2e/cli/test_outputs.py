@@ -25,7 +25,7 @@ from histoline.cli.files.slide_kinds import BY_NAME
 from histoline.cli.model_source import ModelSource
 from histoline.common.display import Display
 from histoline.common.errors import InputError
-from histoline.pipeline.outputs import claim, write_together
+from histoline.pipeline.outputs import Output, claim, write_together
 from histoline.review.store import DATABASE, Store
 from histoline.serving.client import Client, ServingError
 from histoline.serving.slides import classifier
@@ -279,3 +279,10 @@ def test_two_slides_at_once_get_two_folders(display):
     with slide_folder(one, None) as first, slide_folder(other, None) as second:
         assert (first.name, second.name) == ("s-histoline", "s-histoline-2")
     assert sorted(os.listdir()) == ["s.ndpi", "s.svs"]
+
+
+def test_a_draft_is_not_blamed_for_another_files_fault(tmp_path):
+    output = Output("--bach", tmp_path / "out.csv", SUBMISSION)
+    with pytest.raises(FileNotFoundError, match="input"), output.draft() as draft:
+        draft.write_bytes((tmp_path / "input").read_bytes())
+    assert list(tmp_path.iterdir()) == []
