@@ -69,12 +69,11 @@ def run_trial(config: Config, inventories: list[Inventory], cache: Path, folder:
     results.unit = unit_of(inventories[0])
     # An image validates in several folds, so these rows cannot go by path.
     validated = _scored(validation, classes, positive)
+    # Folds by a column are that column's slices.
     held_out = {
-        each.held_out: _scored(
-            [(i, by_path[i.path]) for i in as_scored(each).split("test")], classes, positive
-        )
+        name: results.slices[name] if len(inventories) > 1 else results.overall
         for each in inventories
-        if each.held_out
+        if (name := each.held_out)
     }
     result = Result(
         classes=classes,

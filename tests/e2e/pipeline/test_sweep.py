@@ -4,12 +4,15 @@ import json
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from histoline.common.display import Display
 from histoline.common.errors import InputError
+from histoline.common.spreadsheet import write_csv
+from histoline.datasets.names import read_name
 from histoline.pipeline.sweeps import running
 from histoline.pipeline.sweeps.plan import SWEEPS, plan_sweep
 from histoline.pipeline.sweeps.records import Entry, Index
@@ -128,6 +131,23 @@ def test_folds_test_each_image_once_and_a_failing_run_stops_no_other(small_data,
         for name in ("lesion", "normal")
     ]
     assert result(tmp_path, good)["test"]["balanced_accuracy"] == pytest.approx(np.mean(recalls))
+
+
+@pytest.mark.slow
+def test_folds_by_a_column_give_each_values_own_figures(small_data, tmp_path):
+    files = sorted(small_data.rglob("*.png"))
+    sites = {str(f): "North" if int(read_name(f.name).group[4:]) % 2 else "South" for f in files}
+    rows = ([file, Path(file).parent.name, site] for file, site in sites.items())
+    write_csv(manifest := tmp_path / "sites.csv", ["path", "label", "site"], rows)
+    model = "model.members: lenet5, model.weights: random, model.min_side: 64"
+    done = sweep(tmp_path, f"data: DATA\nset: {{{model}}}\nfolds_by: site", manifest)
+    assert done.returncode == 0, done.stdout + done.stderr
+    (entry,) = entries(tmp_path)
+    tested = read_csv(tmp_path / "out" / entry["folder"] / "predictions.csv")
+    for site in "North", "South":
+        right = [row["predicted"] == row["label"] for row in tested if sites[row["path"]] == site]
+        own = result(tmp_path, entry)["held_out"][f"site={site}"]
+        assert (own["count"], own["accuracy"]) == (len(right), pytest.approx(np.mean(right)))
 
 
 @pytest.mark.slow
