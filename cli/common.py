@@ -21,8 +21,8 @@ OUR_FAULT, BAD_INPUT, NOT_BLESSED, INTERRUPTED = 1, 2, 3, 130
 Data = Annotated[
     str,
     Argument(
-        help="A folder per class, train/val/test folders, the BreakHis tree, or a manifest "
-        "(CSV, TSV, xlsx)."
+        help="A folder of images or of slides, or a manifest (CSV, TSV, xlsx); local, or in a "
+        "bucket."
     ),
 ]
 ConfigSource = Annotated[
@@ -30,8 +30,8 @@ ConfigSource = Annotated[
     Option(
         "--config",
         metavar="PRESET|FILE",
-        help="A YAML file, or default, quick, accurate, large, paper_a, paper_a_large, paper_b, "
-        "stack_1a to stack_4d.",
+        help="A YAML file, or default, quick, accurate, large, tuned, paper_a, paper_a_large, "
+        "paper_b, stack_1a to stack_4d.",
     ),
 ]
 Overrides = Annotated[

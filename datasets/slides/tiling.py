@@ -30,7 +30,7 @@ from histoline.settings.data import SourceSettings
 
 # As for a manifest's rows: a run keeps a record of each in memory.
 MOST_TILES_IN_ALL = 2_000_000
-BYTES_PER_PIXEL = 2  # Of tissue, as PNG.
+BYTES_PER_PIXEL = 2.4  # Of tissue, as PNG.
 FEWER = "Lower data.max_tiles, or cut fewer tiles with a higher data.microns_per_pixel."
 
 
@@ -140,6 +140,5 @@ def _copies(outcomes: list[Outcome]) -> Iterator[list[str]]:
 
 def _on_copies(copies: list[list[str]]) -> list[str]:
     named = some([" = ".join(names) for names in copies])
-    return [f"Some slides are copies of others, and count as one patient's: {named}."] * bool(
-        copies
-    )
+    remark = f"Some slides are copies of others, and count as one patient's: {named}."
+    return [remark] if copies else []
