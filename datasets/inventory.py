@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from histoline.common.atomic import write_atomically
 from histoline.common.bucket_stores import Stored
 from histoline.common.errors import InputError
+from histoline.common.wording import some
 from histoline.datasets.cells import FORMER_LABEL
 from histoline.datasets.names import BREAKHIS, SYNTHETIC
 from histoline.datasets.names import Split as Split
@@ -223,11 +224,10 @@ class Inventory(BaseModel, frozen=True):
     def notes(self) -> list[str]:
         if not self.straddled:
             return self.remarks
-        more = f", and {len(self.straddled) - 5:,} more" * (len(self.straddled) > 5)
         return [
             *self.remarks,
             f"Earlier runs had {len(self.straddled):,} of the patients on two sides of the split "
-            f"({', '.join(self.straddled[:5])}{more}), so their figures may overstate the "
+            f"({some(self.straddled)}), so their figures may overstate the "
             "accuracy. Each is now on one side, and the served model is not scored on them.",
         ]
 

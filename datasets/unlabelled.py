@@ -65,12 +65,8 @@ def list_entries(
         raise InputError(f"{location} lists no images")
     carried, rows = _carried(table), dict(table.rows)
     kind = None if "patient" in chosen else kind_of(table.roles.get("patient", ""))
-    return [
-        Entry(image.path, image.location, _cells(rows[image.row or 0], carried), image.ids)
-        for image in identify([_with_patient(i, table) for i in located], kind or PATIENT, pattern)[
-            0
-        ]
-    ]
+    images, _ = identify([_with_patient(i, table) for i in located], kind or PATIENT, pattern)
+    return [Entry(i.path, i.location, _cells(rows[i.row or 0], carried), i.ids) for i in images]
 
 
 def _listing(manifest: str, table: Table, row: int, written: list[str]) -> Listing:

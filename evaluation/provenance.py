@@ -117,8 +117,8 @@ def _card(
         "\n## On the test split\n",
         f"These figures count {results.unit}s, and are from {kind_of_test(inventory)}. In brackets "
         "are 95% intervals.\n",
-        f"Balanced accuracy is {_percent(overall.balanced_accuracy)} (95% interval "
-        f"{span(spread.balanced_accuracy)}), and accuracy {_percent(overall.accuracy)}. "
+        f"Balanced accuracy is {overall.balanced_accuracy:.1%} (95% interval "
+        f"{span(spread.balanced_accuracy)}), and accuracy {overall.accuracy:.1%}. "
         f"AUC is {with_span(overall.auc, spread.auc, 'f')}. {_about(results.positive_class)}\n",
         f"{escaped(describe_point(results.point, overall))}\n"
         if results.point
@@ -139,8 +139,8 @@ def _card(
 def _fast_lines(results: Evaluation) -> list[str]:
     if results.fast is None:
         return []
-    accuracy = _percent(results.fast.overall.balanced_accuracy)
-    return [f"\nThe `fast` signature's balanced accuracy is {accuracy}."]
+    accuracy = results.fast.overall.balanced_accuracy
+    return [f"\nThe `fast` signature's balanced accuracy is {accuracy:.1%}."]
 
 
 def _about(positive: str | None) -> str:
@@ -156,7 +156,3 @@ def _class_line(name: str, results: Evaluation) -> str:
         f"| {escaped(name)} | {with_span(scores.precision, spread.precision)} | "
         f"{with_span(scores.recall, spread.recall)} | {with_span(scores.auc, spread.auc, 'f')} |"
     )
-
-
-def _percent(share: float | None) -> str:
-    return "undefined" if share is None else f"{share:.1%}"

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.stats import norm, t
 
+from histoline.common.wording import SAME_WITHIN
 from histoline.datasets.inventory import ImageRecord
 from histoline.evaluation.slices import OVERALL
 from histoline.evaluation.uncertainty import patient_numbers
@@ -33,7 +34,7 @@ class Comparison(BaseModel):
 
     @property
     def is_regression(self) -> bool:
-        return self.served - self.candidate > self.allowed_drop + 1e-9
+        return self.served - self.candidate > self.allowed_drop + SAME_WITHIN
 
 
 @dataclass(frozen=True)

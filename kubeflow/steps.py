@@ -78,7 +78,7 @@ def finish_run(
         from histoline.evaluation.report import metrics as stored
 
         folder = place.runs / run
-        if not (folder / "metrics.json").exists():
+        if not (folder / stored.METRICS_FILE).exists():
             raise InputError(
                 "A step did not run. Compile the pipeline again, with this image's Histoline."
             )
@@ -90,7 +90,7 @@ def finish_run(
     for name, value in (figures | {"blessed": found.blessed, "pushed": found.pushed}).items():
         metrics.log_metric(name, float(value))
     confusion.log_confusion_matrix(found.classes, found.overall.confusion_matrix)
-    shutil.copyfile(folder / "report.html", report.path)
+    shutil.copyfile(folder / stored.REPORT_FILE, report.path)
     return found.blessed
 
 

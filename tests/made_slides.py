@@ -4,7 +4,6 @@ A source of tiles is a function from a class to the next image of that class. A 
 mapping from (column, row) to a class; the places that it leaves out are glass.
 """
 
-import csv
 import itertools
 from collections import defaultdict
 from dataclasses import dataclass
@@ -31,27 +30,6 @@ def synthetic_tiles(size=TILE_SIZE, seed=0):
         return draw_field((size, size), 100, np.ones(2), lesion, random)
 
     return draw
-
-
-def tiles_from(files):
-    """`files` has each class's image files. They are used in order, and then over again."""
-    cycles = {label: itertools.cycle(each) for label, each in files.items()}
-    return lambda label: Image.open(next(cycles[label])).convert("RGB")
-
-
-def kather_tiles(shared):
-    """150 pixels at 0.495 microns. The classes are the folders' names, such as `01_TUMOR`."""
-    folders = (shared / "kather2016").iterdir()
-    return tiles_from({folder.name: sorted(folder.iterdir()) for folder in folders})
-
-
-def pcam_tiles(shared):
-    """96 pixels at 0.97 microns: `normal` and `tumour`."""
-    files = defaultdict(list)
-    with (shared / "pcam-slides" / "manifest.csv").open() as manifest:
-        for row in csv.DictReader(manifest):
-            files[row["label"]].append(shared / "pcam-slides" / row["path"])
-    return tiles_from(files)
 
 
 def plan_of(*rows, n=NORMAL, L=LESION, **letters):

@@ -1,11 +1,12 @@
 """`histoline evaluate`."""
 
+import contextlib
 import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from histoline.cli.files import cohort_folder as files
+from histoline.cli.files.cohort_folder import cohort_folder
 from histoline.cli.model_source import ModelSource
 from histoline.common.display import Display
 from histoline.common.errors import InputError
@@ -19,14 +20,19 @@ from histoline.evaluation.cohort.record import CohortRecord
 from histoline.evaluation.patient_table import PATIENTS_FILE
 from histoline.evaluation.report.console import show_cohort
 from histoline.evaluation.report.gallery import Gallery, draw_gallery
-from histoline.evaluation.report.metrics import CohortMetrics
-from histoline.evaluation.report.predictions import left_out_table, predictions_table
+from histoline.evaluation.report.metrics import METRICS_FILE, REPORT_FILE, CohortMetrics
+from histoline.evaluation.report.predictions import (
+    LEFT_OUT_FILE,
+    TEST_FILE,
+    left_out_table,
+    predictions_table,
+)
 from histoline.model.shift import ShiftTally
 from histoline.pipeline.cohort import read_cohort
 from histoline.pipeline.model_history import History, history_of
 from histoline.pipeline.outputs import Output, write_together
 from histoline.pipeline.preflight import check_apart
-from histoline.serving.places import on_disk
+from histoline.serving.places import on_disk, shared_through
 from histoline.serving.versions import find_version
 from histoline.settings.config import Config, config_within
 from histoline.settings.data import TileSettings
@@ -57,14 +63,14 @@ def evaluate_cohort(
     check_apart(out.resolve(), data, config)
     if config.dask.scheduler:
         check_cluster(config.dask.scheduler)
-    with files.cohort_folder(out) as outputs, _scratch(out, config) as tiles:
+    with cohort_folder(out) as outputs, _scratch(out, config) as tiles:
         display.log_to()
         record, gallery = _score(data, source, config, display, Path(tiles))
         with display.step("Report"):
             metrics = record.metrics()
             _write(record, metrics, gallery, outputs)
     show_cohort(metrics, display)
-    display.say(f"Report: {out / files.REPORT}")
+    display.say(f"Report: {out / REPORT_FILE}")
 
 
 def _scratch(out: Path, config: Config) -> tempfile.TemporaryDirectory[str]:
@@ -98,14 +104,15 @@ def _score(
     data: str, source: ModelSource, config: Config, display: Display, tiles: Path
 ) -> tuple[CohortRecord, Gallery]:
     cohort = found = None
-    if source.folder:  # Then a mistake in the data is reported before TensorFlow loads.
-        saved = on_disk(found := find_version(source.folder, source.name))
-        history = history_of(saved, source.folder, by_ids=not config.data.test_has_own_ids)
-        cohort = read_cohort(data, config, history, display, tiles)
-        if config.dask.scheduler:  # Its workers see this folder, and perhaps no other.
-            saved = shutil.copytree(saved, tiles / "model" / saved.name)
-        source = ModelSource(None, saved, None)  # A run may push another meanwhile.
-    with source.one_version(display) as (model, version):
+    with contextlib.ExitStack() as stack:
+        if source.folder:  # Then a mistake in the data is reported before TensorFlow loads.
+            saved = on_disk(found := find_version(source.folder, source.name))
+            history = history_of(saved, source.folder, by_ids=not config.data.test_has_own_ids)
+            cohort = read_cohort(data, config, history, display, tiles)
+            shared = shared_through(saved, tiles, always=bool(config.dask.scheduler))
+            # By its own folder, since a run may push another meanwhile.
+            source = ModelSource(None, stack.enter_context(shared), None)
+        model, version = stack.enter_context(source.one_version(display))
         from histoline.datasets.samples import samples_of
         from histoline.evaluation.cohort.scoring import ask_about, score_answers
 
@@ -146,12 +153,12 @@ def _write(
     results = record.evaluation
     rows = ((image, results.probabilities[image.path]) for image in record.scored.images)
     contents = {
-        files.METRICS: metrics.model_dump_json(indent=2).encode(),
-        files.REPORT: render_cohort_page(record, metrics.summary, gallery).encode(),
-        files.PREDICTIONS: csv_bytes(
+        METRICS_FILE: metrics.model_dump_json(indent=2).encode(),
+        REPORT_FILE: render_cohort_page(record, metrics.summary, gallery).encode(),
+        TEST_FILE: csv_bytes(
             predictions_table(results.classes, rows, results.point, results.deciding)
         ),
-        files.LEFT_OUT: csv_bytes(left_out_table(record.inventory.left_out)),
+        LEFT_OUT_FILE: csv_bytes(left_out_table(record.inventory.left_out)),
     }
     if results.by_patient:
         contents[PATIENTS_FILE] = csv_bytes(results.by_patient.table(record.model))

@@ -11,6 +11,7 @@ from rich.text import Text
 from histoline.cli.commands.inspect_slides import tiled_survey
 from histoline.common.display import Display, printable
 from histoline.common.errors import LISTED_AT_MOST, InputError, noting, require_local
+from histoline.common.wording import some
 from histoline.datasets.ingestion import require_readable, take_inventory
 from histoline.datasets.inspection import Inspected, inspect_all
 from histoline.datasets.inventory import SPLITS, Inventory, Listing, Survey
@@ -106,8 +107,7 @@ def _show_listings(listings: Sequence[Listing], display: Display, title: str) ->
 
 def _tally(values: Iterable[str], most: int = VALUES_SHOWN) -> str:
     counts = sorted(Counter(values).items(), key=lambda pair: (-pair[1], pair[0]))
-    more = f", and {len(counts) - most:,} more" if len(counts) > most else ""
-    return ", ".join(f"{value} ({count:,})" for value, count in counts[:most]) + more
+    return some([f"{value} ({count:,})" for value, count in counts], most)
 
 
 def _show_inventory(inventory: Inventory, display: Display) -> None:

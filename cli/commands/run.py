@@ -14,8 +14,8 @@ def run_pipeline(data: str, out: Path, config: Config, display: Display) -> tupl
     show_damage(checked.workspace.serving(config.serving), display)
     run_dir = run_here(checked, display)
     from histoline.evaluation.report.console import show_verdict  # Slow to import.
-    from histoline.evaluation.report.metrics import Metrics
+    from histoline.evaluation.report.metrics import REPORT_FILE, Metrics
 
     show_verdict(metrics := Metrics.read(run_dir), display)
-    display.say(f"Report: {out / 'runs' / run_dir.name / 'report.html'}")
+    display.say(f"Report: {out / 'runs' / run_dir.name / REPORT_FILE}")
     return metrics.blessed, run_dir

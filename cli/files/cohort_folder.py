@@ -9,11 +9,9 @@ from histoline.common.errors import InputError
 from histoline.datasets.slides.counts import TILING_FILE, is_tiling_header
 from histoline.evaluation.patient_figures import LABEL
 from histoline.evaluation.patient_table import PATIENTS_FILE, fixed_columns, without_classes
-from histoline.evaluation.report.predictions import DECIDING
+from histoline.evaluation.report.metrics import METRICS_FILE, REPORT_FILE
+from histoline.evaluation.report.predictions import DECIDING, LEFT_OUT_FILE, TEST_FILE
 from histoline.pipeline.outputs import Kind, Output, header_of, locked_folder, start_of
-
-METRICS, PREDICTIONS = "metrics.json", "predictions.csv"
-REPORT, LEFT_OUT = "report.html", "left_out.csv"
 
 
 def _is_metrics(file: Path) -> bool:
@@ -27,7 +25,10 @@ def _is_report(file: Path) -> bool:
 def _table(*columns: str) -> Kind:
     def recognises(file: Path) -> bool:
         """A run and a sweep have tables with the same headers."""
-        marked = (_is_metrics, file.with_name(METRICS)), (_is_report, file.with_name(REPORT))
+        marked = (
+            (_is_metrics, file.with_name(METRICS_FILE)),
+            (_is_report, file.with_name(REPORT_FILE)),
+        )
         fixed = without_classes(name for name in header_of(file) if name != DECIDING)
         return fixed == columns and any(own.is_file() and test(own) for test, own in marked)
 
@@ -35,11 +36,11 @@ def _table(*columns: str) -> Kind:
 
 
 KINDS = {
-    METRICS: Kind("from an earlier `evaluate`", _is_metrics),
-    REPORT: Kind("a report from an earlier `evaluate`", _is_report),
-    PREDICTIONS: _table("path", "group", "label", "predicted"),
+    METRICS_FILE: Kind("from an earlier `evaluate`", _is_metrics),
+    REPORT_FILE: Kind("a report from an earlier `evaluate`", _is_report),
+    TEST_FILE: _table("path", "group", "label", "predicted"),
     PATIENTS_FILE: _table(*fixed_columns(LABEL)),
-    LEFT_OUT: _table("path", "reason"),
+    LEFT_OUT_FILE: _table("path", "reason"),
     TILING_FILE: Kind(
         "a table from an earlier `evaluate`", lambda file: is_tiling_header(header_of(file))
     ),

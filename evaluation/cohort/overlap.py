@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from histoline.common.errors import InputError
-from histoline.common.wording import counted
+from histoline.common.wording import counted, some
 from histoline.datasets.inventory import ImageRecord, Inventory, LeftOut
 from histoline.datasets.ledger import Ledger
 from histoline.datasets.sifting import Sifted
@@ -49,8 +49,7 @@ class Overlap(BaseModel):
 
     def notes(self) -> Iterator[str]:
         if self.images:
-            more = len(self.patients) - PATIENTS_NAMED
-            named = ", ".join(self.patients[:PATIENTS_NAMED]) + f", and {more:,} more" * (more > 0)
+            named = some(self.patients, PATIENTS_NAMED)
             whose = counted(len(self.patients), "patient or slide", "patients or slides")
             yield (
                 f"Left out, as known to the model: {counted(self.images, 'image')}"

@@ -19,7 +19,7 @@ from histoline.model.export.info import ModelInfo
 from histoline.model.shift import Shift
 from histoline.model.training_record import TrainingSummary
 
-METRICS_FILE, TIMINGS_FILE = "metrics.json", "timings.json"
+METRICS_FILE, TIMINGS_FILE, REPORT_FILE = "metrics.json", "timings.json", "report.html"
 
 
 class Timing(BaseModel):

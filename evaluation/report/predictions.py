@@ -8,7 +8,7 @@ from histoline.datasets.inventory import LeftOut, Listing
 from histoline.model.decision import OperatingPoint, decide
 
 TEST_FILE, VALIDATION_FILE = "predictions.csv", "validation.csv"
-OUT_OF_FOLD_FILE = "out_of_fold.csv"
+OUT_OF_FOLD_FILE, SPLITS_FILE, LEFT_OUT_FILE = "out_of_fold.csv", "splits.csv", "left_out.csv"
 DECIDING = "deciding"
 
 type Predictions = Iterable[tuple[Listing, Sequence[float]]]

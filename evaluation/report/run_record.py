@@ -11,7 +11,9 @@ from histoline.evaluation.drift import Drift
 from histoline.evaluation.patient_table import PATIENTS_FILE
 from histoline.evaluation.report.metrics import METRICS_FILE, FastMetrics, Metrics, Timing
 from histoline.evaluation.report.predictions import (
+    LEFT_OUT_FILE,
     OUT_OF_FOLD_FILE,
+    SPLITS_FILE,
     TEST_FILE,
     VALIDATION_FILE,
     left_out_table,
@@ -58,11 +60,11 @@ class RunRecord(Scored):
         results = self.evaluation
         self.inventory.write(folder)
         write_csv(
-            folder / "splits.csv",
+            folder / SPLITS_FILE,
             ["path", "group", "label", "split"],
             ([i.path, i.group, i.label, i.split] for i in self.inventory.images),
         )
-        write_table(folder / "left_out.csv", left_out_table(self.inventory.left_out))
+        write_table(folder / LEFT_OUT_FILE, left_out_table(self.inventory.left_out))
         if self.inventory.slides:
             write_table(folder / TILING_FILE, tiling_table(self.inventory.slides))
         tables: list[tuple[str, Split, dict[str, list[float]]]] = [

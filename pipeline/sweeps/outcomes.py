@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from histoline.common.bucket_faults import BucketError
-from histoline.evaluation.report.metrics import Metrics
+from histoline.evaluation.report.metrics import REPORT_FILE, Metrics
 from histoline.serving.layout import WITHDRAWN
 from histoline.serving.places import Place, info_if_readable
 from histoline.serving.versions import list_versions, served_version
@@ -23,7 +23,7 @@ class Outcome:
 
     @property
     def report(self) -> Path | None:
-        return file if (file := self.folder / "report.html").is_file() else None
+        return file if (file := self.folder / REPORT_FILE).is_file() else None
 
     def replaces(self, earlier: "Outcome | None") -> bool:
         """A served model's report is the one that blessed it, whatever a later gate said."""

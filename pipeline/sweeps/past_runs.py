@@ -12,10 +12,10 @@ from typing import Any
 
 import yaml
 
-from histoline.common.errors import InputError, noting
+from histoline.common.errors import InputError, noting, passing_over
 from histoline.common.locations import absolute
-from histoline.evaluation.report.metrics import METRICS_FILE, Metrics
-from histoline.evaluation.report.predictions import VALIDATION_FILE
+from histoline.evaluation.report.metrics import METRICS_FILE, REPORT_FILE, Metrics
+from histoline.evaluation.report.predictions import SPLITS_FILE, VALIDATION_FILE
 from histoline.pipeline.sweeps.board import Board, board_of
 from histoline.pipeline.sweeps.noise import read_validation
 from histoline.pipeline.sweeps.outcomes import Outcome, Serving
@@ -83,7 +83,7 @@ def _marked(board: Board, runs: list[_Run]) -> Board:
         if run.outcome.replaces(outcomes.get(run.trial)):
             outcomes[run.trial] = run.outcome
     for cell in (cell for row in board.rows if runs for cell in row.cells.values()):
-        with noting([]), _reading(file := cell.first_folder / CONFIG_FILE):
+        with passing_over(), _reading(file := cell.first_folder / CONFIG_FILE):
             cell.outcome = outcomes.get(_trial(yaml.safe_load(file.read_bytes()), cell.data))
     return board
 
@@ -131,7 +131,7 @@ def _read_runs(root: Path, problems: list[str]) -> list[_Run]:
             with _reading(folder / METRICS_FILE):
                 metrics = Metrics.read(folder)
                 result, outcome = _result(metrics), serving(base).outcome(folder, metrics)
-            split = _read_split(folder / "splits.csv", result)
+            split = _read_split(folder / SPLITS_FILE, result)
             _check_validation(folder, problems)
             runs.append(_Run(*names, data, split, base, metrics.model.model_id, result, outcome))
     return runs
@@ -164,7 +164,7 @@ def _check_validation(folder: Path, problems: list[str]) -> None:
 
 
 def _has_ended(folder: Path) -> bool:
-    return any((folder / name).exists() for name in (METRICS_FILE, "report.html"))
+    return any((folder / name).exists() for name in (METRICS_FILE, REPORT_FILE))
 
 
 def _read_split(file: Path, result: Result) -> str:
