@@ -1,5 +1,6 @@
 """Turns image files into upright 8-bit RGB, and into bytes that the SavedModel reads alike."""
 
+import contextlib
 import hashlib
 import io
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from histoline.common.errors import InputError, about
-from histoline.imaging.deep import at_stated_depth
+from histoline.imaging.deep import at_stated_depth, png_chunks
 from histoline.imaging.files import FORMATS, read_file
 from histoline.imaging.limits import TOO_MANY_PIXELS, check_bytes, check_size
 from histoline.imaging.slide_files import TIFF_MAGIC
@@ -41,12 +42,13 @@ class Picture:
         return hashlib.sha256(str(self.rgb.size).encode() + self.rgb.tobytes()).hexdigest()[:32]
 
 
-def read_picture(path: Path) -> Picture:
+def read_picture(path: Path, *, lazily: bool = False) -> Picture:
     with about(path):
-        return decode_picture(read_file(path))
+        return decode_picture(read_file(path), lazily=lazily)
 
 
-def decode_picture(data: bytes) -> Picture:
+def decode_picture(data: bytes, *, lazily: bool = False) -> Picture:
+    """`lazily` reads only the header of a file that the SavedModel can take as it is."""
     if not data:
         raise InputError("the file is empty")
     check_bytes(len(data))
@@ -55,10 +57,9 @@ def decode_picture(data: bytes) -> Picture:
             # Decoding alone skips the checksums, which TensorFlow enforces.
             _open_header(data).verify()
         image = _open(data)
-        is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
-        is_plain = image.format in ("PNG", "JPEG") and image.mode == "RGB" and is_upright
-        keep_bytes = is_plain and not image.has_transparency_data and data.endswith(PROPER_ENDINGS)
-        return Picture(_to_rgb(ImageOps.exif_transpose(image)), data if keep_bytes else None)
+        if not _is_plain(image, data):
+            return Picture(_to_rgb(ImageOps.exif_transpose(image)))
+        return Picture(image if lazily else _plain_pixels(image, data), data)
     except UnidentifiedImageError as error:
         raise InputError(f"not a readable {FORMATS} image") from error
     except Image.DecompressionBombError as error:
@@ -67,6 +68,30 @@ def decode_picture(data: bytes) -> Picture:
         raise
     except Exception as error:  # Decoders raise errors of every kind for damaged files.
         raise InputError(f"damaged or cut short ({error})") from error
+
+
+def _is_plain(image: Image.Image, data: bytes) -> bool:
+    """Whether TensorFlow decodes the file to the same pixels."""
+    if image.format not in ("PNG", "JPEG") or image.mode != "RGB":
+        return False
+    # A PNG's own `getexif` decodes it all, to find what follows the pixels.
+    has_late_notes = image.format == "PNG" and not _ends_with_pixels(data)
+    exif = image.getexif() if has_late_notes else Image.Image.getexif(image)
+    is_upright = exif.get(ExifTags.Base.Orientation, 1) == 1
+    return is_upright and not image.has_transparency_data and data.endswith(PROPER_ENDINGS)
+
+
+def _plain_pixels(image: Image.Image, data: bytes) -> Image.Image:
+    if image.format == "PNG":  # In half of Pillow's time, which has the last word on any damage.
+        with contextlib.suppress(RuntimeError, ValueError):
+            pixels = np.empty((image.height, image.width, 3), np.uint8)
+            return Image.fromarray(imagecodecs.spng_decode(data, out=pixels))
+    return _to_rgb(image)
+
+
+def _ends_with_pixels(png: bytes) -> bool:
+    kinds = [kind for kind, _ in png_chunks(png)]
+    return kinds[-2:] == [b"IDAT", b"IEND"]
 
 
 def _open(data: bytes) -> Image.Image:

@@ -1,6 +1,7 @@
 """Opens PNG and JPEG 2000 files of over 8 bits, which Pillow reads by the container's width."""
 
 import struct
+from collections.abc import Iterator
 
 import imagecodecs
 import numpy as np
@@ -32,13 +33,17 @@ def at_stated_depth(opened: Image.Image, data: bytes) -> Image.Image:
 
 def _significant_bits(png: bytes) -> list[int]:
     """The sBIT chunk has a byte for each channel, and comes before the pixels."""
-    place = 8
-    while (header := struct.unpack_from(">I4s", png, place))[1] != b"IDAT":
-        length, kind = header
-        if kind == b"sBIT":
-            return list(png[place + 8 : place + 8 + length])
+    kind, place = next(each for each in png_chunks(png) if each[0] in (b"sBIT", b"IDAT"))
+    return list(png[place]) if kind == b"sBIT" else []
+
+
+def png_chunks(png: bytes) -> Iterator[tuple[bytes, slice]]:
+    """Each one's kind, and where its content lies."""
+    place, kind = 8, b""
+    while kind != b"IEND" and place + 8 <= len(png):
+        length, kind = struct.unpack_from(">I4s", png, place)
+        yield kind, slice(place + 8, place + 8 + length)
         place += 12 + length
-    return []
 
 
 def _precision(jpeg_2000: bytes) -> int:

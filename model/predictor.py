@@ -20,7 +20,7 @@ from histoline.model.export.info import ModelInfo
 from histoline.model.export.tensors import Arrays, strings
 
 # A callable is read in a thread, when its turn is near.
-type ImageSource = str | os.PathLike[str] | bytes | Picture | Callable[[], Picture]
+type ImageSource = str | os.PathLike[str] | bytes | Picture | Callable[[], Picture | bytes]
 type OnError = Callable[[InputError], None] | None
 type Answered = tuple[Arrays, int | None]  # The outputs, and the version that gave them.
 
@@ -97,15 +97,15 @@ class Predictor(ABC):
         def ask(inputs: Arrays) -> Answered:
             return self._call("fast" if fast else "serving_default", inputs)
 
-        return (
-            Prediction.of(row, version) for _, row, version in self._answers(ask, images, on_error)
-        )
+        answers = self._answers(ask, images, on_error, partial(_prepare, lazily=True))
+        return (Prediction.of(row, version) for _, row, version in answers)
 
     def iter_embed(
         self, images: Iterable[ImageSource], *, on_error: OnError = None
     ) -> Iterator[Prediction]:
         """As `iter_predict`, with each image's `embedding`. The images go as pixels."""
-        answers = self._answers(partial(self._call, "pixels"), images, on_error, as_pixels=True)
+        ask = partial(self._call, "pixels")
+        answers = self._answers(ask, images, on_error, partial(_prepare, as_pixels=True))
         return (Prediction.of(row, version) for _, row, version in answers)
 
     def iter_explain(
@@ -123,7 +123,7 @@ class Predictor(ABC):
                 return self._call_by_name(signature, inputs, class_index)
             return self._call(signature, _with_class(inputs, class_index))
 
-        for image, row, version in self._answers(ask, images, on_error):
+        for image, row, version in self._answers(ask, images, on_error, _prepare):
             yield Explanation.of(row, version, image, class_index)
 
     def diagnose(self, bag: Bag) -> Diagnosis | None:
@@ -158,14 +158,13 @@ class Predictor(ABC):
         ask: Callable[[Arrays], Answered],
         images: Iterable[ImageSource],
         on_error: OnError,
-        *,
-        as_pixels: bool = False,
+        prepare: Callable[[ImageSource], _Ready | InputError],
     ) -> Iterator[tuple[Image.Image, Row, int | None]]:
         def answer(batch: list[_Ready | InputError]) -> list[_Result]:
             answers = iter(_ask_or_split(ask, [each for each in batch if isinstance(each, _Ready)]))
             return [next(answers) if isinstance(each, _Ready) else each for each in batch]
 
-        prepared = map_in_threads(partial(_prepare, as_pixels=as_pixels), images)
+        prepared = map_in_threads(prepare, images)
         requests = _batches(prepared, self.images_per_request, self.bytes_per_request)
         for results in map_in_threads(answer, requests, self.concurrency):
             for result in results:
@@ -193,13 +192,16 @@ def _collect[Answer](stream: Callable[[OnError], Iterator[Answer]]) -> list[Answ
     return results
 
 
-def _prepare(source: ImageSource, *, as_pixels: bool) -> _Ready | InputError:
+def _prepare(
+    source: ImageSource, *, as_pixels: bool = False, lazily: bool = False
+) -> _Ready | InputError:
     try:
         if isinstance(source, str | os.PathLike):
-            picture, name = read_picture(Path(source)), f"{source}: "
+            picture, name = read_picture(Path(source), lazily=lazily), f"{source}: "
         else:
             found = source() if callable(source) else source
-            picture, name = decode_picture(found) if isinstance(found, bytes) else found, ""
+            picture = decode_picture(found, lazily=lazily) if isinstance(found, bytes) else found
+            name = ""
         return _Ready(picture.rgb, None if as_pixels else picture.encoded(), name)
     except InputError as error:
         return error
@@ -237,11 +239,21 @@ def _ask_or_split(ask: Callable[[Arrays], Answered], batch: list[_Ready]) -> lis
         outputs, version = ask(_inputs(batch))
     except Refused as error:
         if len(batch) == 1:
-            return [Refused(f"{batch[0].name}{error}")]
+            return [_fault_of(batch[0], error)]
         half = len(batch) // 2
         return _ask_or_split(ask, batch[:half]) + _ask_or_split(ask, batch[half:])
     rows = ({name: values[n] for name, values in outputs.items()} for n in range(len(batch)))
     return [(each.image, row, version) for each, row in zip(batch, rows, strict=True)]
+
+
+def _fault_of(refused: _Ready, error: Refused) -> InputError:
+    """Only its header may have been read, and the model's words for damage are obscure."""
+    try:
+        if refused.encoded:
+            decode_picture(refused.encoded)
+    except InputError as damage:
+        return InputError(f"{refused.name}{damage}")
+    return Refused(f"{refused.name}{error}")
 
 
 def _inputs(batch: list[_Ready]) -> Arrays:

@@ -66,6 +66,16 @@ def front(sessions):
     return Front(sessions)
 
 
+def test_damage_that_only_the_server_meets_is_put_in_plain_words(front):
+    whole = encode(noise(), "JPEG")
+    scan = whole.index(b"\xff\xda") + 100
+    damaged, errors = whole[:scan] + b"\xff\xc0" + whole[scan:], []
+    with front.listening() as address, Client(address) as client:
+        answers = list(client.iter_predict([whole, damaged, whole], on_error=errors.append))
+    assert (len(front.log[0]["image_bytes"]), len(answers)) == (3, 2)
+    assert [str(each)[:20] for each in errors] == ["damaged or cut short"]
+
+
 @pytest.mark.parametrize(("code", "calls"), [(Code.UNAVAILABLE, 3), (Code.PERMISSION_DENIED, 1)])
 def test_only_a_passing_fault_is_retried(front, code, calls):
     front.before = lambda context: len(front.log) < 3 and context.abort(code, "queue is full")
