@@ -42,7 +42,10 @@ class Aggregator(BaseModel, frozen=True):
         if self.by_attention:
             raise InputError("This model weighs images by attention. Use `diagnose`, with a Bag.")
         rows = np.asarray(probabilities, float)
-        mean = np.asarray(rows[self.counted(rows)].mean(axis=0))
+        return self.averaged(rows[self.counted(rows)])
+
+    def averaged(self, counted_rows: NDArray[np.float64]) -> NDArray[np.float64]:
+        mean = np.asarray(counted_rows.mean(axis=0))
         if self.calibration is None or self.positive_index is None:
             return mean
         slope, intercept = self.calibration

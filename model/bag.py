@@ -54,7 +54,8 @@ class Bag:
             combined, by_class = rule.weigh(np.reshape(self._votes, (self._count, 2, -1)))
             shares = by_class[:, decide(combined, point)]
         else:
-            combined, counted = rule.combine(self._rows(model)), rule.counted(self._rows(model))
+            counted = rule.counted(rows := self._rows(model))
+            combined = rule.averaged(rows[counted])
             shares = np.bincount(counted, minlength=self._count) / len(counted)
         probabilities = dict(zip(model.classes, combined.tolist(), strict=True))
         return Diagnosis(model.classes[decide(combined, point)], probabilities, shares)
