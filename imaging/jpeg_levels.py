@@ -25,7 +25,7 @@ HOLE, MARKER = bytes(32), re.compile(rb"\xff[^\x00\xd0-\xd7]")
 
 class JpegLevel:
     def __init__(self, file: Path, page: Any) -> None:
-        self._size = page.imagewidth, page.imagelength
+        self.size = page.imagewidth, page.imagelength
         self._sides = page.tilewidth, page.tilelength
         most = max(4, KEPT_BYTES // (3 * page.tilewidth * page.tilelength))
         self._tile = functools.lru_cache(most)(_Decoder(file, page).decode)
@@ -37,9 +37,7 @@ class JpegLevel:
         return is_plain and page.photometric in COLOUR_SPACES
 
     def read(self, left: int, top: int, width: int, height: int) -> Pixels | None:
-        """In this level's pixels. None where OpenSlide must read it."""
-        if left + width > self._size[0] or top + height > self._size[1] or min(left, top) < 0:
-            return None
+        """A part of this level, in its pixels. None where OpenSlide must read it."""
         pixels = np.empty((height, width, 3), np.uint8)
         rows, columns = _spans(top, height, self._sides[1]), _spans(left, width, self._sides[0])
         for (row, from_y, to_y), (column, from_x, to_x) in itertools.product(rows, columns):

@@ -80,7 +80,10 @@ class Slide:
         return (across, down) if least <= min(across, down) <= max(across, down) <= most else None
 
     def pixels_to_read(self, box: Box, size: tuple[int, int]) -> float:
-        return box[2] * box[3] / self._level(box, size)[1] ** 2
+        return box[2] * box[3] / self.reduction_for(box, size) ** 2
+
+    def reduction_for(self, box: Box, size: tuple[int, int]) -> float:
+        return self._level(box, size)[1]
 
     def read(self, box: Box, size: tuple[int, int]) -> Image.Image:
         """`box`, within the scanned part, as RGB of this size. What was not scanned is white."""
@@ -97,28 +100,37 @@ class Slide:
         # Between a level's pixels, OpenSlide interpolates.
         if level not in self._jpeg_levels or not (left.is_integer() and top.is_integer()):
             return None
-        sides = math.ceil(width), math.ceil(height)
-        return self._jpeg_levels[level].read(int(left), int(top), *sides)
+        jpeg, sides = self._jpeg_levels[level], (math.ceil(width), math.ceil(height))
+        across, down = self._inside(box, level)
+        across, down = min(across, jpeg.size[0] - int(left)), min(down, jpeg.size[1] - int(top))
+        if min(across, down) < 1 or min(left, top) < 0:
+            return None
+        pixels = jpeg.read(int(left), int(top), across, down)
+        if pixels is None or (across, down) == sides:
+            return pixels
+        margins = (0, sides[1] - down), (0, sides[0] - across), (0, 0)
+        return np.pad(pixels, margins, constant_values=255)
 
     def _read_region(self, box: Box, level: int) -> Image.Image:
         reduction = self._reductions[level]
         width, height = box[2] / reduction, box[3] / reduction
-        left, top = self.left + box[0], self.top + box[1]
         # OpenSlide divides the corner by its own idea of the reduction.
         undo = self._downsamples[level] / reduction
         corner = self.left + round(box[0] * undo), self.top + round(box[1] * undo)
-        # Past the slide's edge, a level holds whatever its writer padded it with.
-        across, down = (
-            math.ceil(min(side, (whole - start) / reduction))
-            for side, whole, start in zip(
-                (width, height), self._dimensions, (left, top), strict=True
-            )
-        )
         try:
-            region = self._slide.read_region(corner, level, (max(0, across), max(0, down)))
+            region = self._slide.read_region(corner, level, self._inside(box, level))
         except openslide.OpenSlideError as error:
             raise damage(self.file, error) from error
         return _on_white(region, (math.ceil(width), math.ceil(height)))
+
+    def _inside(self, box: Box, level: int) -> tuple[int, int]:
+        """Past the slide's edge, a level holds whatever its writer padded it with."""
+        room = self._dimensions[0] - self.left - box[0], self._dimensions[1] - self.top - box[1]
+        across, down = (
+            max(0, math.ceil(min(side, most) / self._reductions[level]))
+            for side, most in zip(box[2:], room, strict=True)
+        )
+        return across, down
 
     def _level(self, box: Box, size: tuple[int, int]) -> tuple[int, float]:
         # Levels are a hair off their nominal reductions, such as 4.0001.

@@ -46,6 +46,7 @@ def read_overview(tiling: Tiling) -> Overview:
     # A file with no pyramid is read at full size, so the blocks are measured in pixels read.
     per_tile = slide.pixels_to_read((0, 0, across, down), (width, height))
     count = max(1, math.isqrt(int(PIXELS_PER_READ / max(1, per_tile))))
+    count = _on_whole_pixels(count, tiling, (width, height))
     corners = list(itertools.product(range(0, tiling.rows, count), range(0, tiling.columns, count)))
 
     def read(corner: tuple[int, int]) -> Image.Image:
@@ -61,6 +62,15 @@ def read_overview(tiling: Tiling) -> Overview:
         image.paste(block, (column * width, row * height))
         progress.advance()
     return Overview(image, (width, height), tiling)
+
+
+def _on_whole_pixels(count: int, tiling: Tiling, cell: tuple[int, int]) -> int:
+    """A block that starts between a level's pixels is interpolated, at several times the cost."""
+    reduction = float(tiling.slide.reduction_for((0, 0, *tiling.step), cell))
+    if not reduction.is_integer():
+        return count
+    unit = int(reduction) // math.gcd(int(reduction), *tiling.step)
+    return count // unit * unit or count
 
 
 def tissue_shares(overview: Overview) -> NDArray[np.float32]:

@@ -6,8 +6,9 @@ import pytest
 import tifffile
 
 from histoline.common.errors import InputError
+from histoline.imaging import tissue
 from histoline.imaging.jpeg_levels import JpegLevel
-from histoline.imaging.slides import Slide
+from histoline.imaging.slides import Slide, Tiling
 from image_files import pyramid
 from support import noise
 
@@ -32,6 +33,32 @@ def test_the_pixels_are_openslides(tmp_path, options):
         assert_as_openslide(file, *box)
     reduced = openslide.OpenSlide(file).read_region((40, 80), 1, (100, 50)).convert("RGB")
     np.testing.assert_array_equal(Slide(file).read((40, 80, 400, 200), (100, 50)), reduced)
+
+
+@pytest.mark.parametrize("size", [(600, 400), (597, 398)])
+def test_past_the_edge_they_are_white_as_openslides_are(tmp_path, monkeypatch, size):
+    file = pyramid(tmp_path / "s.tif", PIXELS[: size[1], : size[0]], (1, 4), 64, compression="jpeg")
+    box, sizes = (400, 200, 400, 400), [(400, 400), (100, 100)]
+    with monkeypatch.context() as patch:
+        patch.delattr(openslide.OpenSlide, "read_region")
+        own = [Slide(file).read(box, each) for each in sizes]
+    monkeypatch.setattr(JpegLevel, "suits", lambda _: False)
+    theirs = [Slide(file).read(box, each) for each in sizes]
+    np.testing.assert_array_equal(own[0], theirs[0])
+    assert own[1].getpixel((50, 0)) == own[1].getpixel((0, 50)) == (255, 255, 255)
+    # OpenSlide interpolates where the levels' sizes are no exact multiples.
+    assert np.abs(np.subtract(own[1], theirs[1], dtype=int)).mean() < 1
+
+
+def test_an_overviews_blocks_need_no_interpolation(tmp_path, monkeypatch):
+    file = pyramid(tmp_path / "s.tif", PIXELS, (1, 4), 64, compression="jpeg")
+    tiling = Tiling(Slide(file), (30, 30), (30, 30))
+    monkeypatch.setattr(tissue, "OVERVIEW_SIDE", 100)
+    whole = tissue.read_overview(tiling).image
+    monkeypatch.setattr(tissue, "PIXELS_PER_READ", 55**2)  # Seven tiles a side.
+    monkeypatch.delattr(openslide.OpenSlide, "read_region")
+    in_blocks = tissue.read_overview(tiling).image
+    assert np.median(np.abs(np.subtract(whole, in_blocks, dtype=int))) == 0
 
 
 def test_the_real_slides_pixels_are_openslides(shared):
