@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib import colormaps
 from numpy.typing import ArrayLike, NDArray
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from histoline.imaging.class_names import suspicion_of
-from histoline.imaging.overlay import FONT, PALETTES, tinted, within
+from histoline.imaging.overlay import font_of, palette_colours, tinted, within
 from histoline.imaging.tissue import Overview
 
 type Colour = tuple[int, int, int]
@@ -24,6 +23,8 @@ ATTENTION_MARKS = 30, 10, 3, 1, 0.3
 
 def class_colours(classes: Sequence[str]) -> list[Colour]:
     """The first is nearly red, which is not for `normal` beside `tumour`."""
+    from matplotlib import colormaps  # Late, since a slide's first tiles should not wait for it.
+
     count = len(classes)
     further = colormaps["turbo"](np.arange(count) * 0.382 % 0.8 + 0.1, bytes=True)[:, :3].tolist()
     colours = [(r, g, b) for r, g, b in [*map(bytes.fromhex, FIRST_COLOURS), *further][:count]]
@@ -63,7 +64,7 @@ def draw_attention_map(
 
 def attention_colours(multiples: ArrayLike) -> NDArray[np.uint8]:
     """For multiples of an equal share. All slides have one scale, so even attention looks even."""
-    palette, least, most = PALETTES["viridis"], min(ATTENTION_MARKS), max(ATTENTION_MARKS)
+    palette, least, most = palette_colours("viridis"), min(ATTENTION_MARKS), max(ATTENTION_MARKS)
     levels = np.log(np.clip(multiples, least, most) / least) / np.log(most / least)
     return palette[np.round(levels * (len(palette) - 1)).astype(np.uint8)]
 
@@ -92,7 +93,7 @@ def _hatching(size: tuple[int, int], unit: int) -> NDArray[np.bool_]:
 def _with_legend(picture: Image.Image, shown: Sequence[tuple[str, Colour | None]]) -> Image.Image:
     """An entry with no colour is hatched."""
     unit = _unit(picture)
-    font = ImageFont.truetype(FONT, unit * 0.9)
+    font = font_of(unit * 0.9)
     width = 4 * unit + round(max((font.getlength(text) for text, _ in shown), default=0))
     height = max(picture.height, round((1.6 * len(shown) + 2) * unit))
     sheet = Image.new("RGB", (picture.width + width, height), "white")

@@ -1,36 +1,52 @@
 """Paints a heatmap over the image that it explains."""
 
 import base64
+import functools
 import io
 import textwrap
 from typing import Literal
 
 import numpy as np
-from matplotlib import colormaps, get_data_path
 from numpy.typing import NDArray
 from PIL import Image, ImageChops, ImageDraw, ImageFont
 
 type Heatmap = NDArray[np.float32]
 type Palette = Literal["rainbow", "viridis"]
 
-# Lightened, and turbo without its nearly black ends, because dark colours would hide nuclei.
-PALETTES: dict[Palette, NDArray[np.uint8]] = {
-    "rainbow": (64 + 191 * colormaps["turbo"](np.linspace(0.1, 0.9, 256))[:, :3]).astype(np.uint8),
-    "viridis": (48 + 207 * colormaps["viridis"](np.linspace(0, 1, 256))[:, :3]).astype(np.uint8),
+# Matplotlib's name, the share cut off each end, and the level that black is lightened to. Dark
+# colours would hide nuclei.
+PALETTES: dict[Palette, tuple[str, float, int]] = {
+    "rainbow": ("turbo", 0.1, 64),
+    "viridis": ("viridis", 0, 48),
 }
 # How much of the colour survives over the darkest tissue.
 DARKEST_SHADE = 0.2
-# Matplotlib's, since Pillow's own has no accented or Greek letters.
-FONT = f"{get_data_path()}/fonts/ttf/DejaVuSans.ttf"
 # Of the font's size, with room for a class's name in capitals.
 LETTER_WIDTH = 0.65
+
+
+@functools.cache
+def palette_colours(palette: Palette) -> NDArray[np.uint8]:
+    """[256, RGB]."""
+    from matplotlib import colormaps  # Slow, and most answers are never painted.
+
+    name, cut, black = PALETTES[palette]
+    colours = colormaps[name](np.linspace(cut, 1 - cut, 256))[:, :3]
+    return np.asarray(black + (255 - black) * colours).astype(np.uint8)
+
+
+def font_of(size: float) -> ImageFont.FreeTypeFont:
+    """Matplotlib's, since Pillow's own has no accented or Greek letters."""
+    from matplotlib import get_data_path
+
+    return ImageFont.truetype(f"{get_data_path()}/fonts/ttf/DejaVuSans.ttf", size)
 
 
 def overlay(image: Image.Image, heatmap: Heatmap, palette: Palette = "rainbow") -> Image.Image:
     """Stretch `heatmap` (0 to 1) over `image`."""
     levels = np.clip(spread_over(heatmap, image.size), 0, 1)
     colours = Image.fromarray((levels * 255).round().astype(np.uint8))
-    colours.putpalette(PALETTES[palette].tobytes())
+    colours.putpalette(palette_colours(palette).tobytes())
     return tinted(image, colours.convert("RGB"))
 
 
@@ -57,7 +73,7 @@ def peak_of(heatmap: Heatmap, size: tuple[int, int]) -> tuple[float, float]:
 def captioned(image: Image.Image, lines: list[str]) -> Image.Image:
     """Taller by a band below the image, which holds the lines."""
     size = max(11, image.width // 45)
-    font, step = ImageFont.truetype(FONT, size), round(size * 1.4)
+    font, step = font_of(size), round(size * 1.4)
     letters = max(1, int(image.width / (LETTER_WIDTH * size)))
     rows = [row for line in lines for row in textwrap.wrap(line, letters)]
     sheet = Image.new("RGB", (image.width, image.height + step * len(rows) + size // 2), "white")
@@ -77,7 +93,7 @@ def within(image: Image.Image, side: int) -> Image.Image:
 
 
 def css_colours(palette: Palette) -> str:
-    return ", ".join(f"#{colour.tobytes().hex()}" for colour in PALETTES[palette][::17])
+    return ", ".join(f"#{colour.tobytes().hex()}" for colour in palette_colours(palette)[::17])
 
 
 def base64_jpeg(image: Image.Image) -> str:

@@ -15,7 +15,7 @@ from histoline.imaging.class_map import (
     attention_colours,
     class_colours,
 )
-from histoline.imaging.overlay import PALETTES
+from histoline.imaging.overlay import palette_colours
 from histoline.review.slides.tile_table import TileTable
 from histoline.serving.slides.record import SlideRecord
 
@@ -58,7 +58,7 @@ def _attention(table: TileTable) -> bytes:
 
 def _probability(name: str, table: TileTable) -> bytes:
     levels = np.round(255 * np.nan_to_num(table.values(f"p_{name}")).clip(0, 1)).astype(np.uint8)
-    return _png(PALETTES["viridis"][levels], table.found != NOT_CLASSIFIED)
+    return _png(palette_colours("viridis")[levels], table.found != NOT_CLASSIFIED)
 
 
 def _png(colours: NDArray[np.uint8], where: NDArray[np.bool_]) -> bytes:

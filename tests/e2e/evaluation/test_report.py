@@ -13,7 +13,7 @@ from histoline.datasets.inventory import Inventory, LeftOut
 from histoline.evaluation.drift import Drift, Shift
 from histoline.evaluation.report.console import show_verdict
 from histoline.evaluation.report.metrics import Metrics
-from histoline.imaging.overlay import PALETTES
+from histoline.imaging.overlay import palette_colours
 from histoline.model.training_record import Epoch, History
 from made_runs import DATA, cohort, cut_off, held_out, printed, served, write_run, wrong_in
 from support import open_page, run_pipeline
@@ -172,7 +172,8 @@ def test_print_keeps_the_columns_the_comparison_the_drift_and_the_legend(
     only = ["-f", sheet, "-l", sheet, "-singlefile"]
     subprocess.run(["pdftoppm", *only, tmp_path / "report.pdf", tmp_path / "sheet"], check=True)
     lines = np.asarray(Image.open(tmp_path / "sheet.ppm"), np.int16)[::8]
-    near = [np.abs(lines - colour).max(axis=2) < 12 for colour in PALETTES["rainbow"][8::24]]
+    colours = palette_colours("rainbow")[8::24]
+    near = [np.abs(lines - colour).max(axis=2) < 12 for colour in colours]
     assert np.any(near, axis=2).all(axis=0).any()  # One line of pixels has the whole palette.
 
 
