@@ -21,7 +21,6 @@ from histoline.common.bucket_view import current_view, viewing
 from histoline.common.display import Display, StepLine
 from histoline.common.errors import BucketError, InputError
 from histoline.common.wording import counted
-from histoline.datasets.tables import Chosen
 from histoline.imaging.bucket_slides import fingerprint_at, holding, needs_fetching, slide_at
 from histoline.serving.slides.content import stamp_of
 from histoline.serving.slides.job import Job
@@ -30,6 +29,7 @@ from histoline.serving.slides.request import Request
 from histoline.serving.slides.results import SLIDES_FILE
 
 if TYPE_CHECKING:
+    from histoline.datasets.tables import Chosen
     from histoline.serving.slides.classifier import Classifier
 
 
@@ -57,7 +57,7 @@ def classify_slides(
             _classify_many(slides, source, request, out or _default_folder(paths), display)
 
 
-def _with_settings(request: Request, overrides: Sequence[str]) -> tuple[Request, Chosen]:
+def _with_settings(request: Request, overrides: Sequence[str]) -> tuple[Request, "Chosen"]:
     if not overrides:
         return request, {}
     from histoline.settings.config import config_within  # Slow, and seldom needed.

@@ -4,22 +4,23 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from histoline.common.bucket_paths import as_path, look_up, real_location
 from histoline.common.errors import InputError
 from histoline.common.locations import absolute, is_url
-from histoline.datasets.manifest import Rows, read_rows
-from histoline.datasets.outlines.reading import OUTLINE_SUFFIXES
 from histoline.datasets.sheets import is_manifest
-from histoline.datasets.slides.manifests import slide_rows
-from histoline.datasets.slides.rows import SlideRow
 from histoline.datasets.storage import is_file
-from histoline.datasets.tables import Chosen
 from histoline.imaging.files import find_images
 from histoline.imaging.slide_finding import find_slides, main_file, name_of
 from histoline.imaging.slide_opening import may_be_a_slide
 from histoline.imaging.slide_results import SLIDES_FILE
 from histoline.serving.slides.record import Source
+
+if TYPE_CHECKING:  # The readers of manifests and outlines are slow to import, and seldom needed.
+    from histoline.datasets.manifest import Rows
+    from histoline.datasets.slides.rows import SlideRow
+    from histoline.datasets.tables import Chosen
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Listed:
         return as_path(self.source.file)
 
 
-def list_slides(paths: Sequence[Path], columns: Chosen) -> list[Listed]:
+def list_slides(paths: Sequence[Path], columns: "Chosen") -> list[Listed]:
     """A slide that is named twice counts once, and by its manifest if it has one."""
     tables = [path for path in paths if is_manifest(path.name) and not path.is_dir()]
     if columns and not tables:
@@ -52,6 +53,8 @@ def list_slides(paths: Sequence[Path], columns: Chosen) -> list[Listed]:
 
 
 def _is_beside_a_slide(path: Path) -> bool:
+    from histoline.datasets.outlines.reading import OUTLINE_SUFFIXES
+
     return path.suffix.lower() in OUTLINE_SUFFIXES or is_file(f"{path}.mrxs")
 
 
@@ -73,7 +76,10 @@ def _in_folder(folder: Path) -> list[Listed]:
     return [_listed(name, file) for name, file in sorted(slides.items())]
 
 
-def _in_manifest(manifest: Path, columns: Chosen) -> Iterator[Listed]:
+def _in_manifest(manifest: Path, columns: "Chosen") -> Iterator[Listed]:
+    from histoline.datasets.manifest import read_rows
+    from histoline.datasets.slides.manifests import slide_rows
+
     if not manifest.exists():
         raise InputError(f"{manifest} does not exist")
     rows = read_rows(absolute(str(manifest)), columns, needs_labels=False)
@@ -85,7 +91,7 @@ def _in_manifest(manifest: Path, columns: Chosen) -> Iterator[Listed]:
     return (Listed(_source(slide, rows), slide.microns) for slide in slides)
 
 
-def _source(slide: SlideRow, rows: Rows) -> Source:
+def _source(slide: "SlideRow", rows: "Rows") -> Source:
     table = rows.table
     has_patient = table.path != f"{{{rows.patient_heading}}}"
     own = {table.path[1:-1], table.roles.get("label"), rows.patient_heading}

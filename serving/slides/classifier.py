@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +11,17 @@ from PIL import Image
 
 from histoline.common.bucket_paths import as_path
 from histoline.common.errors import InputError
+from histoline.common.parallel import map_in_threads
 from histoline.imaging.bucket_slides import slide_at
 from histoline.imaging.class_map import draw_attention_map, draw_class_map
 from histoline.imaging.decode import Picture
 from histoline.imaging.quality import Quality
 from histoline.imaging.slides import Tiling
 from histoline.imaging.tissue import Overview, choose_tiles, read_overview, tissue_shares
-from histoline.model.answers import Prediction
 from histoline.model.bag import Diagnosis
-from histoline.model.predictor import ImageSource, MissingSignature, Predictor
+from histoline.model.predictor import MissingSignature, Predictor
 from histoline.model.shift import ShiftTally
-from histoline.serving.slides.content import digest_of
+from histoline.serving.slides.content import digest_meanwhile
 from histoline.serving.slides.embeddings import embedding_file
 from histoline.serving.slides.findings import Findings
 from histoline.serving.slides.geojson import feature_file, region_feature
@@ -63,16 +63,18 @@ class Classifier:
             raise InputError(
                 f"No tissue was found on {job.source.name}. --min-tissue 0 classifies every tile."
             )
+        digest = digest_meanwhile(as_path(job.source.file))
         with step("Classifying"):
             survey = self._survey(overview, options, draft, chosen, tissue)
             if diagnosis := self._model.diagnose(survey.bag) if len(survey.bag) else None:
                 survey.findings.shares[survey.findings.counted] = diagnosis.shares
         with step("Tables and regions"):
             regions = self._write_tables(survey, draft)
-        with step("Pictures"):
-            _draw_maps(overview, survey, draft)
+        with step("Pictures"), ThreadPoolExecutor(1) as thread:
+            maps = thread.submit(_draw_maps, overview, survey, draft)
             self._draw_top_tiles(survey, diagnosis, draft.folder / TOP_FOLDER)
-        return self._record(job, draft.home, survey, diagnosis, regions)
+            maps.result()
+        return self._record(job, digest.result(), draft.home, survey, diagnosis, regions)
 
     def _survey(
         self,
@@ -107,13 +109,7 @@ class Classifier:
             return functools.partial(self._model.iter_predict, fast=True)
         if self.request.embeddings or (self._pixels_fit and self._takes_pixels):
             return self._model.iter_embed
-        if self._is_local and self.request.top:
-            # The top tiles need `gradcam`. A second signature would take half a gigabyte to start.
-            return self._explained
         return self._model.iter_predict
-
-    def _explained(self, tiles: Iterable[ImageSource]) -> Iterator[Prediction]:
-        return (each.prediction for each in self._model.iter_explain(tiles))
 
     @property
     def _pixels_fit(self) -> bool:
@@ -147,14 +143,25 @@ class Classifier:
                 place: f"{100 * findings.shares[place[::-1]]:.3g}% of the slide's attention"
                 for place in deciding(findings, self._positive, count)
             }
-            write_heatmaps(folder, DECIDED, diagnosis.label, tiles, survey.tiling, self._model)
+            called = findings.classes.index(diagnosis.label)
+            write_heatmaps(folder, DECIDED, called, tiles, survey.tiling, self._model)
             return
-        for label in findings.classes:
+
+        def draw(label: str) -> None:
             tiles = dict.fromkeys(most_confident(findings, label, count), "")
-            write_heatmaps(folder, label, label, tiles, survey.tiling, self._model)
+            index = findings.classes.index(label)
+            write_heatmaps(folder, label, index, tiles, survey.tiling, self._model)
+
+        list(map_in_threads(draw, findings.classes, self._model.concurrency))
 
     def _record(
-        self, job: Job, home: Path, survey: Survey, call: Diagnosis | None, regions: RegionTally
+        self,
+        job: Job,
+        digest: str,
+        home: Path,
+        survey: Survey,
+        call: Diagnosis | None,
+        regions: RegionTally,
     ) -> SlideRecord:
         findings = survey.findings
         has_order = survey.has_attention or self._positive is not None
@@ -163,7 +170,7 @@ class Classifier:
             relative_file=relative_file(job.source, home),
             fingerprint=job.fingerprint,
             stamp=job.stamp,
-            digest=digest_of(as_path(job.source.file)),
+            digest=digest,
             model_id=self.info.model_id,
             version=self.version,
             classes=findings.classes,

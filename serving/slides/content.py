@@ -1,6 +1,9 @@
 """Tells whether a slide has changed. Its fingerprint alone would miss a small edit."""
 
+import contextvars
 import hashlib
+import threading
+from concurrent.futures import Future
 from pathlib import Path
 
 from histoline.common.bucket_paths import BucketPath
@@ -19,6 +22,20 @@ def stamp_of(slide: Path) -> str:
 def digest_of(slide: Path) -> str:
     """Reads every byte."""
     return _short(sorted(digests_at(slide)))
+
+
+def digest_meanwhile(slide: Path) -> Future[str]:
+    """A slide has gigabytes. An executor's thread would hold up Ctrl-C until it had read them."""
+    digest = Future[str]()
+
+    def work() -> None:
+        try:
+            digest.set_result(digest_of(slide))
+        except Exception as error:
+            digest.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
+    return digest
 
 
 def _short(parts: list[str]) -> str:

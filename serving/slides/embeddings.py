@@ -4,15 +4,17 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import h5py
 import numpy as np
 from numpy.typing import NDArray
 
 from histoline.imaging.slides import Tiling
 from histoline.model.shift import Vectors
 from histoline.serving.slides.record import Options
+
+if TYPE_CHECKING:
+    import h5py  # Slow, and only --embeddings needs it.
 
 # Only a file that this module wrote has it.
 MODEL_ATTRIBUTE = "histoline_model_id"
@@ -25,7 +27,7 @@ MICRONS_AT_1X = 10
 
 
 class VectorFile:
-    def __init__(self, content: h5py.File, most_rows: int) -> None:
+    def __init__(self, content: "h5py.File", most_rows: int) -> None:
         self.content, self._most_rows, self._rows = content, most_rows, 0
 
     def add(self, embedding: Vectors) -> None:
@@ -39,12 +41,16 @@ class VectorFile:
 
     def name_rows(self, paths: Sequence[str]) -> None:
         """Gives up the rows that stayed empty."""
+        import h5py
+
         self._features.resize(self._rows, axis=0)
         self.content.create_dataset(PATHS, data=[*map(_as_utf8, paths)], dtype=h5py.string_dtype())
 
 
 @contextlib.contextmanager
 def vector_file(file: Path, model_id: str, most_rows: int) -> Iterator[VectorFile]:
+    import h5py
+
     # Through Python's file, so that a full disk is an ordinary error.
     with file.open("w+b") as stream, h5py.File(stream, "w") as content:
         content.attrs[MODEL_ATTRIBUTE] = model_id
@@ -71,6 +77,8 @@ def embedding_file(
 
 
 def is_embedding_file(file: Path, rows_named_by: str = COORDS) -> bool:
+    import h5py
+
     try:
         with h5py.File(file, "r", locking=False) as content:
             return MODEL_ATTRIBUTE in content.attrs and set(content) == {FEATURES, rows_named_by}

@@ -10,7 +10,6 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 from scipy import ndimage
-from scipy.spatial.distance import pdist
 
 from histoline.imaging.class_names import suspicion_of
 from histoline.serving.slides.findings import Findings
@@ -49,7 +48,8 @@ def _outline(
     else:
         step, corner, end = findings.grid.step, (left, top), (width, height)
         shape = shapely.transform(_merged(mask), lambda xy: np.minimum(xy * step, end) + corner)
-        diameter = pdist(shapely.get_coordinates(shape.convex_hull) * (across, down)).max()
+        corners = shapely.get_coordinates(shape.convex_hull) * (across, down)
+        diameter = np.linalg.norm(corners - corners[:, None], axis=2).max()
     confidence, shares = findings.confidence[block], findings.shares[block]
     weights = np.where(mask, shares if has_attention else confidence, -1)
     peak_row, peak_column = divmod(int(weights.argmax()), mask.shape[1])

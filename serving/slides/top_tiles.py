@@ -38,14 +38,15 @@ def deciding(findings: Findings, positive_class: str | None, count: int) -> list
 def write_heatmaps(
     folder: Path,
     title: str,
-    label: str,
+    class_index: int,
     tiles: dict[Place, str],
     tiling: Tiling,
     model: "Predictor",
 ) -> None:
-    """The maps are for the class `label`. `tiles` are in order, each with a further caption."""
+    """`tiles` are in order, each with a further caption."""
     folder.mkdir(exist_ok=True)
-    explanations = model.iter_explain((Picture(tiling.read(*place)) for place in tiles), label)
+    pictures = (Picture(tiling.read(*place)) for place in tiles)
+    explanations = model.iter_explain(pictures, class_index)
     for rank, (place, each) in enumerate(zip(tiles, explanations, strict=True), start=1):
         left, top, *_ = tiling.box(*place)
         stem = f"{re.sub(r'[^\w+-]+', '_', title)[:60]}_{rank}_x{left}_y{top}"

@@ -134,4 +134,4 @@ def test_a_slides_tiles_go_as_pixels_where_they_can(
     monkeypatch.setattr(model, "bytes_per_request", 1000)
     assert first_asked("large", remote) == ("serving_default", tiles)
     without_pixels()
-    assert first_asked("old", local) == ("gradcam", tiles)
+    assert first_asked("old", local) == ("serving_default", tiles)
