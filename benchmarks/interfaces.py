@@ -19,6 +19,8 @@ from histoline.serving.slides.results import TILES_FILE
 # The images that the page is given and the bare server is timed on, and the batches to try.
 SAMPLES = {"tiles": (192, (8, 16, 32)), "photos": (24, (1, 6))}
 OVERLAYS = 20
+# The page then gets this many times as many, of which its first picture is a smaller part.
+MORE = 5
 
 # Runs a job, and returns its number of images, its seconds, and its figures in words.
 type Job = Callable[[], tuple[int, float, str]]
@@ -75,7 +77,10 @@ def _through(server: tuple[int, str], bench: Bench, name: str) -> Iterator[Cells
         page.goto(url)
         page.get_by_placeholder("Your name").fill("Benchmark")
         page.keyboard.press("Enter")
+        expect(page.locator("#empty")).to_be_visible()
+        others = sorted(set(files) - set(sample))[: MORE * count]
         yield row(f"review page, adding {name}", lambda: _add(page, sample))
+        yield row(f"review page, adding more {name}", lambda: _add(page, others))
         median, high = np.percentile([_next_overlay(page) for _ in range(OVERLAYS)], (50, 95))
         goal = "0.5 s" + (": **missed**" if high > 0.5 else "")
         overlay = f"{1000 * median:.0f} / {1000 * high:.0f} ms"
@@ -83,7 +88,6 @@ def _through(server: tuple[int, str], bench: Bench, name: str) -> Iterator[Cells
 
 
 def _add(page: Page, files: list[Path]) -> tuple[int, float, str]:
-    expect(page.locator("#empty")).to_be_visible()
     started = time.perf_counter()
     page.set_input_files("#files", files)
     page.wait_for_selector("#add[aria-busy=false]", timeout=0)

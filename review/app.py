@@ -1,6 +1,7 @@
 """The page's HTTP interface."""
 
 import codecs
+import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
+from pydantic import NonNegativeInt, StringConstraints
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -34,6 +36,9 @@ from histoline.serving.client import ServingError
 
 STATIC = Path(__file__).with_name("static")
 STATUSES = {UnknownCase: 404, ServingError: 502, ModelAway: 503, StoreError: 507}
+MOST_FILES = 100  # In one request.
+
+type FileName = Annotated[str, StringConstraints(max_length=1000)]
 
 
 def build_app(session: Session, guard: Guard) -> FastAPI:
@@ -107,9 +112,16 @@ def _add_cases(app: FastAPI, session: Session) -> None:
 
     @app.post("/api/uploads")
     async def drop(
-        request: Request, name: Annotated[str, Query(max_length=1000)]
-    ) -> dict[str, Any]:
-        return await run_in_threadpool(session.drop, name, await request.body())
+        request: Request,
+        name: Annotated[list[FileName], Query(max_length=MOST_FILES)],
+        size: Annotated[list[NonNegativeInt], Query()],
+    ) -> list[dict[str, Any]]:
+        """The body has one file after another."""
+        body = await request.body()
+        if len(name) != len(size) or sum(size) != len(body):
+            raise InputError("The names and sizes do not fit the body")
+        contents = map(io.BytesIO(body).read, size)
+        return await run_in_threadpool(session.drop, zip(name, contents, strict=True))
 
     @app.post("/api/cases/{digest}/removal")
     def remove(digest: str) -> None:

@@ -3,12 +3,14 @@
 import contextlib
 import io
 import threading
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from histoline.common.atomic import write_atomically
 from histoline.common.errors import InputError
+from histoline.common.parallel import map_in_threads
 from histoline.imaging.decode import decode_picture
 from histoline.imaging.files import read_file
 from histoline.imaging.overlay import Palette, within
@@ -20,7 +22,7 @@ from histoline.review.slides.places import Place
 from histoline.review.slides.result import Result
 from histoline.review.slides.shelf import Shelf
 from histoline.review.slides.views import slide_case, tile_case
-from histoline.review.store import Store
+from histoline.review.store import Store, Upload
 from histoline.review.verdicts import Opinion, person
 from histoline.review.views import LONGEST_SHOWN, view_of
 from histoline.serving.client import Predictor
@@ -56,20 +58,33 @@ class Session:
         others = [listing(run.by_digest[digest], "other", None) for digest in judged - seen]
         return [*first.values(), *dropped, *others]
 
-    def drop(self, name: str, data: bytes) -> dict[str, Any]:
-        picture = decode_picture(data)
-        digest, encoded = picture.digest(), picture.encoded()
+    def drop(self, files: Iterable[tuple[str, bytes]]) -> list[dict[str, Any]]:
+        """From each file's name and content to its listing, or to why it was not taken."""
+        uploads = list(map_in_threads(_read_upload, files))
         with self._lock:
-            if digest not in self._dropped:
-                if self._dropped_bytes + len(encoded) > MOST_DROPPED_BYTES:
-                    raise InputError(
-                        f"past the limit of {MOST_DROPPED_BYTES // 10**9} GB of dropped images. "
-                        "Start `histoline review` again: all so far is kept."
-                    )
-                file = self.store.keep_upload(digest, name, encoded)
-                self._dropped[digest] = self._upload(digest, name, file)
-                self._dropped_bytes += len(encoded)
-            return self._listed_upload(self._dropped[digest])
+            self._keep(each for each in uploads if isinstance(each, Upload))
+            return [self._outcome(each) for each in uploads]
+
+    def _keep(self, uploads: Iterable[Upload]) -> None:
+        """Those that are new, as far as there is room."""
+        new, total = dict[str, Upload](), self._dropped_bytes
+        for each in uploads:
+            is_new = each.digest not in self._dropped and each.digest not in new
+            if is_new and total + len(each.encoded) <= MOST_DROPPED_BYTES:
+                new[each.digest], total = each, total + len(each.encoded)
+        for each, file in zip(new.values(), self.store.keep_uploads(new.values()), strict=True):
+            self._dropped[each.digest] = self._upload(each.digest, each.name, file)
+        self._dropped_bytes = total
+
+    def _outcome(self, upload: Upload | InputError) -> dict[str, Any]:
+        if isinstance(upload, InputError):
+            return {"error": str(upload)}
+        if case := self._dropped.get(upload.digest):
+            return self._listed_upload(case)
+        return {
+            "error": f"past the limit of {MOST_DROPPED_BYTES // 10**9} GB of dropped images. "
+            "Start `histoline review` again: all so far is kept."
+        }
 
     def remove(self, digest: str) -> None:
         """The manifest of an earlier export may name the file of a judged or a run's image."""
@@ -86,7 +101,7 @@ class Session:
         """The answers for the first few of these dropped images."""
         some = digests[:IMAGES_PER_REQUEST]
         new = [case for d in some if d not in self._answers and (case := self._dropped.get(d))]
-        answers = self.model.classify([case.picture for case in new])
+        answers = self.model.classify([case.read for case in new])
         self._answers |= {case.digest: each for case, each in zip(new, answers, strict=True)}
         return {digest: self._answers.get(digest) for digest in some}
 
@@ -151,3 +166,12 @@ class Session:
 
     def _listed_upload(self, case: Case) -> dict[str, Any]:
         return listing(case, "dropped", self._answers.get(case.digest))
+
+
+def _read_upload(file: tuple[str, bytes]) -> Upload | InputError:
+    name, data = file
+    try:
+        picture = decode_picture(data)
+    except InputError as error:
+        return error
+    return Upload(picture.digest(), name, picture.encoded())

@@ -7,9 +7,10 @@ import contextlib
 import json
 import os
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
@@ -44,6 +45,12 @@ MIGRATIONS = [
 
 class StoreError(InputError):
     pass
+
+
+class Upload(NamedTuple):
+    digest: str
+    name: str
+    encoded: bytes
 
 
 class ModelFacts(BaseModel, frozen=True, protected_namespaces=()):
@@ -87,14 +94,16 @@ class Store:
         with self._database() as database:
             database.execute("INSERT OR IGNORE INTO claims VALUES (?, ?)", (unnamed, reviewer))
 
-    def keep_upload(self, digest: str, name: str, encoded: bytes) -> Path:
-        file = f"uploads/{digest}.{'png' if encoded.startswith(b'\x89PNG') else 'jpg'}"
-        write_atomically(self.folder / file, encoded)
+    def keep_uploads(self, uploads: Iterable[Upload]) -> list[Path]:
+        """In one transaction, since each waits for the disk several times."""
+        rows = []
+        for digest, name, encoded in uploads:
+            file = f"uploads/{digest}.{'png' if encoded.startswith(b'\x89PNG') else 'jpg'}"
+            write_atomically(self.folder / file, encoded)
+            rows.append((digest, name, file))
         with self._database() as database:
-            database.execute(
-                "INSERT OR REPLACE INTO uploads VALUES (?, ?, ?)", (digest, name, file)
-            )
-        return self.folder / file
+            database.executemany("INSERT OR REPLACE INTO uploads VALUES (?, ?, ?)", rows)
+        return [self.folder / file for *_, file in rows]
 
     def remove_upload(self, digest: str) -> None:
         with self._database() as database:

@@ -48,7 +48,7 @@ async function start(session, reviewer) {
   return {
     session,
     onAnswers: draw,
-    onAdded: (/** @type {Case} */ added, isFirst = false) => queue.add(added, isFirst && !isTyping()),
+    onAdded: (/** @type {Case[]} */ added, isFirst = false) => queue.add(added, isFirst && !isTyping()),
   };
 }
 

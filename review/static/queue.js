@@ -157,15 +157,16 @@ export class Queue {
     else this.draw();
   }
 
-  /** @param {Case} added @param {boolean} shows */
+  /** @param {Case[]} added @param {boolean} shows Whether to open the first. */
   add(added, shows) {
-    const isNew = !this.casesOf("dropped").some((each) => each.digest === added.digest);
-    if (isNew) this.session.cases.push(added);
+    const known = new Set(this.casesOf("dropped").map((each) => each.digest));
+    const unknown = added.filter(({ digest }) => !known.has(digest) && known.add(digest));
+    this.session.cases.push(...unknown);
     if (shows) {
       this.filters.clear();
-      this.choose("dropped", added.digest);
-    } else if (isNew && this.name === "dropped") {
-      if (this.listed.push(added) === 1) this.open(0);
+      this.choose("dropped", added[0].digest);
+    } else if (unknown.length && this.name === "dropped") {
+      if (this.listed.push(...unknown) === unknown.length) this.open(0);
     }
     this.draw();
   }

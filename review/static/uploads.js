@@ -3,11 +3,13 @@
 import { byId, notify, write } from "./page.js";
 import { Failure, patiently, send } from "./server.js";
 
-/** @typedef {{session: Session, onAdded: (added: Case, isFirst: boolean) => void, onAnswers: () => void}} Page */
+/** @typedef {{session: Session, onAdded: (added: Case[], isFirst: boolean) => void, onAnswers: () => void}} Page */
 
 const PROBLEMS_LISTED = 10, ASKED_AT_ONCE = 16;
-// A browser allows six requests, and the viewer and the verdicts need some.
-const SENT_AT_ONCE = 2;
+// For one request. Proxies refuse an address of over 8 kB.
+const MOST_FILES = 64, MOST_BYTES = 4e6, MOST_LETTERS = 6000;
+// The second keeps the model busy. A browser allows six requests, and the viewer and the verdicts need some.
+const LANES = 2;
 
 /** The files of a dropped file or folder, less the hidden ones.
  * @param {FileSystemEntry} entry @returns {Promise<File[]>} */
@@ -24,37 +26,78 @@ async function filesIn(entry) {
   return files;
 }
 
-/** @param {File} file @param {number} limit @returns {Promise<Case | Error>} */
-async function upload(file, limit) {
-  if (file.size > limit) return new Error(`larger than the limit of ${limit / 1e6} MB`);
-  // A file that has gone would fail as an absent server does, and be tried for ever.
-  const bytes = await file.arrayBuffer().catch(() => null);
-  if (!bytes) return new Error("it cannot be read");
-  return patiently(() => send(`uploads?${new URLSearchParams({ name: file.name })}`, new Blob([bytes])));
+/** A large file goes alone. @param {File[]} files */
+function* batches(files) {
+  const batch = [];
+  let bytes = 0, letters = 0;
+  for (const file of files) {
+    const own = `&${new URLSearchParams({ name: file.name })}&size=${file.size}`.length;
+    const isFull = batch.length === MOST_FILES || bytes + file.size > MOST_BYTES;
+    if (batch.length && (isFull || letters + own > MOST_LETTERS)) {
+      yield batch.splice(0);
+      bytes = letters = 0;
+    }
+    batch.push(file);
+    bytes += file.size;
+    letters += own;
+  }
+  if (batch.length) yield batch;
 }
 
-/** @param {File[]} files @param {Page} page */
-async function keep(files, { session, onAdded }) {
+/** @param {File} file @param {number} limit @returns {Promise<ArrayBuffer | Error>} */
+async function read(file, limit) {
+  if (file.size > limit) return new Error(`larger than the limit of ${limit / 1e6} MB`);
+  // A file that has gone would fail as an absent server does, and be tried for ever.
+  return await file.arrayBuffer().catch(() => new Error("it cannot be read"));
+}
+
+/** @param {File[]} files @param {number} limit @returns {Promise<(Case | Error)[]>} */
+async function upload(files, limit) {
+  const contents = await Promise.all(files.map((file) => read(file, limit)));
+  const query = new URLSearchParams(), parts = /** @type {ArrayBuffer[]} */ ([]);
+  for (const [number, content] of contents.entries()) {
+    if (content instanceof Error) continue;
+    query.append("name", files[number].name);
+    query.append("size", String(content.byteLength));
+    parts.push(content);
+  }
+  /** @type {(Case | {error: string})[] | Failure} */
+  const kept = parts.length ? await patiently(() => send(`uploads?${query}`, new Blob(parts))) : [];
+  let taken = 0;
+  return contents.map((content) => {
+    if (content instanceof Error) return content;
+    const outcome = kept instanceof Failure ? kept : kept[taken++];
+    return "error" in outcome ? new Error(outcome.error) : outcome;
+  });
+}
+
+/** @param {File[]} files @param {Page} page @param {() => void} onKept */
+async function keep(files, { session, onAdded }, onKept) {
   const problems = [];
-  const sent = files.slice(0, SENT_AT_ONCE).map((file) => upload(file, session.upload_limit));
-  for (const [number, file] of files.entries()) {
-    write({ add: `Adding ${number + 1} of ${files.length}` });
-    const added = await sent[number], next = files[number + SENT_AT_ONCE];
-    if (next) sent.push(upload(next, session.upload_limit));
-    if (added instanceof Error) problems.push(`${file.name}: ${added.message}`);
-    else onAdded(added, number === problems.length);
+  let done = 0;
+  for (const batch of batches(files)) {
+    write({ add: `Adding ${done + 1} of ${files.length}` });
+    const isFirst = done === problems.length, added = [];
+    for (const [number, each] of (await upload(batch, session.upload_limit)).entries()) {
+      if (each instanceof Error) problems.push(`${batch[number].name}: ${each.message}`);
+      else added.push(each);
+    }
+    done += batch.length;
+    if (added.length) onAdded(added, isFirst);
+    onKept();
   }
   const more = problems.length > PROBLEMS_LISTED ? [`and ${problems.length - PROBLEMS_LISTED} more`] : [];
   notify("uploads", [...problems.slice(0, PROBLEMS_LISTED), ...more].join("\n"));
 }
 
-/** @param {Page} page */
-async function classify({ session, onAnswers }) {
-  const waiting = session.cases.filter((each) => each.kind === "dropped" && !each.answer);
-  while (waiting.length) {
-    const some = waiting.splice(0, ASKED_AT_ONCE);
+/** Until no image waits. @param {Page} page @param {Set<Case>} asked */
+async function classify({ session, onAnswers }, asked) {
+  const waits = (/** @type {Case} */ each) => each.kind === "dropped" && !each.answer && !asked.has(each);
+  for (let some; (some = session.cases.filter(waits).slice(0, ASKED_AT_ONCE)).length;) {
+    const digests = some.map((each) => each.digest);
+    for (const each of some) asked.add(each);
     /** @type {Record<string, Answer | null> | Failure} */
-    const answers = await patiently(() => send("answers", some.map((each) => each.digest)));
+    const answers = await patiently(() => send("answers", digests));
     notify("answers", answers instanceof Failure ? answers.message : "");
     if (answers instanceof Failure) return;
     notify("model");
@@ -65,20 +108,28 @@ async function classify({ session, onAnswers }) {
 
 /** @param {Promise<Page>} ready */
 export function takeUploads(ready) {
-  let classifying = ready.then(classify), unsent = 0;
+  /** @type {Set<Case>} */
+  const asked = new Set();
+  let lanes = Array.from({ length: LANES }, () => Promise.resolve()), adding = 0, unsent = 0;
+
+  function classifyAll() {
+    lanes = lanes.map((lane) => lane.then(async () => classify(await ready, asked)));
+  }
 
   async function add(/** @type {File[]} */ files) {
     byId("add").ariaBusy = "true";
     const page = await ready;
     notify("uploads");
+    if (!adding++) asked.clear(); // Those that got no answer have another try.
     unsent += 1;
-    await keep(files, page);
+    await keep(files, page, classifyAll);
     unsent -= 1;
     write({ add: "Add images" });
-    await (classifying = classifying.then(() => classify(page)));
-    byId("add").ariaBusy = "false";
+    await Promise.all(lanes);
+    if (!--adding) byId("add").ariaBusy = "false";
   }
 
+  classifyAll();
   addEventListener("beforeunload", (event) => unsent && event.preventDefault());
   byId("add").onclick = () => byId("files").click();
   byId("files").onchange = () => {

@@ -120,7 +120,7 @@ def test_a_cut_off_body_logs_no_traceback(two_versions, tmp_path, monkeypatch):
         monkeypatch.setenv("TMPDIR", str(tmp_path / "review"))
         words = "review", "--server", address, "--store", tmp_path
         with running(["Review page:"], *words) as (_, url):
-            for path in "/api/uploads?name=a.png", "/api/cases/a/verdict":
+            for path in "/api/uploads?name=a.png&size=1", "/api/cases/a/verdict":
                 logs += logged_after_a_cut_off_body(url, path, tmp_path / "review", "/")
     assert "Traceback" not in logs
 

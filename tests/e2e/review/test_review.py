@@ -97,6 +97,8 @@ OWN = {"X-Histoline": "1"}
         ("POST", "/api/uploads?name=a", OWN | {"Content-Length": "100000001"}, 413),
         ("POST", "/api/uploads?name=a", OWN | {"Transfer-Encoding": "chunked"}, 411),
         ("POST", "/api/uploads?name=a", OWN, 422),
+        ("POST", "/api/uploads?name=a&size=1", OWN, 422),
+        ("POST", "/api/uploads?name=a&name=b&size=0", OWN, 422),
         ("POST", "/api/cases/x/verdict", OWN | {"Content-Length": "100001"}, 413),
         ("GET", "/api/cases/..%2Freviews.sqlite/image", {}, 404),
         ("GET", "/../app.py", {}, 404),

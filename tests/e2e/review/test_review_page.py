@@ -1,5 +1,6 @@
 """The review page keeps every verdict, in real Chromium, with a slow model and an absent one."""
 
+import re
 import shutil
 from dataclasses import replace
 
@@ -148,7 +149,7 @@ def test_dropped_images_outlast_the_model_and_a_restart(tabs, desk):
     drop(page, dict([first]))
     settle(page)
     desk.line.stop()
-    for count, other in enumerate(others, start=2):  # Two at once may be stored in either order.
+    for count, other in enumerate(others, start=2):
         drop(page, dict([other]))
         expect(page.locator("#cases li")).to_have_count(count)
     page.goto(desk.start(NO_RUN))
@@ -162,6 +163,20 @@ def test_dropped_images_outlast_the_model_and_a_restart(tabs, desk):
     assert len(list(desk.folder.glob("uploads/*"))) == 2
     desk.line.start()
     expect(page.locator("#cases b")).to_have_text(["malignant"] * 2)
+
+
+def test_many_images_go_together_and_keep_their_order(tabs, desk):
+    page, sent = enter(tabs.new_page(), desk.start(NO_RUN)), []
+    page.on("request", lambda request: "uploads?" in request.url and sent.append(request.url))
+    files = {f"{'é' * 30}{n}.png": encode(noise(n, (16, 16))) for n in range(40)}
+    first = next(iter(files.values()))
+    drop(page, {"empty.png": b"", "first.png": first, **files, "junk.png": b"junk"})
+    expect(page.locator("#add")).to_have_attribute("aria-busy", "false")
+    expect(page.locator("#cases .soft")).to_have_text(["first.png", *list(files)[1:]])
+    expect(page.locator("#cases b")).to_have_text(["malignant"] * 40)
+    expect(page.locator("#problems")).to_contain_text(re.compile(r"empty.png: .*\sjunk.png: "))
+    assert len(sent) == 2
+    assert len(list(desk.folder.glob("uploads/*"))) == 40
 
 
 def test_no_image_leaves_the_export_unannounced(tabs, desk):

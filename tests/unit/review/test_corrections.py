@@ -16,7 +16,7 @@ from histoline.review.cases import Case, ReviewedRun
 from histoline.review.corrections import correct
 from histoline.review.remarks import DISPUTED, FOREIGN, NEW_PATIENT, NO_PATIENT
 from histoline.review.run_cases import manifest_row, patient_of
-from histoline.review.store import DATABASE, Store
+from histoline.review.store import DATABASE, Store, Upload
 from histoline.review.summary import summarise, verdict_table
 from histoline.review.verdicts import Opinion
 from histoline.settings.data import SplitSettings
@@ -174,7 +174,7 @@ def test_reviews_of_the_first_format_open_whole(tmp_path):
 
 
 def test_a_dropped_image_joins_only_with_a_patient(store):
-    file = store.keep_upload("pixels of new", "new.tif", encode(noise()))
+    (file,) = store.keep_uploads([Upload("pixels of new", "new.tif", encode(noise()))])
     say(store, "new", "+", patient="N/A")
     assert correct(RUN, store).remarks == {NO_PATIENT: ["new.tif"]}
     say(store, "new", "+", patient="007")
@@ -186,7 +186,7 @@ def test_a_dropped_image_joins_only_with_a_patient(store):
 
 
 def test_the_patient_in_a_files_name_wins(store):
-    store.keep_upload("pixels of new", "1_CRC-Prim-HE-09_5.tif", encode(noise()))
+    store.keep_uploads([Upload("pixels of new", "1_CRC-Prim-HE-09_5.tif", encode(noise()))])
     say(store, "new", "+", patient="09")
     assert correct(RUN, store).remarks == {NEW_PATIENT: ["CRC-Prim-HE-09 (1_CRC-Prim-HE-09_5.tif)"]}
 
@@ -216,7 +216,7 @@ def test_a_newer_or_damaged_database_is_left_alone(store):
 
 @pytest.mark.parametrize(("typed", "patient"), [("7", "007"), ("p-01", "=P1"), ("70", "70")])
 def test_a_known_patient_in_another_spelling_is_not_a_new_one(store, typed, patient):
-    store.keep_upload("pixels of new", "new.tif", encode(noise()))
+    store.keep_uploads([Upload("pixels of new", "new.tif", encode(noise()))])
     say(store, "new", "+", patient=typed)
     assert correct(RUN, store).rows[-1]["patient"] == patient
 
