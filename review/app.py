@@ -26,7 +26,7 @@ from histoline.review.exports import export
 from histoline.review.guard import MAX_UPLOAD_BYTES, RESPONSE_HEADERS, Guard
 from histoline.review.model import ModelAway
 from histoline.review.progress import progress, reviewers
-from histoline.review.session import Session
+from histoline.review.session import MOST_FILES, Session
 from histoline.review.slides.places import legible
 from histoline.review.slides.routes import add_slides
 from histoline.review.store import StoreError
@@ -36,7 +36,6 @@ from histoline.serving.client import ServingError
 
 STATIC = Path(__file__).with_name("static")
 STATUSES = {UnknownCase: 404, ServingError: 502, ModelAway: 503, StoreError: 507}
-MOST_FILES = 100  # In one request.
 
 type FileName = Annotated[str, StringConstraints(max_length=1000)]
 

@@ -15,7 +15,6 @@ from histoline.imaging.decode import decode_picture
 from histoline.imaging.files import read_file
 from histoline.imaging.overlay import Palette, within
 from histoline.model.explanations.methods import METHODS, Method
-from histoline.model.predictor import IMAGES_PER_REQUEST
 from histoline.review.cases import Answer, Case, ReviewedRun, UnknownCase, listing
 from histoline.review.model import ModelConnection
 from histoline.review.slides.places import Place
@@ -28,6 +27,7 @@ from histoline.review.views import LONGEST_SHOWN, view_of
 from histoline.serving.client import Predictor
 
 MOST_DROPPED_BYTES = 4_000_000_000
+MOST_FILES = 64  # In one request from the page.
 
 
 class Session:
@@ -99,7 +99,7 @@ class Session:
 
     def classify(self, digests: list[str]) -> dict[str, Answer | None]:
         """The answers for the first few of these dropped images."""
-        some = digests[:IMAGES_PER_REQUEST]
+        some = digests[:MOST_FILES]
         new = [case for d in some if d not in self._answers and (case := self._dropped.get(d))]
         answers = self.model.classify([case.read for case in new])
         self._answers |= {case.digest: each for case, each in zip(new, answers, strict=True)}

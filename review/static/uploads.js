@@ -5,11 +5,9 @@ import { Failure, patiently, send } from "./server.js";
 
 /** @typedef {{session: Session, onAdded: (added: Case[], isFirst: boolean) => void, onAnswers: () => void}} Page */
 
-const PROBLEMS_LISTED = 10, ASKED_AT_ONCE = 16;
+const PROBLEMS_LISTED = 10;
 // For one request. Proxies refuse an address of over 8 kB.
 const MOST_FILES = 64, MOST_BYTES = 4e6, MOST_LETTERS = 6000;
-// The second keeps the model busy. A browser allows six requests, and the viewer and the verdicts need some.
-const LANES = 2;
 
 /** The files of a dropped file or folder, less the hidden ones.
  * @param {FileSystemEntry} entry @returns {Promise<File[]>} */
@@ -93,7 +91,7 @@ async function keep(files, { session, onAdded }, onKept) {
 /** Until no image waits. @param {Page} page @param {Set<Case>} asked */
 async function classify({ session, onAnswers }, asked) {
   const waits = (/** @type {Case} */ each) => each.kind === "dropped" && !each.answer && !asked.has(each);
-  for (let some; (some = session.cases.filter(waits).slice(0, ASKED_AT_ONCE)).length;) {
+  for (let some; (some = session.cases.filter(waits).slice(0, MOST_FILES)).length;) {
     const digests = some.map((each) => each.digest);
     for (const each of some) asked.add(each);
     /** @type {Record<string, Answer | null> | Failure} */
@@ -110,10 +108,10 @@ async function classify({ session, onAnswers }, asked) {
 export function takeUploads(ready) {
   /** @type {Set<Case>} */
   const asked = new Set();
-  let lanes = Array.from({ length: LANES }, () => Promise.resolve()), adding = 0, unsent = 0;
+  let classifying = Promise.resolve(), adding = 0, unsent = 0;
 
   function classifyAll() {
-    lanes = lanes.map((lane) => lane.then(async () => classify(await ready, asked)));
+    classifying = classifying.then(async () => classify(await ready, asked));
   }
 
   async function add(/** @type {File[]} */ files) {
@@ -125,7 +123,7 @@ export function takeUploads(ready) {
     await keep(files, page, classifyAll);
     unsent -= 1;
     write({ add: "Add images" });
-    await Promise.all(lanes);
+    await classifying;
     if (!--adding) byId("add").ariaBusy = "false";
   }
 
