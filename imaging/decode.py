@@ -48,7 +48,7 @@ def read_picture(path: Path, *, lazily: bool = False) -> Picture:
 
 
 def decode_picture(data: bytes, *, lazily: bool = False) -> Picture:
-    """`lazily` reads only the header of a file that the SavedModel can take as it is."""
+    """`lazily` only checks a file that the SavedModel can take as it is."""
     if not data:
         raise InputError("the file is empty")
     check_bytes(len(data))
@@ -59,6 +59,8 @@ def decode_picture(data: bytes, *, lazily: bool = False) -> Picture:
         image = _open(data)
         if not _is_plain(image, data):
             return Picture(_to_rgb(ImageOps.exif_transpose(image)))
+        if lazily and image.format == "JPEG":
+            _check_jpeg(data)
         return Picture(image if lazily else _plain_pixels(image, data), data)
     except UnidentifiedImageError as error:
         raise InputError(f"not a readable {FORMATS} image") from error
@@ -79,6 +81,13 @@ def _is_plain(image: Image.Image, data: bytes) -> bool:
     exif = image.getexif() if has_late_notes else Image.Image.getexif(image)
     is_upright = exif.get(ExifTags.Base.Orientation, 1) == 1
     return is_upright and not image.has_transparency_data and data.endswith(PROPER_ENDINGS)
+
+
+def _check_jpeg(data: bytes) -> None:
+    """It has no checksums. A draft reads it all, and skips most of the arithmetic."""
+    image = _open_header(data)
+    image.draft("L", (1, 1))
+    image.load()
 
 
 def _plain_pixels(image: Image.Image, data: bytes) -> Image.Image:

@@ -247,7 +247,7 @@ def _ask_or_split(ask: Callable[[Arrays], Answered], batch: list[_Ready]) -> lis
 
 
 def _fault_of(refused: _Ready, error: Refused) -> InputError:
-    """Only its header may have been read, and the model's words for damage are obscure."""
+    """A PNG may have had only its checksums tested, and the model's words are obscure."""
     try:
         if refused.encoded:
             decode_picture(refused.encoded)

@@ -3,8 +3,10 @@
 import contextlib
 import datetime
 import ipaddress
+import struct
 import threading
 import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -67,9 +69,9 @@ def front(sessions):
 
 
 def test_damage_that_only_the_server_meets_is_put_in_plain_words(front):
-    whole = encode(noise(), "JPEG")
-    scan = whole.index(b"\xff\xda") + 100
-    damaged, errors = whole[:scan] + b"\xff\xc0" + whole[scan:], []
+    whole, junk = encode(noise(), "PNG"), b"IDATjunk"
+    chunk = struct.pack(">I8sI", 4, junk, zlib.crc32(junk))
+    damaged, errors = whole[:33] + chunk + whole[-12:], []
     with front.listening() as address, Client(address) as client:
         answers = list(client.iter_predict([whole, damaged, whole], on_error=errors.append))
     assert (len(front.log[0]["image_bytes"]), len(answers)) == (3, 2)

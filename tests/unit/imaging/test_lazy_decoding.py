@@ -4,8 +4,9 @@ import struct
 import zlib
 
 import pytest
-from PIL import ExifTags, Image, ImageFile
+from PIL import ExifTags, Image
 
+from histoline.common.errors import InputError
 from histoline.imaging.decode import decode_picture
 from support import encode, noise
 
@@ -13,11 +14,12 @@ IMAGE = noise(size=(40, 30))
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG"])
-def test_only_the_header_is_read(monkeypatch, kind):
-    data = encode(IMAGE, kind)
-    monkeypatch.setattr(ImageFile.ImageFile, "load", lambda _: pytest.fail("It was decoded"))
-    picture = decode_picture(data, lazily=True)
+def test_the_file_is_checked_and_passed_on(kind):
+    picture = decode_picture(data := encode(IMAGE, kind), lazily=True)
+    assert picture.rgb.tile  # What Pillow has yet to decode.
     assert (picture.rgb.size, picture.encoded()) == (IMAGE.size, data)
+    with pytest.raises(InputError, match="damaged"):
+        decode_picture(data[:-100] + b"\xff\xc0" + data[-98:], lazily=True)
 
 
 @pytest.mark.parametrize("place", [33, -12], ids=["before the pixels", "after them"])
