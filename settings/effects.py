@@ -108,7 +108,7 @@ NEEDS = {
     **_each("model", "members depth stages input views stain weights head"),
     **_each("model", "pooling", BOTTLENECKS),
     **_each("model", "min_side", SIZED_BY_DATA, UNDER_MAX_SIDE),
-    **_each("model", "max_side", SIZED_BY_DATA),
+    **_each("model", "max_side scale", SIZED_BY_DATA),
     **_each("model", "feature_precision", FROZEN),
     **_each("model", "weights_dir", DOWNLOADS),
     **_each("model", "invariance", LINEAR),
@@ -145,6 +145,7 @@ NEEDS = {
 # These values turn something off, and get their way where it is off already.
 OFF = {
     "model.pooling": "mean",
+    "model.scale": 1,
     "model.feature_precision": "float32",
     "model.fast_agreement": 1,
     "model.invariance": 0,

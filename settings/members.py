@@ -1,5 +1,7 @@
 """The settings that choose the members and their input. Light enough to check before TensorFlow."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -12,12 +14,33 @@ from histoline.settings.base import Settings, snake_case
 
 type Side = Annotated[int, Field(ge=32, le=2048)]
 type Name = Annotated[str, AfterValidator(member_name)]
+type Depth = Annotated[int, Field(ge=1)]
+type Scale = Annotated[float, Field(ge=0.1, le=1)]
 
 EVERY_MEMBER = "all"
+# The cheapest that held its accuracy on all three sample sets. More members added nothing, and a
+# smaller input lost most. So one sees every pixel, and one is small enough to be `fast`'s start.
+USUAL_MEMBERS = "efficientnet_b0", "efficientnet_b1"
+USUAL_CUTS: dict[str, object] = {"depth": (5, 4), "scale": (1, 0.5), "min_side": 160}
 
 
 def _as_names(value: object) -> object:
     return listed(value) if isinstance(value, str) else value
+
+
+def _one_or_each(value: object) -> object:
+    if not (isinstance(value, str) and re.search("[,+]", value)):
+        return value
+    return [None if each == "null" else each for each in re.split(r"\s*[,+]\s*", value.strip())]
+
+
+def usual_for(given: Mapping[str, object]) -> dict[str, object]:
+    """The defaults that depend on what else is given."""
+    if "members" in given:
+        return {}
+    # The cuts were measured with all stages, at the data's size.
+    is_cut = given.get("stages") != "last" and given.get("input") != "native"
+    return {"members": USUAL_MEMBERS} | (USUAL_CUTS if is_cut else {})
 
 
 def _weights_choice(choice: str) -> str:
@@ -31,14 +54,17 @@ def _weights_choice(choice: str) -> str:
 class MemberSettings(Settings):
     """The `model` settings that the features depend on."""
 
+    # `_usual_where_unnamed` replaces this default. A model's id is of what differs from it.
     members: Annotated[tuple[Name, ...], BeforeValidator(_as_names)] = (
         "efficientnet_b0",
         "efficientnet_b1",
         "efficientnet_b2",
     )
     """The backbones: short names, Hugging Face names, folders, or `module.function`."""
-    depth: Annotated[int, Field(ge=1)] | None = None
-    """Cuts each backbone after this many of its stages. `null` keeps the whole network."""
+    depth: Annotated[Depth | tuple[Depth | None, ...] | None, BeforeValidator(_one_or_each)] = None
+    """The stages that all backbones keep, or each. `null`, as when you name members, keeps all."""
+    scale: Annotated[Scale | tuple[Scale, ...], BeforeValidator(_one_or_each)] = 1
+    """The share of the input's sides that all backbones see, or each. 1 when you name members."""
     stages: Literal["all", "last"] = "all"
     """Whether several layers of each backbone are pooled, or only its last."""
     pooling: Literal["mean", "covariance"] = "mean"
@@ -46,7 +72,7 @@ class MemberSettings(Settings):
     input: Literal["data", "native"] = "data"
     """`data` sizes the input from the training images; `native` gives each backbone its own."""
     min_side: Side = 224
-    """The input is scaled up until its shorter side has this many pixels."""
+    """The input is scaled up until its shorter side has this many pixels; 224 when you name members."""
     max_side: Side = 768
     """The input is then scaled down until its longer side has at most this many."""
     views: Annotated[int, Field(ge=1, le=4)] = 1
@@ -59,6 +85,11 @@ class MemberSettings(Settings):
     """`pretrained` (if unset), `keras`, `random` or a file; for all, or as `weights.MEMBER`."""
     weights_dir: Annotated[Path, AfterValidator(lambda p: p.expanduser().resolve())] | None = None
     """A folder that holds the pretrained weights, for use without a network."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _usual_where_unnamed(cls, given: object) -> object:
+        return usual_for(given) | given if isinstance(given, dict) else given
 
     @field_validator("members")
     @classmethod
@@ -81,6 +112,32 @@ class MemberSettings(Settings):
         otherwise = self.weights.get(EVERY_MEMBER) if member in BACKBONES else None
         return self.weights.get(member) or otherwise or "pretrained"
 
+    def depth_of(self, member: str) -> int | None:
+        return self._own(self.depth, member)
+
+    def scale_of(self, member: str) -> float:
+        return self._own(self.scale, member)
+
+    def without(self, member: str) -> dict[str, object]:
+        """The settings that leave the other members as they are."""
+        others = [each for each in self.members if each != member]
+        own = {"depth": list(map(self.depth_of, others)), "scale": list(map(self.scale_of, others))}
+        cuts = {key: values[0] if len(set(values)) == 1 else values for key, values in own.items()}
+        return {"members": others, "min_side": self.min_side, **cuts}
+
+    def _own[Each](self, value: Each | tuple[Each, ...], member: str) -> Each:
+        return value[self.members.index(member)] if isinstance(value, tuple) else value
+
+    @model_validator(mode="after")
+    def _has_one_for_each(self) -> Self:
+        for key, value in ("depth", self.depth), ("scale", self.scale):
+            if isinstance(value, tuple) and len(value) != len(self.members):
+                raise ValueError(
+                    f"model.{key} has {len(value)} values, and model.members has "
+                    f"{len(self.members)}. Give one value for all, or one for each"
+                )
+        return self
+
     @model_validator(mode="after")
     def _has_weights(self) -> Self:
         for member in self.members:
@@ -89,9 +146,10 @@ class MemberSettings(Settings):
 
     @model_validator(mode="after")
     def _reaches_depth(self) -> Self:
-        for backbone in map(backbone_named, self.members):
-            if backbone.stages:  # A plug-in's and a transformer's are known only later.
-                check_depth(backbone.name, len(backbone.stages), self.depth)
+        for member in self.members:
+            # A plug-in's and a transformer's are known only later.
+            if stages := backbone_named(member).stages:
+                check_depth(member, len(stages), self.depth_of(member))
         return self
 
     @model_validator(mode="after")

@@ -22,7 +22,7 @@ class ModelSettings(MemberSettings):
     invariance: Annotated[float, Field(ge=0, le=100)] = 0.3
     """How hard the `linear` head ignores stain, focus, scale and compression. 0 turns it off."""
     fast_agreement: Annotated[float, Field(ge=0.5, le=1)] = 0.995
-    """How often `fast` must agree with the ensemble in validation. 1 turns early exit off."""
+    """How often `fast` must agree with the ensemble on held-out images. 1 turns early exit off."""
 
 
 def _layer_count(value: object) -> object:

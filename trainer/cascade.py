@@ -9,31 +9,46 @@ from scipy.special import softmax
 
 from histoline.model.cascade import Cascade
 from histoline.model.decision import OperatingPoint, decide
+from histoline.model.ensemble import Ensemble
 from histoline.model.export.info import EarlyExit
 from histoline.model.heads.dense import Floats
-from histoline.trainer.data import TrainingData
-from histoline.trainer.heads.ridge import fit_ridge
+from histoline.model.training_record import Trial
+from histoline.trainer.data import TrainingData, standard_for
+from histoline.trainer.features import LabelledFeatures
+from histoline.trainer.folds import numbered_groups, scores_in_folds
+from histoline.trainer.heads.ridge import fit_ridge, refit_ridge
 from histoline.trainer.heads.search import logits_of
 from histoline.trainer.profiling import fit_familiarity
 from histoline.trainer.training import Trained, refit
+
+# Enough to show an agreement of 0.995 with six images that differ.
+ENOUGH_IMAGES = 1400
 
 
 def fit_cascade(
     trained: Trained, data: TrainingData, agreement: float, point: OperatingPoint | None = None
 ) -> tuple[Cascade, EarlyExit] | tuple[None, None]:
-    """`data` has the trained members' features. Both heads are compared before any refit."""
-    whole, paths = trained.ensemble, data.validation.features.paths
-    allowed = allowed_disagreements(len(paths), agreement)
-    if len(whole.members) == 1 or allowed < 0:
+    """`data` has the trained members' features."""
+    whole, data = trained.ensemble, replace(data, nuisances=trained.nuisances)
+    # Tuned members have seen the training labels, and another head is too slow to fit in folds.
+    is_refittable = trained.head_kind == "linear" and not whole.is_tuned
+    in_folds = is_refittable and len(data.validation.features.paths) < ENOUGH_IMAGES
+    count = len(_sample(data) if in_folds else data.validation.features.paths)
+    if len(whole.members) == 1 or (allowed := allowed_disagreements(count, agreement)) < 0:
         return None, None
     # Only convolutions are counted, so a plug-in's count can be far too low.
     part = min(
         whole.apart(), key=lambda e: (e.members[0].weights.origin == "plug-in", e.multiply_adds())
     )
-    own = replace(data, nuisances=trained.nuisances).for_part(whole, part)
+    own = data.for_part(whole, part)
     fitted = fit_ridge(own.problem(part, seed=0))
-    early = logits_of(fitted.head, own.validation.features)
-    late = np.array([trained.record.validation_probabilities[path] for path in paths])
+    if in_folds:
+        early = _in_folds(part, own, fitted.chosen)
+        late = softmax(_in_folds(whole, data, trained.record.chosen), axis=1)
+    else:
+        held = own.validation.features
+        early = logits_of(fitted.head, held)
+        late = np.array([trained.record.validation_probabilities[path] for path in held.paths])
     confidence = softmax(early + point.offsets if point else early, axis=1).max(axis=1)
     differs = decide(softmax(early, axis=1), point) != decide(late, point)
     threshold = least_threshold(confidence, differs, allowed)
@@ -52,7 +67,29 @@ def fit_cascade(
         asked_agreement=agreement,
         validation_agreement=1 - np.mean(differs & ~deferred),
         validation_deferred=np.mean(deferred),
+        in_folds=in_folds,
     )
+
+
+def _sample(data: TrainingData) -> list[int]:
+    """Rows of training and validation, by digest, which is as good as at random."""
+    features = data.train.features + data.validation.features
+    return sorted(sorted(features.originals(), key=features.digests.__getitem__)[:ENOUGH_IMAGES])
+
+
+def _in_folds(ensemble: Ensemble, data: TrainingData, chosen: Trial) -> Floats:
+    """The sample's logits, each from a linear head that never saw its patient."""
+
+    def score(train: LabelledFeatures, asked: Floats) -> Floats:
+        standard = standard_for(ensemble, train)
+        head = refit_ridge(train, data.class_count, standard, chosen, data.nuisances)
+        return np.asarray(head.logits(asked))
+
+    features, sample = data.train.features + data.validation.features, _sample(data)
+    is_sampled = np.isin(np.arange(len(features.labels)), sample)
+    values = np.concatenate([block[is_sampled[rows]] for rows, block in features.numbered()])
+    groups = numbered_groups([features.paths[row] for row in sample], data.groups)
+    return scores_in_folds(values, features.labels[sample], groups, data.class_count, score)
 
 
 def allowed_disagreements(count: int, agreement: float) -> int:

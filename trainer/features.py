@@ -22,6 +22,15 @@ class LabelledFeatures:
     digests: list[str]
     paths: list[str]
 
+    @classmethod
+    def of(cls, values: Floats, labels: Labels) -> "LabelledFeatures":
+        parts = np.array_split(values, len(values) // ROWS_PER_BLOCK + 1)
+        return cls(lambda: iter(parts), labels, [], [])
+
+    def originals(self) -> NDArray[np.int64]:
+        """The rows that are no static copies. An image's copies follow it, under its path."""
+        return np.sort(np.unique(self.paths, return_index=True)[1])
+
     def __add__(self, other: "LabelledFeatures") -> "LabelledFeatures":
         return LabelledFeatures(
             lambda: (block for each in (self, other) for block in each.blocks()),

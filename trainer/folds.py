@@ -1,10 +1,13 @@
 """Folds within the images that a model is fitted on, which keep each patient whole."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from histoline.trainer.features import Labels
+from histoline.model.heads.dense import Floats
+from histoline.trainer.features import LabelledFeatures, Labels
+
+FOLDS = 5
 
 
 def numbered_groups(paths: Sequence[str], groups: Mapping[str, str]) -> Labels:
@@ -18,3 +21,18 @@ def deal_folds(groups: Labels, labels: Labels, count: int) -> Labels:
     np.add.at(counts, (groups, labels), 1)
     order = np.argsort((counts / np.maximum(counts.sum(axis=0), 1)).argmax(axis=1), kind="stable")
     return (np.argsort(order) % count)[groups]
+
+
+def scores_in_folds(
+    values: Floats,
+    labels: Labels,
+    groups: Labels,
+    class_count: int,
+    score: Callable[[LabelledFeatures, Floats], Floats],
+) -> Floats:
+    """Each row's, from a head that never saw its group. `score` fits one, and asks it."""
+    folds, scores = deal_folds(groups, labels, FOLDS), np.zeros((len(labels), class_count), "f")
+    for fold in np.unique(folds):
+        if not (own := folds == fold).all():
+            scores[own] = score(LabelledFeatures.of(values[~own], labels[~own]), values[own])
+    return scores

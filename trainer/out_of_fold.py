@@ -8,18 +8,19 @@ The features are the frozen members', since tuned ones have seen every label.
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
 from histoline.model.heads.dense import Floats
-from histoline.trainer.features import ROWS_PER_BLOCK, LabelledFeatures, Labels, Standard
-from histoline.trainer.folds import deal_folds, numbered_groups
+from histoline.trainer.features import LabelledFeatures, Labels, Standard
+from histoline.trainer.folds import numbered_groups, scores_in_folds
 from histoline.trainer.heads.ridge import solutions
 from histoline.trainer.heads.search import calibrate
 
-FOLDS, PENALTY = 5, 1e-3
+PENALTY = 1e-3
 # Features are summed, with random signs, into this many. That keeps all the fits cheap.
 SKETCH_WIDTH = 1024
 
@@ -28,8 +29,7 @@ def out_of_fold(
     features: LabelledFeatures, standard: Standard, class_count: int, groups: Mapping[str, str]
 ) -> dict[str, list[float]]:
     """Each image's probabilities, by path, with the likeliest wrong label first."""
-    # An image's static copies follow it, under its path.
-    rows = np.sort(np.unique(features.paths, return_index=True)[1])
+    rows = features.originals()
     paths, labels = [features.paths[row] for row in rows], features.labels[rows]
     sketch = _sketch(features, standard)[rows]
     by_patient, by_image = (
@@ -41,10 +41,7 @@ def out_of_fold(
 
 
 def _probabilities(sketch: Floats, labels: Labels, groups: Labels, class_count: int) -> Floats:
-    folds, scores = deal_folds(groups, labels, FOLDS), np.zeros((len(labels), class_count), "f")
-    for fold in np.unique(folds):
-        if not (own := folds == fold).all():
-            scores[own] = _scores(sketch[~own], labels[~own], sketch[own], class_count)
+    scores = scores_in_folds(sketch, labels, groups, class_count, partial(_scores, class_count))
     return softmax(scores / calibrate({}, scores, labels).temperature, axis=1)
 
 
@@ -55,10 +52,8 @@ def _sketch(features: LabelledFeatures, standard: Standard) -> Floats:
     return np.concatenate([(block - standard.mean) @ summing for block in features.blocks()])
 
 
-def _scores(train: Floats, labels: Labels, asked: Floats, class_count: int) -> Floats:
-    parts = np.array_split(train, len(train) // ROWS_PER_BLOCK + 1)
-    features = LabelledFeatures(lambda: iter(parts), labels, [], [])
-    standard = Standard.of(features, [train.shape[1]])
+def _scores(class_count: int, train: LabelledFeatures, asked: Floats) -> Floats:
+    standard = Standard.of(train, [asked.shape[1]])
     standard = replace(standard, scale=np.ones_like(standard.scale))  # The sketch has its scale.
-    (weights,) = solutions(features, class_count, standard, [PENALTY])
+    (weights,) = solutions(train, class_count, standard, [PENALTY])
     return (asked - standard.mean) @ weights

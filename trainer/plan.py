@@ -61,9 +61,9 @@ def _member(name: str, settings: MemberSettings, seed: int, image: Size) -> Memb
     weights = weights_for(name, settings, seed)
     return Member(
         name=short_name(name),
-        size=_size_for(backbone_with(name, weights), settings, image),
+        size=_size_for(backbone_with(name, weights), settings, image, settings.scale_of(name)),
         weights=weights,
-        depth=settings.depth,
+        depth=settings.depth_of(name),
         stages=settings.stages,
         pooling=settings.pooling,
     )
@@ -71,11 +71,11 @@ def _member(name: str, settings: MemberSettings, seed: int, image: Size) -> Memb
 
 def weights_for(name: str, settings: MemberSettings, seed: int) -> Weights:
     if is_transformer(name):
-        return transformer_weights(name, settings.weights_dir, settings.depth)
+        return transformer_weights(name, settings.weights_dir, settings.depth_of(name))
     if name in BACKBONES:
         backbone = backbone_named(name)
         return find_weights(backbone, settings.weights_of(name), settings.weights_dir, seed)
-    return plugin_weights(name, settings.depth)
+    return plugin_weights(name, settings.depth_of(name))
 
 
 def plugin_weights(name: str, depth: int | None) -> Weights:
@@ -91,17 +91,17 @@ def weights_fingerprint(settings: MemberSettings, seed: int) -> str:
     return hashlib.sha256(repr(found).encode()).hexdigest()[:16]
 
 
-def _size_for(backbone: Backbone, settings: MemberSettings, image: Size) -> Size:
+def _size_for(backbone: Backbone, settings: MemberSettings, image: Size, share: float) -> Size:
     if settings.input == "native":
         size = Size(height=backbone.native_side, width=backbone.native_side)
         return _in_patches(size, backbone.patch, size.height, size.height)
     size = input_size_for(image, settings.min_side, settings.max_side)
-    scale = max(1, backbone.smallest_side / min(size.height, size.width))
+    scale = max(share, backbone.smallest_side / min(size.height, size.width))
     size = Size(height=round(size.height * scale), width=round(size.width * scale))
-    return _in_patches(size, backbone.patch, settings.min_side, settings.max_side)
+    return _in_patches(size, backbone.patch, share * settings.min_side, settings.max_side)
 
 
-def _in_patches(size: Size, patch: int | None, min_side: int, max_side: int) -> Size:
+def _in_patches(size: Size, patch: int | None, min_side: float, max_side: int) -> Size:
     """Whole patches, and no more than `MOST_PATCHES` unless `min_side` asks for them."""
     if patch is None:
         return size

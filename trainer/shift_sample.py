@@ -61,11 +61,9 @@ def _rows(
 
 def _chosen(features: LabelledFeatures, patients: Numbers, count: int) -> np.ndarray:
     """Each patient's classes give a few images in turn, by digest, so as good as at random."""
-    # An image's static copies follow it, under its path.
-    originals = np.unique(features.paths, return_index=True)[1]
     taken, places = Counter[tuple[int, int]](), dict[tuple[int, int], int]()
     turns = {}
-    for row in sorted(originals, key=features.digests.__getitem__):
+    for row in sorted(features.originals(), key=features.digests.__getitem__):
         cell = patients[row], features.labels[row]
         if cell not in places:  # Classes take turns too, so that a rare one is not left out.
             places[cell] = taken[-1, cell[1]]

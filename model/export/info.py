@@ -42,13 +42,14 @@ class Size(BaseModel, frozen=True):
 
 
 class EarlyExit(BaseModel, frozen=True):
-    """How the `fast` signature was set, on the validation split."""
+    """How the `fast` signature was set, on images that its heads were not fitted on."""
 
     member: str
     threshold: float  # An image is deferred where the member's confidence is no higher.
     asked_agreement: float
     validation_agreement: float
     validation_deferred: float
+    in_folds: bool = False  # Of the training and validation images; otherwise on the latter alone.
 
 
 class ModelInfo(BaseModel, frozen=True):

@@ -8,9 +8,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
+from pydantic_core import to_jsonable_python
 
 from histoline.common.errors import InputError, noting, passing_over
 from histoline.common.locations import absolute
@@ -26,6 +27,7 @@ from histoline.settings.data import SourceSettings
 from histoline.settings.deployment import ServingSettings
 from histoline.settings.evaluation import DecisionSettings
 from histoline.settings.layers import merged
+from histoline.settings.members import USUAL_CUTS, USUAL_MEMBERS, MemberSettings, usual_for
 from histoline.settings.recipe import Recipe
 from histoline.settings.stored import ADDED, data_in
 
@@ -180,12 +182,22 @@ def _read_split(file: Path, result: Result) -> str:
 
 def _changes(config: dict[str, Any], usual: dict[str, Any]) -> dict[str, str]:
     config = _with_added(config)
+    usual = usual | {"model": usual["model"] | _cuts_beside(config["model"])}
     return {
         f"{section}.{key}": _as_typed(value)
         for section, defaults in usual.items()
         for key, value in config.get(section, {}).items()
         if key in defaults and value != defaults[key] and key != "weights_dir"
     }
+
+
+def _cuts_beside(model: dict[str, Any]) -> dict[str, Any]:
+    """What these members' depth, scale and size would be, were they not given."""
+    named = [] if tuple(model["members"]) == USUAL_MEMBERS else ["members"]
+    given = {key: model[key] for key in [*named, "stages", "input"]}
+    fields = MemberSettings.model_fields
+    cuts = {key: usual_for(given).get(key, fields[key].default) for key in USUAL_CUTS}
+    return cast(dict[str, Any], to_jsonable_python(cuts))
 
 
 def _recipe(config: dict[str, Any]) -> str:
@@ -211,7 +223,7 @@ def _with_added(config: dict[str, Any]) -> dict[str, Any]:
 def _as_typed(value: object) -> str:
     if isinstance(value, dict):
         return " ".join(f"{key}:{each}" for key, each in value.items()).removeprefix("all:")
-    return "+".join(value) if isinstance(value, list) else str(value)
+    return "+".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def _result(metrics: Metrics) -> Result:

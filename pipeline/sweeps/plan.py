@@ -160,7 +160,7 @@ def _ablations(layers: list[Layer], ablate: bool) -> Iterator[tuple[str, Tree]]:
     config = _config(layers, Path()) if ablate else None
     if isinstance(config, Config) and len(members := config.model.members) > 1:
         for out in members:
-            yield f", without {out}", {"model.members": [m for m in members if m != out]}
+            yield f", without {out}", {"model": config.model.without(out)}
 
 
 def _config(layers: list[Layer], data_root: Path) -> Config | InputError:

@@ -1,1 +1,1 @@
-# EfficientNet B0+B1+B2: every setting at its default.
+# EfficientNet B0, and B1 at half the size, without their last stages: every setting at its default.
