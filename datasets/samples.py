@@ -29,8 +29,8 @@ def samples_of(images: Iterable[ImageRecord], classes: Sequence[str]) -> Iterato
 
 
 def read_records(file: str | Path) -> Iterator[bytes]:
-    for batch in tf.data.TFRecordDataset(str(file), "GZIP").batch(16).as_numpy_iterator():
-        yield from batch
+    # tf.data is slow to start on each file, and then waits for a thread behind the networks.
+    yield from tf.compat.v1.io.tf_record_iterator(str(file), "GZIP")
 
 
 def read_samples(files: Iterable[str | Path], content: str = "image_bytes") -> Iterator[Sample]:

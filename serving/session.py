@@ -1,6 +1,6 @@
 """Runs a SavedModel in a TF1 session, the way TF Serving loads and calls it."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 import tensorflow as tf
@@ -28,7 +28,7 @@ class ModelSession:
             name: SignatureDef.FromString(signature.SerializeToString())
             for name, signature in meta_graph.signature_def.items()
         }
-        self._called: set[str] = set()
+        self.called: frozenset[str] = frozenset()
         del meta_graph
         release_memory()
 
@@ -38,14 +38,16 @@ class ModelSession:
         fetches = {name: tensor.name for name, tensor in definition.outputs.items()}
         feeds = {definition.inputs[name].name: value for name, value in inputs.items()}
         results: Arrays = self._session.run(fetches, feeds)
-        if signature not in self._called:  # Optimising its graph took many copies of the weights.
-            self._called.add(signature)
+        if signature not in self.called:  # Optimising its graph took many copies of the weights.
+            self.called |= {signature}
             release_memory()
         return {name: results[name] for name in outputs or results}
 
-    def warm_up(self) -> None:
+    def warm_up(self, signatures: Container[str]) -> None:
+        """A signature's first call takes a second or more, and memory that it then keeps."""
         for request in read_warmup(self.path):
-            self.call(request.model_spec.signature_name, to_arrays(request.inputs))
+            if (name := request.model_spec.signature_name) in signatures:
+                self.call(name, to_arrays(request.inputs))
 
 
 def _config() -> tf.compat.v1.ConfigProto:

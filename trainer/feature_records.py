@@ -22,7 +22,7 @@ def feature_records(features: LabelledFeatures) -> Iterator[bytes]:
 
 
 def read_features(files: list[str]) -> LabelledFeatures:
-    """The features stay on disk."""
+    """Many features stay on disk."""
 
     def blocks() -> Iterator[Floats]:
         for rows in itertools.batched(read_samples(files, "pooled"), ROWS_PER_BLOCK):
@@ -30,4 +30,4 @@ def read_features(files: list[str]) -> LabelledFeatures:
 
     rows = ((each.path, each.digest, each.label_index) for each in read_samples(files))
     paths, digests, labels = zip(*rows, strict=True)
-    return LabelledFeatures(blocks, np.array(labels), list(digests), list(paths))
+    return LabelledFeatures(blocks, np.array(labels), list(digests), list(paths)).held()

@@ -11,6 +11,7 @@ from histoline.model.heads.dense import Floats
 type Labels = NDArray[np.int64]
 
 ROWS_PER_BLOCK = 1024
+MOST_HELD_BYTES = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,17 @@ class LabelledFeatures:
     def of(cls, values: Floats, labels: Labels) -> "LabelledFeatures":
         parts = np.array_split(values, len(values) // ROWS_PER_BLOCK + 1)
         return cls(lambda: iter(parts), labels, [], [])
+
+    def held(self) -> "LabelledFeatures":
+        """In memory, if they are few: a training reads them dozens of times."""
+        blocks = self.blocks()
+        first = next(blocks)
+        if first[0].nbytes * len(self.labels) > MOST_HELD_BYTES:
+            return self
+        kept = [first, *blocks]
+        for block in kept:
+            block.flags.writeable = False
+        return replace(self, blocks=lambda: iter(kept))
 
     def originals(self) -> NDArray[np.int64]:
         """The rows that are no static copies. An image's copies follow it, under its path."""

@@ -1,17 +1,16 @@
 """Writes a trained model as a SavedModel for TF Serving."""
 
-import hashlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import tensorflow as tf
 
+from histoline.common.digests import short_digest
 from histoline.model.attention import Attention
 from histoline.model.cascade import Cascade
 from histoline.model.export.info import CHECKSUM_FILE, INFO_FILE, SEEN_FILE, ModelInfo
 from histoline.model.export.integrity import graph_checksum, record_parts
-from histoline.model.export.signatures import build_signatures, info_signature
+from histoline.model.export.signatures import Signature, build_signatures, info_signature
 from histoline.model.export.warmup import write_warmup
 from histoline.model.flags.profile import TrainingProfile
 from histoline.model.forward import Forward
@@ -48,9 +47,9 @@ def export(
     record_parts(folder)
 
 
-def _in_one_graph(signatures: dict[str, Any]) -> tf.types.experimental.ConcreteFunction:
+def _in_one_graph(signatures: dict[str, Signature]) -> tf.types.experimental.ConcreteFunction:
     """What they share is then read once."""
-    inputs = {name: list(each.input_signature) for name, each in signatures.items()}
+    inputs = {name: each.structured_input_signature[0] for name, each in signatures.items()}
     whole = tf.function(
         lambda given: {name: each(*given[name]) for name, each in signatures.items()},
         autograph=False,
@@ -61,4 +60,4 @@ def _in_one_graph(signatures: dict[str, Any]) -> tf.types.experimental.ConcreteF
 def _model_id(whole: tf.types.experimental.ConcreteFunction, info: ModelInfo) -> str:
     """Of all that the signatures compute."""
     facts = info.model_dump_json(exclude={"model_id", "training_id"})
-    return hashlib.sha256(f"{facts}{graph_digest(whole)}".encode()).hexdigest()[:16]
+    return short_digest(f"{facts}{graph_digest(whole)}")

@@ -17,6 +17,9 @@ VOTES = tf.TensorSpec([None], tf.string, name="votes")
 ANYTHING = tf.TensorSpec([None], tf.string, name="anything")
 INTERNAL = "pooled", "cells", "peak_cell", "sides", "stain", "colour"
 
+# Traced already, since saving would trace each again.
+type Signature = tf.types.experimental.ConcreteFunction
+
 
 def build_signatures(
     forward: Forward,
@@ -24,7 +27,7 @@ def build_signatures(
     cascade: Cascade | None,
     info: ModelInfo,
     attention: Attention | None = None,
-) -> dict[str, tf.types.experimental.PolymorphicFunction]:
+) -> dict[str, Signature]:
     def called(raw: Tensors, usual: TrainingProfile = profile) -> Tensors:
         return _prediction(raw["logits"], info) | usual.screen(raw)
 
@@ -93,17 +96,18 @@ def build_signatures(
         return outputs | {name: tf.gather(pooled[name], called, batch_dims=1) for name in pooled}
 
     signatures = [serving_default, pixels, fast, gradcam, guided_gradcam, examples]
-    return {each.__name__: each for each in signatures + [bag] * bool(attention)}
+    signatures += [bag] * bool(attention)
+    return {each.__name__: each.get_concrete_function() for each in signatures}
 
 
-def info_signature(info: ModelInfo) -> tf.types.experimental.PolymorphicFunction:
+def info_signature(info: ModelInfo) -> Signature:
     """A server's clients cannot read assets.extra."""
 
     @tf.function(input_signature=[ANYTHING], autograph=False)
     def model_info(anything: tf.Tensor) -> Tensors:
         return {"json": _for_each(anything, [info.model_dump_json()])[:, 0]}
 
-    return model_info
+    return model_info.get_concrete_function()
 
 
 def _as_fast(raw: Tensors, cascade: Cascade) -> Tensors:

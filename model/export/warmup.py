@@ -40,7 +40,7 @@ def write_warmup(saved_model: Path, info: ModelInfo, signatures: Mapping[str, An
     image = Picture(Image.new("RGB", (size.width, size.height), "pink")).encoded()
     with tf.io.TFRecordWriter(str(saved_model / WARMUP_FILE)) as writer:
         for signature, function in signatures.items():
-            names = (each.name for each in function.input_signature)
+            names = (each.name for each in function.structured_input_signature[0])
             inputs = bag_inputs(blank_vote) if signature == "bag" else sample_inputs(image, names)
             log = prediction_log_pb2.PredictionLog()
             log.predict_log.request.CopyFrom(predict_request("", signature, inputs))
@@ -49,5 +49,5 @@ def write_warmup(saved_model: Path, info: ModelInfo, signatures: Mapping[str, An
 
 def read_warmup(saved_model: Path) -> list[predict_pb2.PredictRequest]:
     path = saved_model / WARMUP_FILE
-    records = tf.data.TFRecordDataset(str(path)).as_numpy_iterator() if path.exists() else []
+    records = tf.compat.v1.io.tf_record_iterator(str(path)) if path.exists() else []
     return [prediction_log_pb2.PredictionLog.FromString(r).predict_log.request for r in records]

@@ -48,13 +48,17 @@ class VersionManager:
         self._set(number, "LOADING")
         try:
             session = ModelSession(path)
-            session.warm_up()
+            session.warm_up(self._in_use())
         except Exception as error:  # Whatever is wrong with it, the good version must stay.
             logger.warning("Version %d cannot be loaded: %s", number, error)
             self._set(number, "END", {"error_code": "UNKNOWN", "error_message": str(error)})
             self._failed[path] = files
             return None
         return session
+
+    def _in_use(self) -> set[str]:
+        """The signatures that clients have called, who must not wait when the version changes."""
+        return {"serving_default"}.union(*(each.called for each in self.loaded.values()))
 
     def _set(self, number: int, state: str, status: dict[str, str] | None = None) -> None:
         entry = ModelVersionStatus(
