@@ -67,8 +67,7 @@ def predict(
             refuse_idle(context, ["method", "palette", "class_name"], "without --explain DIR")
         overlays = Overlays(explain, method, palette, class_name) if explain else None
         source = ModelSource(server, model, name)
-        if server:
-            spare_tensorflow()
+        spare_tensorflow(runs_model=not server)
         with viewing():
             predict_files(
                 list(map(as_path, paths)),
@@ -153,6 +152,7 @@ def review(
 ) -> None:
     """Open a page on which a pathologist checks classes and heatmaps, and corrects labels."""
     with command() as display:
+        spare_tensorflow(runs_model=not server)
         from histoline.cli.commands.review import open_review
 
         if export:
@@ -206,7 +206,6 @@ def slide(
         from histoline.serving.slides.request import Request, Scale
 
         request = Request(Scale(slide_mpp, model_mpp, tile_size), top, min_tissue, fast, embeddings)
-        if server:
-            spare_tensorflow()
+        spare_tensorflow(runs_model=not server)
         source = ModelSource(server, model, name)
         classify_slides(paths, source, request, out, display, overrides or ())

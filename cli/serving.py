@@ -46,6 +46,7 @@ def serve(
 ) -> None:
     """Serve a workspace's model over gRPC and REST, and pick up new versions."""
     with command() as display:
+        spare_tensorflow(runs_model=True)
         from histoline.cli.commands.serve import LogOptions, serve_until_stopped
 
         logs = LogOptions(log_requests, log_rate, log_images, log_limit)

@@ -33,13 +33,17 @@ def set_cuda_variables() -> None:
 def prepare_cuda() -> None:
     """Before TensorFlow's first op. With a GPU, it takes a fifth of a second."""
     set_cuda_variables()
-    if not _failure(DRIVER):
+    if has_driver():
         _unloadable()
+
+
+def has_driver() -> bool:
+    return not _failure(DRIVER)
 
 
 def has_idle_gpu() -> bool:
     """For a process in which TensorFlow lists none: whether the driver offers one."""
-    return not _failure(DRIVER) and ctypes.CDLL(DRIVER).cuInit(0) != NO_DEVICE
+    return has_driver() and ctypes.CDLL(DRIVER).cuInit(0) != NO_DEVICE
 
 
 def why_no_gpu() -> str:

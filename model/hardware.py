@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from histoline.common.cuda import EXPECTS_GPU, has_idle_gpu, prepare_cuda, why_no_gpu
 from histoline.common.errors import InputError
+from histoline.model.private_runtime import config
 
 # A GPU's batches are this many times a CPU's.
 GPU_BATCH_FACTOR = 8
@@ -18,12 +19,12 @@ prepare_cuda()  # Only the pipeline has done so by now.
 
 
 def has_gpu() -> bool:
-    return bool(tf.config.list_physical_devices("GPU"))
+    return bool(config.list_physical_devices("GPU"))
 
 
 def device_name() -> str:
     """Such as `CPU`, or `2 x NVIDIA A100`."""
-    details = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
+    details = map(config.get_device_details, config.list_physical_devices("GPU"))
     counts = Counter(each.get("device_name", "GPU") for each in details)
     return ", ".join(f"{n} x {name}" if n > 1 else name for name, n in counts.items()) or "CPU"
 
@@ -56,7 +57,7 @@ def _try_gpu() -> None:
         ) from error
 
 
-def by_device(cpu_batch: int) -> tf.Tensor:
+def by_device(cpu_batch: int) -> "tf.Tensor":
     """A batch's size, settled where the graph runs: one export serves on CPUs and GPUs."""
     is_gpu = tf.minimum(tf.raw_ops.DeviceIndex(device_names=["CPU", "GPU"]), 1)
     return cpu_batch * (1 + (GPU_BATCH_FACTOR - 1) * is_gpu)

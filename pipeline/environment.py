@@ -4,7 +4,7 @@ import os
 import sys
 from importlib.util import find_spec, module_from_spec
 
-from histoline.common.cuda import prepare_cuda, set_cuda_variables
+from histoline.common.cuda import has_driver, prepare_cuda, set_cuda_variables
 from histoline.common.parallel import CORES
 
 
@@ -28,11 +28,13 @@ def set_variables() -> None:
     set_cuda_variables()
 
 
-def spare_tensorflow() -> None:
-    """For a process that only asks a server, and will never run TensorFlow.
+def spare_tensorflow(*, runs_model: bool = False) -> None:
+    """For a process that asks a server or runs a stored model, and builds no graph.
 
-    TF Serving's messages lie inside that package, and importing it takes seconds and 500 MB. An
-    empty package in its place still finds them.
+    Importing TensorFlow takes seconds and 500 MB. An empty package in its place still finds TF
+    Serving's messages, and `private_runtime`. A GPU is first tried with ops, which need it all.
     """
+    if runs_model and has_driver():
+        return
     if spec := find_spec("tensorflow"):
         sys.modules.setdefault("tensorflow", module_from_spec(spec))

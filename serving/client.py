@@ -10,7 +10,6 @@ from typing import Self
 
 import grpc
 import tenacity
-import tensorflow as tf
 from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
@@ -190,11 +189,12 @@ class LocalModel(Predictor):
         return self.session.info, self._version
 
     def _call(self, signature: str, inputs: Arrays) -> Answered:
+        from histoline.model.private_runtime import errors
         from histoline.serving.session import cause_of
 
         if signature not in self.session.signatures:
             raise MissingSignature(signature)
         try:
             return self.session.call(signature, inputs), self._version
-        except tf.errors.InvalidArgumentError as error:
+        except errors.InvalidArgumentError as error:
             raise refusal(cause_of(error)) from error

@@ -3,14 +3,14 @@
 from collections.abc import Container, Sequence
 from pathlib import Path
 
-import tensorflow as tf
-
-from histoline.common.memory import release_memory
+from histoline.common.memory import trim_memory
+from histoline.model.export.info import GRAPH_FILE, INDEX_FILE
 from histoline.model.export.integrity import check_whole
 from histoline.model.export.tensors import Arrays, to_arrays
 from histoline.model.export.warmup import read_warmup
 from histoline.model.hardware import check_gpu, has_gpu
-from histoline.model.private_tensorflow import SignatureDef
+from histoline.model.private_runtime import ConfigProto, Graph, Session, errors, import_graph_def
+from histoline.model.private_tensorflow import SavedModel, SignatureDef
 
 # On a CPU, TensorFlow's other passes over the graph gain nothing, and slow each first call.
 OPTIMISERS = "pruning", "function", "common_subgraph_elimination", "constfold", "remap"
@@ -20,9 +20,14 @@ class ModelSession:
     def __init__(self, saved_model: Path) -> None:
         self.path, self.info = saved_model, check_whole(saved_model)
         check_gpu()
-        self._session = tf.compat.v1.Session(graph=tf.Graph(), config=_config())
+        (meta_graph,) = SavedModel.FromString((saved_model / GRAPH_FILE).read_bytes()).meta_graphs
+        self._session = Session(graph=Graph(), config=_config())
         with self._session.graph.as_default():
-            meta_graph = tf.compat.v1.saved_model.load(self._session, ["serve"], str(saved_model))
+            import_graph_def(meta_graph.graph_def, name="")
+        # Most models hold their weights as constants, and restoring nothing takes a second.
+        if any(node.op == "VarHandleOp" for node in meta_graph.graph_def.node):
+            saver, checkpoint = meta_graph.saver_def, (saved_model / INDEX_FILE).with_suffix("")
+            self._session.run(saver.restore_op_name, {saver.filename_tensor_name: str(checkpoint)})
         # Copies, since a part of the message would keep all of it, weights included, in memory.
         self.signatures: dict[str, SignatureDef] = {
             name: SignatureDef.FromString(signature.SerializeToString())
@@ -30,7 +35,7 @@ class ModelSession:
         }
         self.called: frozenset[str] = frozenset()
         del meta_graph
-        release_memory()
+        trim_memory()
 
     def call(self, signature: str, inputs: Arrays, outputs: Sequence[str] = ()) -> Arrays:
         definition = self.signatures[signature]
@@ -40,7 +45,7 @@ class ModelSession:
         results: Arrays = self._session.run(fetches, feeds)
         if signature not in self.called:  # Optimising its graph took many copies of the weights.
             self.called |= {signature}
-            release_memory()
+            trim_memory()
         return {name: results[name] for name in outputs or results}
 
     def warm_up(self, signatures: Container[str]) -> None:
@@ -50,14 +55,14 @@ class ModelSession:
                 self.call(name, to_arrays(request.inputs))
 
 
-def _config() -> tf.compat.v1.ConfigProto:
+def _config() -> ConfigProto:
     if has_gpu():
-        return tf.compat.v1.ConfigProto()
+        return ConfigProto()
     passes = {"optimizers": OPTIMISERS, "meta_optimizer_iterations": "ONE"}
-    return tf.compat.v1.ConfigProto(graph_options={"rewrite_options": passes})
+    return ConfigProto(graph_options={"rewrite_options": passes})
 
 
-def cause_of(error: tf.errors.OpError) -> str:
+def cause_of(error: errors.OpError) -> str:
     """The error's own words, without the stack traces and node names that TensorFlow adds."""
     lines = error.message.split("[[{{node")[0].strip().splitlines()
     return str(lines[-1].strip()) if lines else type(error).__name__

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from PIL import Image
 from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
 
+from histoline.common.errors import InputError
+from histoline.common.tfrecords import read_records
 from histoline.imaging.decode import Picture, decode_picture
 from histoline.model.export.info import WARMUP_FILE, ModelInfo
 from histoline.model.export.tensors import Arrays, predict_request, strings
@@ -48,6 +50,10 @@ def write_warmup(saved_model: Path, info: ModelInfo, signatures: Mapping[str, An
 
 
 def read_warmup(saved_model: Path) -> list[predict_pb2.PredictRequest]:
-    path = saved_model / WARMUP_FILE
-    records = tf.compat.v1.io.tf_record_iterator(str(path)) if path.exists() else []
+    if not (path := saved_model / WARMUP_FILE).exists():
+        return []
+    with path.open("rb") as file:
+        records = [record for record, _ in read_records(file)]
+    if None in records:
+        raise InputError(f"{saved_model} is damaged: {WARMUP_FILE} cannot be read")
     return [prediction_log_pb2.PredictionLog.FromString(r).predict_log.request for r in records]

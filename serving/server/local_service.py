@@ -1,6 +1,5 @@
 """Answers from the versions that this process has loaded."""
 
-import tensorflow as tf
 from grpc import StatusCode as Code
 from tensorflow_serving.apis.get_model_metadata_pb2 import GetModelMetadataResponse, SignatureDefMap
 from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusResponse
@@ -8,6 +7,7 @@ from tensorflow_serving.apis.model_pb2 import ModelSpec
 from tensorflow_serving.apis.predict_pb2 import PredictRequest
 
 from histoline.model.export.tensors import Arrays, to_arrays
+from histoline.model.private_runtime import TensorShape, as_dtype, errors
 from histoline.model.private_tensorflow import SignatureDef
 from histoline.serving.server.service import Refusal, Service, signature_in, size_of
 from histoline.serving.server.version_manager import VersionManager
@@ -29,9 +29,9 @@ class LocalService(Service):
         try:
             inputs = to_arrays(request.inputs)
             return spec, session.call(spec.signature_name, inputs, request.output_filter)
-        except tf.errors.InvalidArgumentError as error:
+        except errors.InvalidArgumentError as error:
             raise Refusal(cause_of(error)) from error
-        except tf.errors.ResourceExhaustedError as error:
+        except errors.ResourceExhaustedError as error:
             raise Refusal(cause_of(error), Code.RESOURCE_EXHAUSTED) from error
         except ValueError as error:  # Values that do not fit their stated shape.
             raise Refusal(str(error)) from error
@@ -78,9 +78,9 @@ def _check(request: PredictRequest, signature: SignatureDef) -> None:
     for name, tensor in request.inputs.items():
         wanted, sizes = signature.inputs[name].dtype, [d.size for d in tensor.tensor_shape.dim]
         if tensor.dtype != wanted:
-            raise Refusal(f"{name} must be of type {tf.as_dtype(wanted).name}")
+            raise Refusal(f"{name} must be of type {as_dtype(wanted).name}")
         # A short tensor is padded to its stated shape, which could otherwise be any size.
-        shape = tf.TensorShape(signature.inputs[name].tensor_shape)
+        shape = TensorShape(signature.inputs[name].tensor_shape)
         fits = min(sizes, default=-1) >= 0 and shape.is_compatible_with(sizes)
         if not fits or sizes[0] > MOST_VALUES_PER_INPUT:
             written = "[N]" if len(shape) == 1 else "[N,H,W,3]"

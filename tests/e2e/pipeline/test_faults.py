@@ -58,7 +58,7 @@ def interrupt_and_resume(small_data, tmp_path, stop, steps=None):
         served.name,
         resumed.metrics["version"],
     ]
-    ModelSession(resumed.versions[-1]).warm_up()
+    (session := ModelSession(resumed.versions[-1])).warm_up(session.signatures)
 
 
 @pytest.mark.slow

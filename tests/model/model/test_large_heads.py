@@ -49,7 +49,7 @@ def test_the_largest_svc_and_a_large_forest_load_and_answer(make, values, tmp_pa
     ensemble = ensemble_of(["small_cnn"], weights="random")
     head, images = make(ensemble.width, values), [each.encoded() for each in samples(0, 3)]
     model = export_plainly(ensemble, head, tmp_path / "model")
-    model.warm_up()
+    model.warm_up(model.signatures)
     (pooled,) = ensemble.pooling_function()(tf.constant(images)).values()
     answer = model.call("serving_default", {"image_bytes": strings(images)})
     assert answer["probabilities"] == pytest.approx(tf.nn.softmax(head.logits(pooled)), abs=1e-5)
