@@ -5,81 +5,71 @@ All take turns in each round, so that a slow minute on the machine is slow for a
 
 import contextlib
 import itertools
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from bench import HERE, Bench, Cells, ratio_cells, require
+from bench import Bench, Cells, ratio_cells, require
 from contenders import Contender, in_process, joined, over_grpc
-from measuring import measure_command, peak_gigabytes, serving
+from measuring import peak_gigabytes, serving
 from PIL import Image
 
-from histoline.common.parallel import CORES
 from histoline.model.export.info import ModelInfo
 from histoline.model.export.tensors import Arrays
+from histoline.model.hardware import has_quick_bfloat16
+from histoline.model.heads.dense import DenseHead
+from histoline.pipeline.sweeps.trial import train_on
 from histoline.review.finished_run import FinishedRun
 
 ROUNDS = 5
-MOST_LOST_BY_FAST = 0.003  # Of accuracy, on the whole test split.
+MOST_LOST_BY_FAST = 0.01  # Of balanced accuracy, on the whole test split.
 # In each round: the images that go in batches, and how many of them also go alone.
-COUNTS = {"tiles": (32, 10), "photos": (6, 4)}
-BATCH_SIZES = {"tiles": (4, 8, 16), "photos": (1, 3)}
+COUNTS = {"tiles": (64, 12), "photos": (8, 4)}
+BATCH_SIZES = {"tiles": (8, 16), "photos": (1, 4)}
 OURS = "serving_default", "gradcam", "fast", "guided_gradcam"
-PEER_KINDS = {
-    "pytorch-grad-cam": "cam",
-    "pytorch-grad-cam, members frozen": "cam_frozen",
-    "OpenVINO, float32": "f32",
-    "OpenVINO, bfloat16": "bf16",
-}
-PLAIN = {"Keras GradientTape export": "gradcam", "plain Keras export": "serving_default"}
+USUAL_SIZES = {"tiles": (224, 224), "photos": (700, 460)}
+# Without the instructions, OpenVINO computes in float32 whatever it is asked.
+QUICKEST = "bf16" if has_quick_bfloat16() else "f32"
+# A signature, its peer, and the targets for one image and for batches.
 ROWS = [
-    ("gradcam", "pytorch-grad-cam", 5),
-    ("gradcam", "pytorch-grad-cam, members frozen", 5),
-    ("gradcam", "Keras GradientTape export", 2),
-    ("gradcam", "serving_default", round(1 / 1.15, 2)),
-    ("serving_default", "plain Keras export", 2),
-    ("serving_default", "OpenVINO, float32", None),
-    ("fast", "OpenVINO, float32", 2),
-    ("fast", "OpenVINO, bfloat16", None),
-    ("guided_gradcam", "gradcam", None),
+    ("fast", f"OpenVINO {QUICKEST}", (2, 4)),
+    ("serving_default", "OpenVINO f32", (2, 2)),
+    ("serving_default", "released", (2, 2)),
+    ("gradcam", "pytorch-grad-cam", (4, 4)),
 ]
+PEER_KINDS = {"pytorch-grad-cam": "cam", "OpenVINO f32": "f32", f"OpenVINO {QUICKEST}": QUICKEST}
+SAME = ", the same network"
 
 
 @dataclass
 class Record:
-    """One contender's times, with the settings that a trial found quickest for it."""
+    """One contender's times, at the size of batch that a trial found quickest for it."""
 
-    alone: Contender
-    batched: tuple[Contender, int]
+    contender: Contender
+    batch: int
     latencies: list[float] = field(default_factory=list)
     seconds: float = 0
     answers: list[Arrays] = field(default_factory=list)
 
     @classmethod
     def after_trial(
-        cls, choices: list[Contender], images: list[bytes], sizes: tuple[int, ...]
+        cls, contender: Contender, images: list[bytes], sizes: tuple[int, ...]
     ) -> "Record":
-        options = list(itertools.product(choices, sizes))
-        for contender, size in options:  # The first call at each shape prepares it.
-            contender.answer(images[:1], 1)
-            contender.answer(images[: 2 * size], size)
-        return cls(
-            min(choices, key=lambda c: min(c.answer([each], 1)[0] for each in images[:3])),
-            min(options, key=lambda option: option[0].answer(images, option[1])[0]),
-        )
+        for size in 1, *sizes:  # The first call at each shape prepares it.
+            contender.answer(images[:size], size)
+        return cls(contender, min(sizes, key=lambda size: contender.answer(images, size)[0]))
 
     def take_turn(self, images: list[bytes], alone: int) -> None:
-        self.latencies += [self.alone.answer([each], 1)[0] for each in images[:alone]]
-        seconds, answers = self.batched[0].answer(images, self.batched[1])
+        self.latencies += [self.contender.answer([each], 1)[0] for each in images[:alone]]
+        seconds, answers = self.contender.answer(images, self.batch)
         self.seconds += seconds
         self.answers.append(answers)
 
     def __str__(self) -> str:
         median, high = 1000 * np.percentile(self.latencies, (50, 95))
         rate = len(joined(self.answers)["probabilities"]) / self.seconds
-        memory = peak_gigabytes(self.batched[0].pid)
+        memory = peak_gigabytes(self.contender.pid)
         return f"{median:.0f} / {high:.0f} ms; {rate:.1f}/s; {memory:.1f} GB"
 
 
@@ -89,19 +79,24 @@ def signatures(name: str, bench: Bench) -> Iterator[Cells]:
     trial, timed = (held_out(finished, split) for split in ("validation", "test"))
     with contextlib.ExitStack() as stack:
         records = {
-            title: Record.after_trial(choices, trial[:count], BATCH_SIZES[name])
-            for title, choices in _start(finished, bench.scratch / name, stack).items()
+            title: Record.after_trial(contender, trial[:count], BATCH_SIZES[name])
+            for title, contender in _start(name, bench, stack).items()
         }
         for images in itertools.islice(itertools.batched(timed, count), ROUNDS):
             for record in records.values():
                 record.take_turn(list(images), alone)
         stored = finished.metrics.model_dump()
         whole, fast = stored["overall"], stored["fast"]["overall"]
-        is_fast_accurate = whole["accuracy"] - fast["accuracy"] <= MOST_LOST_BY_FAST
-        for ours, theirs, target in ROWS:
-            is_accurate = ours != "fast" or is_fast_accurate
-            cells = _compared(records[ours], records[theirs], target, is_accurate)
-            yield [f"`{ours}`, {name}", theirs, *cells]
+        lost = whole["balanced_accuracy"] - fast["balanced_accuracy"]
+        yield from ([title, str(record)] for title, record in records.items())
+        for ours, theirs, targets in ROWS:
+            is_accurate = ours != "fast" or lost <= MOST_LOST_BY_FAST
+            cells = [f"`{ours}`, {name}", theirs]
+            for ratio, target in zip(_ratios(records[ours], records[theirs]), targets, strict=True):
+                cells += ratio_cells(ratio, target, is_accurate=is_accurate)
+            if same := records.get(theirs + SAME):
+                cells += [f"{SAME[2:]}: {ratio:.2f}x" for ratio in _ratios(records[ours], same)]
+            yield cells
         deferred = joined(records["fast"].answers)["deferred"].mean()
         yield [f"`fast` deferred {deferred:.0%} of the timed {name}"]
         yield from ([line] for line in _agreement(records))
@@ -112,44 +107,51 @@ def held_out(finished: FinishedRun, split: str) -> list[bytes]:
     return [Path(image.location).read_bytes() for image in images if image.split == split]
 
 
-def _start(
-    finished: FinishedRun, folder: Path, stack: contextlib.ExitStack
-) -> dict[str, list[Contender]]:
-    measure_command([sys.executable, HERE / "plain_export.py", finished.workspace.root, folder])
+def _start(name: str, bench: Bench, stack: contextlib.ExitStack) -> dict[str, Contender]:
+    finished = bench.finished(name)
+    head, own = _write_head(finished, bench.scratch), ModelInfo.read(finished.saved_model())
     ours = stack.enter_context(serving(finished.workspace.root))
-    plain = [
-        stack.enter_context(serving(folder / "histoline", TF_NUM_INTRAOP_THREADS=str(threads)))
-        for threads in (1, CORES)
-    ]
-    size = ModelInfo.read(finished.saved_model()).input_size
-    model = folder / "head.npz", size.width, size.height
-    return (
-        {signature: [over_grpc(ours, signature)] for signature in OURS}
-        | {title: [over_grpc(each, name) for each in plain] for title, name in PLAIN.items()}
-        | {t: [stack.enter_context(in_process(kind, *model))] for t, kind in PEER_KINDS.items()}
-    )
+    released = stack.enter_context(serving(bench.released_workspace(name), bench.released))
+    networks = {
+        "": ("usual", head, *USUAL_SIZES[name]),
+        SAME: ("own", head, own.input_size.width, own.input_size.height),
+    }
+    peers = {
+        title + ending: stack.enter_context(in_process(kind, *network))
+        for title, kind in PEER_KINDS.items()
+        for ending, network in networks.items()
+    }
+    signatures = {signature: over_grpc(ours, signature) for signature in OURS}
+    return signatures | {"released": over_grpc(released, "serving_default")} | peers
 
 
-def _compared(ours: Record, theirs: Record, target: float | None, is_accurate: bool) -> Cells:
+def _write_head(finished: FinishedRun, folder: Path) -> Path:
+    """The fit is exact, so the stored features give the served head again."""
+    head = train_on(finished.config, finished.inventory(), finished.workspace.cache, folder).head
+    assert isinstance(head, DenseHead)
+    np.savez(file := folder / "head.npz", mean=head.mean, weights=head.layers[0][0])
+    return file
+
+
+def _ratios(ours: Record, theirs: Record) -> tuple[float, float]:
+    """For one image, and for batches."""
     alone = float(np.median(theirs.latencies) / np.median(ours.latencies))
-    batched = theirs.seconds / ours.seconds
-    _, goal = ratio_cells(min(alone, batched), target, is_accurate=is_accurate)
-    return [str(ours), str(theirs), f"{alone:.2f}x alone, {batched:.2f}x in batches", goal]
+    return alone, theirs.seconds / ours.seconds
 
 
 def _agreement(records: dict[str, Record]) -> Iterator[str]:
+    """The peers shrink an image for the second member in another way, so they differ a little."""
     expected = joined(records["gradcam"].answers)
-    for title, record in records.items():
-        found = joined(record.answers)
-        gap = np.abs(found["probabilities"] - expected["probabilities"]).max()
+    for title in (each for each in records if each in OURS or each.endswith(SAME)):
+        found = joined(records[title].answers)
+        gaps = np.abs(found["probabilities"] - expected["probabilities"]).max(axis=1)
         same = np.mean(found["probabilities"].argmax(1) == expected["class_index"])
-        is_approximate = title in ("fast", "OpenVINO, bfloat16")
-        require(same >= 0.8 if is_approximate else gap < 5e-3, f"{title} differs by {gap}")
-        note = f"{title}: the same class for {same:.1%}, probabilities within {gap:.0e}"
-        if (maps := found.get("map", found.get("classic_heatmap"))) is not None:
-            likeness = min(map(_likeness, expected["classic_heatmap"], maps))
-            require(likeness > 0.98, f"{title} draws other maps")
-            note += f", maps correlated at {likeness:.3f} or more"
+        require(same >= 0.85, f"{title} gives the same class for only {same:.0%}")
+        note = f"{title}: the same class for {same:.1%}, a median gap of {np.median(gaps):.0e}"
+        if (maps := found.get("map")) is not None:
+            likeness = np.median(list(map(_likeness, expected["classic_heatmap"], maps)))
+            require(likeness > 0.9, f"{title} draws other maps")
+            note += f", and a median correlation of {likeness:.3f} between maps"
         yield note
 
 

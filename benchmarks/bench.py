@@ -8,7 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from measuring import REAL_DATA, Run, run
+from measuring import REAL_DATA, ROOT, Run, measure, run
 from PIL import Image
 
 from histoline.datasets.inventory import Inventory
@@ -20,13 +20,9 @@ PEERS = HERE / "peers"
 # The first turns OpenVINO's telemetry off.
 PEER_ENVIRONMENT = {"CI": "true", "HF_HUB_DISABLE_TELEMETRY": "1", "PYTHONWARNINGS": "ignore"}
 TILE = 150
-# The photos have about 90 validation images, which can show an agreement of 98% and no more.
-# The crops' peer computes in bfloat16.
-SETTINGS = {
-    "tiles": ["split.by=image"],
-    "photos": ["model.fast_agreement=0.98"],
-    "crops": ["model.feature_precision=bfloat16"],
-}
+RELEASED = "deebaa7"
+# The sample's case-wise accuracy is low, and only a blessed model is checked and pushed.
+ANY_ACCURACY = "gate.min_balanced_accuracy=0"
 
 type Cells = list[str]
 
@@ -55,14 +51,39 @@ class Bench:
         return self.rerun(name)
 
     def rerun(self, name: str) -> Run:
-        # The sample's case-wise accuracy is low, and only a blessed model is checked and pushed.
-        settings = [*SETTINGS[name], "gate.min_balanced_accuracy=0"]
-        return run(self.data(name), self._workspace(name), *settings)
+        return run(self.data(name), self._workspace(name), ANY_ACCURACY)
 
     def finished(self, name: str) -> FinishedRun:
         if not (self._workspace(name) / "runs" / "latest").exists():
             self.train(name)
         return FinishedRun.find(Workspace(self._workspace(name)), "latest")
+
+    @functools.cached_property
+    def released(self) -> Path:
+        """A checkout of the first release, with its own environment."""
+        if not (root := self.kept / "released").exists():
+            subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, root], check=True)
+            subprocess.run(["git", "-C", root, "checkout", "--quiet", RELEASED], check=True)
+        measure("setup", root=root)
+        return root
+
+    def train_released(self, name: str) -> Run:
+        """A model of a few photos answers as quickly as one of them all."""
+        data, workspace = self.data(name), self._workspace(f"released-{name}")
+        if name == "photos":
+            for file in sorted(data.glob("**/*.png"))[::6]:
+                (copy := self.scratch / "few" / file.relative_to(data)).parent.mkdir(
+                    parents=True, exist_ok=True
+                )
+                shutil.copyfile(file, copy)
+            data = self.scratch / "few"
+        shutil.rmtree(workspace, ignore_errors=True)
+        return run(data, workspace, ANY_ACCURACY, root=self.released)
+
+    def released_workspace(self, name: str) -> Path:
+        if not ((workspace := self._workspace(f"released-{name}")) / "runs" / "latest").exists():
+            self.train_released(name)
+        return workspace
 
     def _workspace(self, name: str) -> Path:
         return self.kept / f"{name}-workspace"

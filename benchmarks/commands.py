@@ -21,7 +21,6 @@ def commands(bench: Bench) -> Iterator[Cells]:
     yield ["`setup`", str(measure_command([clone / "run", "setup"]))]
     shutil.rmtree(clone)
     yield ["`--help`", str(measure("--help"))]
-    yield ["`demo`", str(measure("demo", "--out", bench.scratch / "demo"))]
     names = "tiles", "crops", "photos"
     workspaces = [bench.finished(name).workspace.root for name in names]
     yield ["`data inspect`", *(str(measure("data", "inspect", bench.data(n))) for n in names)]

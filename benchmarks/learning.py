@@ -1,11 +1,9 @@
 """From a folder to a model, beside the same job in other tools, on the same splits."""
 
-import sys
 import time
 from collections.abc import Iterator
 
 from bench import (
-    HERE,
     PEER_ENVIRONMENT,
     PEERS,
     Bench,
@@ -16,7 +14,7 @@ from bench import (
 )
 from measuring import Measurement, Run, measure_command, run
 
-from histoline.common.parallel import CORES
+from histoline.model.export.info import ModelInfo
 
 # timm gets the time of the shortest of these schedules that reaches the accuracy.
 TIMM_EPOCHS = 2, 4
@@ -24,38 +22,19 @@ TUNING = "model.members=b0", "training.unfreeze=all", "model.head=softmax", "tra
 
 
 def pushing(bench: Bench) -> Iterator[Cells]:
-    ours = bench.train("tiles")
-    splits = write_splits(bench.finished("tiles").inventory(), bench.scratch / "splits.tsv")
-
-    def paper_a(threads: int, every: int) -> Measurement:
-        command = [sys.executable, HERE / "plain_paper_a.py", splits, every]
-        return measure_command(command, TF_NUM_INTRAOP_THREADS=str(threads))
-
-    quickest = min((1, CORES), key=lambda threads: float(paper_a(threads, 23).output.split()[1]))
-    theirs = paper_a(quickest, 1)
-    epochs, seconds, accuracy = map(float, theirs.output.split())
-    is_as_good = ours.metrics["overall"]["balanced_accuracy"] >= accuracy
-    yield [
-        "folder to pushed model, tiles",
-        "paper A in plain Keras",
-        str(ours),
-        f"{epochs:.0f} x {seconds:.0f} s, {theirs.gigabytes:.1f} GB; {accuracy:.1%}",
-        *ratio_cells(epochs * seconds / ours.measured.seconds, 10, is_accurate=is_as_good),
-    ]
-    yield _details("tiles", ours)
-
-    ours = bench.train("crops")
-    splits = write_splits(bench.finished("crops").inventory(), splits)
-    theirs = _peer("features_and_sklearn.py", splits, bench.scratch / "ridge.joblib")
-    yield [
-        "folder to pushed model, crops",
-        "timm and scikit-learn",
-        str(ours),
-        f"{theirs}; {float(theirs.output):.1%}",
-        *ratio_cells(theirs.seconds / ours.measured.seconds, 1),
-    ]
-    yield _details("crops", ours)
-    yield _details("photos", bench.train("photos"))
+    ours, finished = bench.train("crops"), bench.finished("crops")
+    splits = write_splits(finished.inventory(), bench.scratch / "splits.tsv")
+    own_side = ModelInfo.read(finished.saved_model()).input_size.width
+    for network, side, target in ("usual", 224, 2), ("own", own_side, None):
+        theirs = _peer("features_and_sklearn.py", network, side, splits, bench.scratch / "ridge")
+        yield [
+            "folder to pushed model, crops",
+            f"timm and scikit-learn, {network} network",
+            str(ours),
+            f"{theirs}; {float(theirs.output):.1%}",
+            *ratio_cells(theirs.seconds / ours.measured.seconds, target),
+        ]
+    yield details("crops", ours)
 
 
 def tuning(bench: Bench) -> Iterator[Cells]:
@@ -90,7 +69,7 @@ def _peer(script: str, *words: object) -> Measurement:
     return measure_command([peer_python(), PEERS / script, *words], **PEER_ENVIRONMENT)
 
 
-def _details(name: str, done: Run) -> Cells:
+def details(name: str, done: Run) -> Cells:
     metrics = done.metrics
     steps = [f"{n} {t['seconds']:.0f} s" for n, t in metrics["timings"].items() if t["seconds"] > 1]
     cells = [f"`run`, {name}", str(done), ", ".join(steps)]

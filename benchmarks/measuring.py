@@ -48,8 +48,8 @@ def measure_command(command: Sequence[object], **environment: str) -> Measuremen
     return Measurement(time.monotonic() - started, int(kilobytes) * 1024 / 1e9, output)
 
 
-def measure(*words: object) -> Measurement:
-    return measure_command([ROOT / "run", *words])
+def measure(*words: object, root: Path = ROOT) -> Measurement:
+    return measure_command([root / "run", *words])
 
 
 def peak_gigabytes(pid: int) -> float:
@@ -58,12 +58,10 @@ def peak_gigabytes(pid: int) -> float:
 
 
 @contextlib.contextmanager
-def running(label: str, *words: object, **environment: str) -> Iterator[tuple[int, str]]:
+def running(label: str, *words: object, root: Path = ROOT) -> Iterator[tuple[int, str]]:
     """A `histoline` command on a free loopback port. Yields its id, and the word after `label`."""
-    command = [str(each) for each in (ROOT / "run", *words, "--port", "0")]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, text=True, env=os.environ | environment
-    ) as process:
+    command = [str(each) for each in (root / "run", *words, "--port", "0")]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             found = (re.search(rf"{label} (\S+)", line) for line in process.stdout or ())
             yield process.pid, next(match[1] for match in found if match)
@@ -72,9 +70,9 @@ def running(label: str, *words: object, **environment: str) -> Iterator[tuple[in
 
 
 def serving(
-    folder: Path | str, **environment: str
+    folder: Path | str, root: Path = ROOT
 ) -> contextlib.AbstractContextManager[tuple[int, str]]:
-    return running("gRPC at", "serve", folder, "--rest-port", "0", **environment)
+    return running("gRPC at", "serve", folder, "--rest-port", "0", root=root)
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,7 @@ class Run:
         return f"{self.measured}; {self.metrics['overall']['balanced_accuracy']:.1%}"
 
 
-def run(data: Path, workspace: Path, *settings: str) -> Run:
+def run(data: Path, workspace: Path, *settings: str, root: Path = ROOT) -> Run:
     overrides = [word for setting in settings for word in ("--set", setting)]
-    measured = measure("run", data, "--out", workspace, *overrides)
+    measured = measure("run", data, "--out", workspace, *overrides, root=root)
     return Run(measured, json.loads((workspace / "runs" / "latest" / "metrics.json").read_bytes()))

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import against_released
 import answering
 import commands
 import interfaces
@@ -18,6 +19,7 @@ from bench import Bench, Cells
 from measuring import REAL_DATA
 
 SECTIONS: dict[str, Callable[[Bench], Iterator[Cells]]] = {
+    "released": against_released.against_released,
     "pushing": learning.pushing,
     "tiles": partial(answering.signatures, "tiles"),
     "photos": partial(answering.signatures, "photos"),

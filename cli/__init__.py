@@ -1,5 +1,7 @@
 """The command line. It imports next to nothing until a command is chosen, so --help is instant."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -40,5 +42,8 @@ def _options(
 
 
 def main() -> None:
+    # The imports make a million objects and no garbage, and nothing needs collecting at the end.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     set_variables()
     app(prog_name="histoline")

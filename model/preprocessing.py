@@ -112,6 +112,11 @@ def _resize(image: tf.Tensor, sides: tuple[int, int]) -> tf.Tensor:
     )
 
 
+def thinned(images: tf.Tensor, step: int) -> tf.Tensor:
+    """`images[:, ::step, ::step]`, which is slow as a slice."""
+    return tf.nn.avg_pool2d(images, 1, step, "VALID")
+
+
 def decode(encoded: tf.Tensor) -> tf.Tensor:
     is_jpeg = _starts_with(encoded, JPEG_MAGIC)
     with (

@@ -72,7 +72,7 @@ class MemberSettings(Settings):
     input: Literal["data", "native"] = "data"
     """`data` sizes the input from the training images; `native` gives each backbone its own."""
     min_side: Side = 224
-    """The input is scaled up until its shorter side has this many pixels; 224 when you name members."""
+    """The input is scaled up until its shorter side has this many pixels: 224 for named members."""
     max_side: Side = 768
     """The input is then scaled down until its longer side has at most this many."""
     views: Annotated[int, Field(ge=1, le=4)] = 1

@@ -1,4 +1,4 @@
-"""A peer that classifies in its own process: `answer.py KIND HEAD_FILE WIDTH HEIGHT`.
+"""A peer that classifies in its own process: `answer.py KIND NETWORK HEAD_FILE WIDTH HEIGHT`.
 
 It reads pickled jobs from its input, and writes each one's time and answers to its output.
 """
@@ -18,22 +18,19 @@ from scipy.special import softmax
 Answerer = Callable[[list[bytes], int], dict[str, np.ndarray]]
 
 
-def grad_cam(model: Ensemble, size: list[int], is_frozen: bool) -> Answerer:
-    """Frozen, the backward pass ends at the last maps. As usually used, it goes through all."""
+def grad_cam(model: Ensemble, size: list[int]) -> Answerer:
+    """At its quickest: with the members frozen, the backward pass ends at the last maps."""
     from pytorch_grad_cam import GradCAM
 
     layer = model.features.last_maps
-    if is_frozen:
-        model.requires_grad_(False)
-        layer.register_forward_pre_hook(lambda _, inputs: inputs[0].requires_grad_())
+    model.requires_grad_(False)
+    layer.register_forward_pre_hook(lambda _, inputs: inputs[0].requires_grad_())
     # It takes its input's axes for PyTorch's.
     model.register_forward_pre_hook(lambda _, inputs: inputs[0].permute(0, 2, 3, 1))
     cam = GradCAM(model, [layer])
 
     def answer(encoded: list[bytes], batch: int) -> dict[str, np.ndarray]:
         maps, logits = [], []
-        # The whole backward pass holds about 5 GB for each photo.
-        batch = 1 if size[0] * size[1] > 2 * 224 * 224 and not is_frozen else batch
         for start in range(0, len(encoded), batch):
             images = read_images(encoded[start : start + batch], size)
             maps.append(cam(images.permute(0, 3, 1, 2), targets=None))
@@ -75,12 +72,9 @@ def open_vino(model: Ensemble, size: list[int], precision: str) -> Answerer:
     return answer
 
 
-def main(kind: str, head_file: str, *sides: str) -> None:
-    model, size = Ensemble(head_file).eval(), list(map(int, sides))
-    if kind.startswith("cam"):
-        answer = grad_cam(model, size, kind == "cam_frozen")
-    else:
-        answer = open_vino(model, size, kind)
+def main(kind: str, network: str, head_file: str, *sides: str) -> None:
+    model, size = Ensemble(network, head_file).eval(), list(map(int, sides))
+    answer = grad_cam(model, size) if kind == "cam" else open_vino(model, size, kind)
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         job = pickle.load(sys.stdin.buffer)
         started = time.perf_counter()

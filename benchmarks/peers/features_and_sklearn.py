@@ -1,4 +1,4 @@
-"""timm features under a ridge classifier: `features_and_sklearn.py SPLITS MODEL_FILE`.
+"""timm features under a ridge: `features_and_sklearn.py NETWORK SIDE SPLITS MODEL_FILE`.
 
 Prints its balanced accuracy on the test split.
 """
@@ -14,18 +14,18 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-# The quickest of those tried: a frozen trace in bfloat16, 8 images at a time.
-BATCH, SIZE = 8, (224, 224)
+# The quickest of those tried: a frozen trace, in bfloat16 where there is any, 8 images at a time.
+BATCH = 8
 
 
-def main(splits_file: str, model_file: str) -> None:
-    splits = read_splits(splits_file)
+def main(name: str, side: str, splits_file: str, model_file: str) -> None:
+    splits, size = read_splits(splits_file), (int(side), int(side))
     encoded = [each for images, _ in splits.values() for each in images]
     labels = np.concatenate([each for _, each in splits.values()])
     with torch.no_grad(), torch.autocast("cpu", enabled=HAS_BFLOAT16, cache_enabled=False):
-        example = read_images(encoded[:BATCH], SIZE)
-        network = torch.jit.freeze(torch.jit.trace(Features(), example, check_trace=False))
-        batches = (read_images(encoded[n : n + BATCH], SIZE) for n in range(0, len(encoded), BATCH))
+        example = read_images(encoded[:BATCH], size)
+        network = torch.jit.freeze(torch.jit.trace(Features(name), example, check_trace=False))
+        batches = (read_images(encoded[n : n + BATCH], size) for n in range(0, len(encoded), BATCH))
         features = torch.cat([network(batch).float() for batch in batches]).numpy()
     first_test = -len(splits["test"][1])
     model = make_pipeline(StandardScaler(), RidgeClassifier(1000, class_weight="balanced"))

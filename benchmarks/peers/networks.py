@@ -1,4 +1,4 @@
-"""Histoline's default members in timm, and the reading of images, for the peers."""
+"""Two ensembles in timm, and the reading of images, for the peers."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,11 +10,13 @@ import numpy as np
 import timm
 import torch
 
-MEMBERS = (
-    "tf_efficientnet_b0.ns_jft_in1k",
-    "tf_efficientnet_b1.ns_jft_in1k",
-    "efficientnet_b2.ra_in1k",
-)
+B0, B1 = "tf_efficientnet_b0.ns_jft_in1k", "tf_efficientnet_b1.ns_jft_in1k"
+# Each member's weights, how many stages it keeps, and by how much its input shrinks. `usual` is
+# paper A's whole networks, and `own` is Histoline's default.
+NETWORKS = {
+    "usual": ((B0, 6, 1), (B1, 6, 1), ("efficientnet_b2.ra_in1k", 6, 1)),
+    "own": ((B0, 5, 1), (B1, 4, 2)),
+}
 MEAN, DEVIATION = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 HAS_BFLOAT16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
 THREADS = ThreadPoolExecutor(torch.get_num_threads())
@@ -47,43 +49,64 @@ def normalised(images: torch.Tensor) -> torch.Tensor:
     return ((images - torch.tensor(MEAN)) / torch.tensor(DEVIATION)).permute(0, 3, 1, 2)
 
 
-class Features(torch.nn.Module):
-    """The means of the same six stages of each member, in the same order."""
+class Member(torch.nn.Module):
+    """Gives the maps of its first `depth` stages, as Histoline pools them."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str, depth: int, shrinking: int) -> None:
         super().__init__()
-        self.members = torch.nn.ModuleList(
-            timm.create_model(name, pretrained=True, num_classes=0, exportable=True)
-            for name in MEMBERS
-        )
+        self.network = timm.create_model(name, pretrained=True, num_classes=0, exportable=True)
+        self._depth, self._shrinking = depth, shrinking
+        self._maps: list[torch.Tensor] = []
+        for stage in self.network.blocks[2 : 2 + depth]:
+            stage[0].bn1.register_forward_hook(lambda _, __, maps: self._maps.append(maps))
+
+    def forward(self, inputs: torch.Tensor) -> list[torch.Tensor]:
+        self._maps, network = [], self.network
+        if self._shrinking > 1:
+            inputs = torch.nn.functional.avg_pool2d(inputs, self._shrinking)
+        values = network.bn1(network.conv_stem(inputs))
+        for stage in network.blocks[: 1 + self._depth]:
+            values = stage(values)
+        if self._depth == 6:
+            self._maps.append(network.bn2(network.conv_head(values)))
+        else:
+            last = network.blocks[1 + self._depth][0]
+            last.bn1(last.conv_pw(values))
+        found, self._maps = self._maps, []
+        return found
+
+
+class Features(torch.nn.Module):
+    """The means of the same stages of each member, in the same order."""
+
+    def __init__(self, network: str) -> None:
+        super().__init__()
+        self.members = torch.nn.ModuleList(Member(*each) for each in NETWORKS[network])
         self.last_maps = torch.nn.Identity()  # All members', joined: the layer for Grad-CAM.
-        self._early: list[torch.Tensor] = []
-        for member in self.members:
-            for stage in member.blocks[2:]:
-                stage[0].bn1.register_forward_hook(self._keep)
         self.eval().to(memory_format=torch.channels_last)
 
-    def _keep(self, _layer: object, _inputs: object, maps: torch.Tensor) -> None:
-        self._early.append(maps.mean((2, 3)))
-
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        self._early, inputs = [], normalised(images)
-        last = [member.forward_features(inputs) for member in self.members]
+        inputs = normalised(images)
+        stages = [member(inputs) for member in self.members]
+        last = [each[-1] for each in stages]
         means = self.last_maps(torch.cat(last, 1)).mean((2, 3))
         parts = []
-        for place, own in enumerate(means.split([each.shape[1] for each in last], 1)):
-            parts += [*self._early[5 * place : 5 * place + 5], own]
+        for own, mean in zip(stages, means.split([each.shape[1] for each in last], 1), strict=True):
+            parts += [*(maps.mean((2, 3)) for maps in own[:-1]), mean]
         return torch.cat(parts, 1)
 
 
 class Ensemble(torch.nn.Module):
-    """With the linear head that Histoline fitted."""
+    """With the linear head that Histoline fitted. `usual` is only timed, and gets a random one."""
 
-    def __init__(self, head_file: str) -> None:
+    def __init__(self, network: str, head_file: str) -> None:
         super().__init__()
-        self.features = Features()
+        self.features = Features(network)
         with np.load(head_file) as head:
             self.mean, self.weights = (torch.from_numpy(head[n]) for n in ("mean", "weights"))
+        if network == "usual":
+            width = self.features(torch.zeros(1, 64, 64, 3)).shape[1]
+            self.mean, self.weights = torch.zeros(width), torch.randn(width, self.weights.shape[1])
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         return (self.features(images) - self.mean) @ self.weights

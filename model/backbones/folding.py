@@ -20,6 +20,9 @@ from histoline.model.backbones.vit.layers import TransformerLayer
 from histoline.model.private_keras import calls_in, run_with
 
 CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D)
+# A kernel up to this size is written into each graph that uses it. Passed in from outside a loop,
+# it is no constant to oneDNN, whose swish then takes ten times as long on one image with AVX2.
+MOST_INLINED = 2**18
 
 type Neighbours = dict[int, keras.Layer]  # By the convolution's id.
 _KERNELS: WeakValueDictionary[object, tf.Tensor] = WeakValueDictionary()
@@ -111,7 +114,8 @@ def _convolve(
     is_dense = is_dense and layer.groups == 1
     kernel = kernel[0, 0] if is_dense else kernel
     if not tf.is_tensor(kernel):
-        kernel, bias = _shared(kernel, inputs.dtype), bias.astype(inputs.dtype.as_numpy_dtype)
+        kernel, bias = (each.astype(inputs.dtype.as_numpy_dtype) for each in (kernel, bias))
+        kernel = tf.constant(kernel) if kernel.size <= MOST_INLINED else _shared(kernel)
     if is_dense:
         outputs = tf.matmul(tf.reshape(inputs, (-1, kernel.shape[0])), kernel)
         outputs = _activate(tf.nn.bias_add(outputs, bias), layer)
@@ -122,11 +126,11 @@ def _convolve(
     return _activate(tf.nn.bias_add(outputs, bias), layer)
 
 
-def _shared(kernel: np.ndarray, dtype: tf.DType) -> tf.Tensor:
+def _shared(kernel: np.ndarray) -> tf.Tensor:
     """One tensor for equal values, so that an export stores it once however many graphs use it."""
-    key = kernel.shape, dtype, hashlib.sha256(kernel.tobytes()).digest()
+    key = kernel.shape, kernel.dtype, hashlib.sha256(kernel.tobytes()).digest()
     with tf.init_scope():
-        return _KERNELS.setdefault(key, tf.constant(kernel.astype(dtype.as_numpy_dtype)))
+        return _KERNELS.setdefault(key, tf.constant(kernel))
 
 
 def _gain_and_shift(norm: layers.BatchNormalization) -> tuple[np.ndarray, np.ndarray]:

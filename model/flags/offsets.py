@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from histoline.model.heads.dense import Floats
+from histoline.model.preprocessing import thinned
 from histoline.model.stain_normalisation import to_density
 
 PIXEL_STEP = 4
@@ -14,7 +15,7 @@ LEAST_DENSITY = 0.1
 
 def measure_colour(images: tf.Tensor) -> tf.Tensor:
     """From RGB [N, height, width, 3] in 0..255 to [N, `shift.COLOURS`]."""
-    density = to_density(images[:, ::PIXEL_STEP, ::PIXEL_STEP])
+    density = to_density(thinned(images, PIXEL_STEP))
     red, green, blue = tf.unstack(tf.reduce_mean(density, (1, 2)), axis=1)
     mean, variance = tf.nn.moments(tf.reduce_mean(density, 3), (1, 2))
     # As shares of the stain, so that the amount of tissue does not count.

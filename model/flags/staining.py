@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from histoline.model.heads.dense import Floats
-from histoline.model.preprocessing import Tensors
+from histoline.model.preprocessing import Tensors, thinned
 from histoline.model.stain_normalisation import to_density
 
 # Nuclei take up much the same stain in all tissue, however few of them an image has.
@@ -22,7 +22,7 @@ LEAST_MARGIN = 0.05
 
 def stain_strength(images: tf.Tensor) -> tf.Tensor:
     """From RGB [N, height, width, 3] in 0..255 to the optical density of the darkest pixels."""
-    grey = tf.reduce_mean(images[:, ::2, ::2], 3)
+    grey = tf.reduce_mean(thinned(images, 2), 3)
     count = grey.shape[1] * grey.shape[2]
     darkest = tf.math.top_k(-tf.reshape(grey, (-1, count)), int(count * DARKEST_SHARE) + 1)
     return to_density(-darkest.values[:, -1])
