@@ -21,7 +21,7 @@ EVERY_MEMBER = "all"
 # The cheapest that held its accuracy on all three sample sets. More members added nothing, and a
 # smaller input lost most. So one sees every pixel, and one is small enough to be `fast`'s start.
 USUAL_MEMBERS = "efficientnet_b0", "efficientnet_b1"
-USUAL_CUTS: dict[str, object] = {"depth": (5, 4), "scale": (1, 0.5), "min_side": 160}
+USUAL_CUTS: dict[str, object] = {"depth": (5, 4), "scale": (1, 0.5)}
 
 
 def _as_names(value: object) -> object:
@@ -72,7 +72,7 @@ class MemberSettings(Settings):
     input: Literal["data", "native"] = "data"
     """`data` sizes the input from the training images; `native` gives each backbone its own."""
     min_side: Side = 224
-    """The input is scaled up until its shorter side has this many pixels: 224 for named members."""
+    """The input is scaled up until its shorter side has this many pixels."""
     max_side: Side = 768
     """The input is then scaled down until its longer side has at most this many."""
     views: Annotated[int, Field(ge=1, le=4)] = 1
@@ -123,7 +123,7 @@ class MemberSettings(Settings):
         others = [each for each in self.members if each != member]
         own = {"depth": list(map(self.depth_of, others)), "scale": list(map(self.scale_of, others))}
         cuts = {key: values[0] if len(set(values)) == 1 else values for key, values in own.items()}
-        return {"members": others, "min_side": self.min_side, **cuts}
+        return {"members": others, **cuts}
 
     def _own[Each](self, value: Each | tuple[Each, ...], member: str) -> Each:
         return value[self.members.index(member)] if isinstance(value, tuple) else value

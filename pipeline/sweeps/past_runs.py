@@ -192,7 +192,7 @@ def _changes(config: dict[str, Any], usual: dict[str, Any]) -> dict[str, str]:
 
 
 def _cuts_beside(model: dict[str, Any]) -> dict[str, Any]:
-    """What these members' depth, scale and size would be, were they not given."""
+    """What these members' depth and scale would be, were they not given."""
     named = [] if tuple(model["members"]) == USUAL_MEMBERS else ["members"]
     given = {key: model[key] for key in [*named, "stages", "input"]}
     fields = MemberSettings.model_fields
