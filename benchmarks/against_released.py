@@ -45,7 +45,9 @@ def _first_answer(image: Path, workspace: Path, root: Path) -> Measurement:
 
 def _medians(rounds: list[list[Measurement]]) -> list[Measurement]:
     figures = [[(each.seconds, each.gigabytes) for each in pair] for pair in rounds]
-    return [Measurement(seconds, gigabytes, "") for seconds, gigabytes in np.median(figures, 0)]
+    return [
+        Measurement(seconds, gigabytes, "") for seconds, gigabytes in np.median(figures, 0).tolist()
+    ]
 
 
 def _row(title: str, pair: list[Measurement], target: float) -> Cells:

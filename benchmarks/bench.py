@@ -20,6 +20,7 @@ PEERS = HERE / "peers"
 # The first turns OpenVINO's telemetry off.
 PEER_ENVIRONMENT = {"CI": "true", "HF_HUB_DISABLE_TELEMETRY": "1", "PYTHONWARNINGS": "ignore"}
 TILE = 150
+AS_THEY_ARE = {"tiles": "kather2016", "nodes": "pcam-slides/manifest.csv"}
 RELEASED = "deebaa7"
 # The sample's case-wise accuracy is low, and only a blessed model is checked and pushed.
 ANY_ACCURACY = "gate.min_balanced_accuracy=0"
@@ -33,9 +34,9 @@ class Bench:
     scratch: Path
 
     def data(self, name: str) -> Path:
-        """`tiles` are Kather 2016, `photos` BreakHis as PNGs, and `crops` those cut into tiles."""
-        if name == "tiles":
-            return REAL_DATA / "kather2016"
+        """`photos` are BreakHis as PNGs, and `crops` those cut into tiles."""
+        if name in AS_THEY_ARE:
+            return REAL_DATA / AS_THEY_ARE[name]
         if not (folder := self.kept / name).exists():
             for file in sorted(REAL_DATA.glob("breakhis/**/*.jpg")):
                 target = self.scratch / "made" / file.relative_to(REAL_DATA / "breakhis")

@@ -1,7 +1,9 @@
 """From a folder to a model, beside the same job in other tools, on the same splits."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 from bench import (
     PEER_ENVIRONMENT,
@@ -16,9 +18,10 @@ from measuring import Measurement, Run, measure_command, run
 
 from histoline.model.export.info import ModelInfo
 
-# timm gets the time of the shortest of these schedules that reaches the accuracy.
-TIMM_EPOCHS = 2, 4
-TUNING = "model.members=b0", "training.unfreeze=all", "model.head=softmax", "training.epochs=1"
+# Each side gets the time of the shortest of these schedules that passes the frozen model.
+SCHEDULES = 1, 2, 4, 8
+# The best of these on the short network, which is quick to try, serves for the whole one too.
+RATES = 1e-3, 3e-3
 
 
 def pushing(bench: Bench) -> Iterator[Cells]:
@@ -39,30 +42,53 @@ def pushing(bench: Bench) -> Iterator[Cells]:
 
 def tuning(bench: Bench) -> Iterator[Cells]:
     """Histoline's time runs from its start to its export, and timm's to the end of an epoch."""
-    ours = run(bench.data("tiles"), bench.scratch / "tuned", "split.by=image", *TUNING)
-    steps = list(ours.metrics["timings"])
-    later = steps[steps.index("Trainer") + 1 :]
-    seconds = ours.measured.seconds - sum(ours.metrics["timings"][n]["seconds"] for n in later)
-    accuracy = ours.metrics["training"]["validation_balanced_accuracy"]
-    splits = write_splits(bench.finished("tiles").inventory(), bench.scratch / "splits.tsv")
-    peer_python()
-    for planned in TIMM_EPOCHS:
-        started = time.time()
-        theirs = _peer("fine_tune.py", splits, planned, accuracy)
-        epochs = [list(map(float, line.split())) for line in theirs.output.splitlines()]
-        best, taken = max(each for _, each in epochs), epochs[-1][0] - started
-        yield ["timm: " + ", ".join(f"{each:.1%} at {at - started:.0f} s" for at, each in epochs)]
-        if best >= accuracy - 1e-6:
+    finished = bench.finished("nodes")
+    frozen = finished.metrics.training.validation_balanced_accuracy
+    splits = write_splits(finished.inventory(), bench.scratch / "splits.tsv")
+    yield [f"the frozen default: {frozen:.1%} in validation"]
+    for epochs in SCHEDULES:
+        ours = _tuned(bench, epochs)
+        yield ["Histoline", str(ours)]
+        if ours.accuracy > frozen:
             break
-    yield [
-        "fine-tuning B0, tiles",
-        "timm, all layers",
-        f"{seconds:.0f} s, {ours.measured.gigabytes:.1f} GB; {accuracy:.1%} in 1 epoch",
-        f"{taken:.0f} s, {theirs.gigabytes:.1f} GB; {best:.1%} in {len(epochs)} epochs",
-        *ratio_cells(taken / seconds, 2, bound="over " if best < accuracy - 1e-6 else ""),
-    ]
-    (history,) = ours.metrics["training"]["histories"].values()
-    yield [f"Histoline's epoch took {history['seconds']:.0f} s, tracing and validation included"]
+    rates: Sequence[float] = RATES
+    for network, target in ("own", None), ("usual", 2):
+        for epochs in SCHEDULES:
+            tried = {rate: _timm(network, splits, rate, epochs, frozen) for rate in rates}
+            yield from ([f"timm, {network} network", f"{r:g}", str(t)] for r, t in tried.items())
+            best = max(tried, key=lambda rate: tried[rate].accuracy)
+            if (theirs := tried[best]).accuracy > frozen:
+                break
+        rates, bound = [best], "" if theirs.accuracy > frozen else "over "
+        ratio, is_above = theirs.seconds / ours.seconds, ours.accuracy > frozen
+        yield [network, *ratio_cells(ratio, target, bound=bound, is_accurate=is_above)]
+
+
+@dataclass(frozen=True)
+class Reached:
+    seconds: float
+    accuracy: float
+    epochs: int
+
+    def __str__(self) -> str:
+        return f"{self.accuracy:.1%} after {self.seconds:.0f} s and {self.epochs} epochs"
+
+
+def _tuned(bench: Bench, epochs: int) -> Reached:
+    settings = f"training.epochs={epochs}", "training.fall_back=false"
+    done = run(bench.data("nodes"), bench.scratch / f"tuned-{epochs}", *settings, preset="tuned")
+    timings = done.metrics["timings"]
+    later = list(timings)[list(timings).index("Trainer") + 1 :]
+    seconds = done.measured.seconds - sum(timings[name]["seconds"] for name in later)
+    return Reached(seconds, done.metrics["training"]["validation_balanced_accuracy"], epochs)
+
+
+def _timm(network: str, splits: Path, rate: float, epochs: int, enough: float) -> Reached:
+    peer_python()
+    started = time.time()
+    lines = _peer("fine_tune.py", network, splits, rate, epochs, enough).output.splitlines()
+    ended, accuracy = map(float, lines[-1].split())
+    return Reached(ended - started, accuracy, len(lines))
 
 
 def _peer(script: str, *words: object) -> Measurement:

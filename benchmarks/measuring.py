@@ -84,7 +84,9 @@ class Run:
         return f"{self.measured}; {self.metrics['overall']['balanced_accuracy']:.1%}"
 
 
-def run(data: Path, workspace: Path, *settings: str, root: Path = ROOT) -> Run:
+def run(
+    data: Path, workspace: Path, *settings: str, preset: str = "default", root: Path = ROOT
+) -> Run:
     overrides = [word for setting in settings for word in ("--set", setting)]
-    measured = measure("run", data, "--out", workspace, *overrides, root=root)
+    measured = measure("run", data, "--out", workspace, "--config", preset, *overrides, root=root)
     return Run(measured, json.loads((workspace / "runs" / "latest" / "metrics.json").read_bytes()))

@@ -1,12 +1,12 @@
 """From a run's list of images to the cases of its review."""
 
 import functools
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from histoline.common.digests import short_digest
 from histoline.datasets.bags import bags_of
 from histoline.datasets.cells import EXTERNAL, FORMER_LABEL, MISSING
 from histoline.datasets.inventory import ImageRecord, Inventory
@@ -148,4 +148,4 @@ def _has_patient(tile: ImageRecord) -> bool:
 
 
 def _patient_digest(image: ImageRecord) -> str:
-    return hashlib.sha256(f"patient {image.group_key!a}".encode()).hexdigest()[:32]
+    return short_digest(f"patient {image.group_key!a}", 32)

@@ -1,9 +1,10 @@
 """A run's config.yaml. It lists every setting, so only those edited since count as the user's."""
 
 import ast
-import hashlib
 import re
 from collections.abc import Mapping
+
+from histoline.common.digests import short_digest
 
 HEADING = "# To repeat this run: histoline run DATA --out DIR --config THIS_FILE"
 MARKS = "# A mark of each value as it was written, to tell which are edited later:"
@@ -44,4 +45,4 @@ def users_keys(text: str, values: Mapping[str, object], *, is_complete: bool) ->
 
 
 def _mark(key: str, value: object) -> str:
-    return hashlib.sha256(repr((key, value)).encode()).hexdigest()[:6]
+    return short_digest(repr((key, value)), 6)

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from histoline.common.atomic import write_atomically
+from histoline.common.digests import short_digest
 from histoline.datasets.samples import Sample
 from histoline.model.graph_digest import graph_digest
 from histoline.model.preprocessing import decode
@@ -45,7 +46,7 @@ class ImageStore:
 
     def _altered(self, sample: Sample, copier: Copier, salt: str) -> Sample:
         seed = hashlib.sha256(salt.encode()).digest()
-        digest = hashlib.sha256(seed + _key(copier).encode()).hexdigest()[:32]
+        digest = short_digest(seed + _key(copier).encode(), 32)
         make = functools.partial(_copy, sample, copier, seed)
         read = functools.partial(self._read, digest, make)
         return Sample(sample.path, digest, sample.label_index, read)

@@ -1,11 +1,11 @@
 """What is decided from the settings and the data before training, and handed to the Trainer."""
 
-import hashlib
 import math
 from collections import Counter
 
 from pydantic import BaseModel
 
+from histoline.common.digests import short_digest
 from histoline.datasets.inventory import Inventory
 from histoline.datasets.names import published_resolution
 from histoline.model.backbones.building import build_backbone
@@ -88,7 +88,7 @@ def plugin_weights(name: str, depth: int | None) -> Weights:
 def weights_fingerprint(settings: MemberSettings, seed: int) -> str:
     """A file or a plug-in can change while the settings that name it stay the same."""
     found = [weights_for(name, settings, seed) for name in settings.members]
-    return hashlib.sha256(repr(found).encode()).hexdigest()[:16]
+    return short_digest(repr(found))
 
 
 def _size_for(backbone: Backbone, settings: MemberSettings, image: Size, share: float) -> Size:

@@ -2,7 +2,6 @@
 
 import functools
 import glob
-import hashlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from histoline.common import progress
+from histoline.common.digests import short_digest
 from histoline.datasets.samples import read_samples
 from histoline.model.aggregator import Aggregator
 from histoline.model.decision import OperatingPoint
@@ -174,4 +174,4 @@ def training_id(plan: TrainingPlan, recipe: Recipe, data: TrainingData, goal: ob
         verdicts = sorted(pair for pair in named if pair[1] is not None)
         settings += f"by {bagging.unit} {data.positive} {verdicts}"
     everything = repr((splits, plan.classes, settings, plan.ensemble.fingerprint()))
-    return hashlib.sha256(everything.encode()).hexdigest()[:16]
+    return short_digest(everything)

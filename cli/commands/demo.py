@@ -10,6 +10,7 @@ from histoline.common.atomic import write_atomically
 from histoline.common.display import Display
 from histoline.common.errors import InputError
 from histoline.common.spreadsheet import csv_bytes
+from histoline.evaluation.report.predictions import TEST_FILE
 from histoline.imaging.decode import Picture
 from histoline.imaging.overlay import peak_of
 from histoline.imaging.synthetic import LESION, write_data_set
@@ -48,7 +49,7 @@ def run_demo(out: Path, display: Display) -> bool:
     if not blessed:
         return False
 
-    with (run_dir / "predictions.csv").open() as file:
+    with (run_dir / TEST_FILE).open() as file:
         unseen = [row["path"] for row in csv.DictReader(file) if row["path"] in lesions]
     display.say()
     with display.step("Grad-CAM over gRPC") as line:

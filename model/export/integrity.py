@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 
 from histoline.common.digests import file_digest
 from histoline.common.errors import InputError
+from histoline.common.tfrecords import CRC_BYTES, LENGTH_BYTES
 from histoline.model.export.info import (
     CHECKSUM_FILE,
     DATA_FILE,
@@ -24,7 +25,6 @@ from histoline.model.export.info import (
 PARTS_FILE = "assets.extra/checksums.json"
 
 TABLE_ENDING = bytes.fromhex("57fb808b247547db")
-LENGTH_BYTES, CRC_BYTES = 8, 4
 
 
 def _is_table(content: bytes) -> bool:

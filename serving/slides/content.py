@@ -1,12 +1,12 @@
 """Tells whether a slide has changed. Its fingerprint alone would miss a small edit."""
 
 import contextvars
-import hashlib
 import threading
 from concurrent.futures import Future
 from pathlib import Path
 
 from histoline.common.bucket_paths import BucketPath
+from histoline.common.digests import short_digest
 from histoline.imaging.bucket_slides import digests_at, parts_of
 from histoline.imaging.slide_finding import files_of
 
@@ -39,4 +39,4 @@ def digest_meanwhile(slide: Path) -> Future[str]:
 
 
 def _short(parts: list[str]) -> str:
-    return hashlib.sha256("".join(parts).encode()).hexdigest()[:32]
+    return short_digest("".join(parts), 32)

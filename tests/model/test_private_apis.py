@@ -10,6 +10,7 @@ from tfx.types.standard_artifacts import Model
 from histoline.common.private_beam import default_runner
 from histoline.components.private_tfx import run_wrapped, saved_model_in, union
 from histoline.components.step import step
+from histoline.model import private_runtime
 from histoline.model.private_keras import calls_in, run_with
 from histoline.model.private_tensorflow import TensorProto, gradient_rules, types_pb2
 
@@ -74,3 +75,11 @@ def test_tensorflow_takes_a_gradient_rule_for_one_op_and_gives_it_up():
 
 def test_the_messages_are_tensorflows_own():
     assert tf.make_ndarray(TensorProto(dtype=types_pb2.DT_FLOAT, float_val=[1.5])) == 1.5
+
+
+def test_the_runtime_is_what_tensorflow_gives_under_public_names():
+    for name in "ConfigProto", "Graph", "Session", "TensorShape", "as_dtype", "import_graph_def":
+        assert getattr(private_runtime, name) is getattr(tf.compat.v1, name)
+    assert private_runtime.errors.InvalidArgumentError is tf.errors.InvalidArgumentError
+    assert private_runtime.config.list_physical_devices is tf.config.list_physical_devices
+    assert private_runtime.config.get_device_details is tf.config.experimental.get_device_details

@@ -1,7 +1,6 @@
 """Trains members and a head on images. A job is a folder, so that every worker can take part."""
 
 import contextlib
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from pydantic import BaseModel
 
 from histoline.common.arrays import read_arrays, write_arrays
 from histoline.common.atomic import write_atomically
+from histoline.common.digests import short_digest
 from histoline.common.errors import InputError
 from histoline.model.ensemble import Ensemble, Member
 from histoline.model.heads.dense import DenseHead
@@ -40,7 +40,7 @@ class Job(BaseModel):
     def key(self) -> str:
         """Equal for jobs with one result, such as a member alone and the same in several stacks."""
         content = self.model_dump_json(exclude={"training": {"mode", "head"}})
-        return hashlib.sha256(content.encode()).hexdigest()[:16]
+        return short_digest(content)
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def _repeats_frozen_work(settings: TrainingSettings, history: History) -> bool:
 
 def _saved(member: Member, weights: list[np.ndarray], folder: Path) -> Member:
     """The file is named by its content, since a process keeps each member that it has built."""
-    digest = hashlib.sha256(b"".join(each.tobytes() for each in weights)).hexdigest()[:16]
+    digest = short_digest(b"".join(each.tobytes() for each in weights))
     file = folder / f"{member.name}-{digest}.npz"
     write_arrays(file, weights)
     return member.model_copy(update={"tuned": file})

@@ -1,5 +1,6 @@
 """The `fast` signature: its threshold, its graph, and its way through the pipeline."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,9 +13,10 @@ from histoline.model.export.tensors import strings
 from histoline.model.flags.profile import Familiarity
 from histoline.model.heads.dense import DenseHead
 from histoline.settings.recipe import Recipe
-from histoline.trainer.cascade import allowed_disagreements, least_threshold
+from histoline.trainer.cascade import allowed_disagreements, fit_cascade, least_threshold
 from histoline.trainer.data import SplitData, TrainingData
 from histoline.trainer.run import training_id
+from histoline.trainer.training import train_model
 from modelling import (
     TINY,
     ensemble_of,
@@ -135,7 +137,40 @@ def test_a_run_reports_the_figures_that_predict_then_gives(small_data, tmp_path,
     assert "small_cnn answers alone" in page.inner_text("#fast")
 
 
-def test_without_enough_validation_images_everything_is_deferred(demo, demo_model):
+@pytest.fixture(scope="module")
+def few_to_validate():
+    """240 training images of 24 patients, 40 to validate, and 4,000 new ones."""
+    ensemble = ensemble_of("small_cnn,lenet5", weights="random")
+    train, validation, new = (
+        feature_sample(seed, [count] * 2, ensemble.width, distance=0)
+        for seed, count in enumerate((120, 20, 2000))
+    )
+
+    def told_apart(features, prefix):
+        values = features.array()
+        values += 0.25 * values.std(0) * features.labels[:, None]
+        names = [prefix + each for each in features.paths]
+        return replace(features, blocks=lambda: iter([values]), paths=names, digests=names)
+
+    splits = [SplitData(list, told_apart(*each)) for each in ((train, "t"), (validation, "v"))]
+    groups = {path: str(n % 24) for n, path in enumerate(splits[0].features.paths)}
+    return ensemble, TrainingData(2, *splits, None, groups), told_apart(new, "n").array()
+
+
+def test_folds_set_a_threshold_that_validation_alone_could_not(few_to_validate, tmp_path):
+    ensemble, data, new = few_to_validate
+    trained = train_model(Recipe(model={"invariance": 0}), ensemble, data, tmp_path)
+    cascade, early_exit = fit_cascade(trained, data, 0.99)
+    assert early_exit.in_folds
+    early = cascade.head.logits(new[:, cascade.columns])
+    differs = np.argmax(early, 1) != np.argmax(trained.head.logits(new), 1)
+    deferred = cascade.defers(early).numpy()
+    assert np.mean(differs & ~deferred) < 0.02 < np.mean(differs)
+    assert np.mean(deferred) < 0.8
+    assert fit_cascade(replace(trained, head_kind="svc"), data, 0.99) == (None, None)
+
+
+def test_without_enough_images_everything_is_deferred(demo, demo_model):
     assert (demo.metrics["fast"], demo.metrics["model"]["early_exit"]) == (None, None)
     (fast,), (whole,) = (demo_model.predict(IMAGES[:1], fast=each) for each in (True, False))
     assert (fast.deferred, whole.deferred) == (True, None)

@@ -51,7 +51,7 @@ def test_every_view_points_at_the_lesion(demo_model, x, y, portrait):
 
 def test_the_members_add_up_to_the_ensemble(demo_model):
     answer = explain(demo_model, field(SPOT), LESION)
-    assert [m.name for m in answer.members] == [f"efficientnet_b{n}" for n in range(3)]
+    assert [m.name for m in answer.members] == [f"efficientnet_b{n}" for n in range(2)]
     assert sum(member.share for member in answer.members) == pytest.approx(1)
     maps = np.array([member.heatmap for member in answer.members])
     unclipped = ((maps > 0) & (maps < 1)).all(axis=0)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from histoline.common.cuda import has_driver
 from histoline.model.export.tensors import strings, to_arrays, to_tensor
 from support import encode, field, serving
 
@@ -60,3 +61,14 @@ def test_asking_a_server_does_not_start_tensorflow(two_versions, tmp_path):
     imported = (tmp_path / "imported").read_text().split()
     assert "tensorflow.core.framework.tensor_pb2" in imported
     assert "tensorflow.python" not in imported
+
+
+@pytest.mark.skipif(has_driver(), reason="a GPU is tried with all of TensorFlow")
+def test_running_a_model_loads_no_more_of_tensorflow_than_its_session(two_versions, tmp_path):
+    (file := tmp_path / "tile.png").write_bytes(encode(field()))
+    command = [sys.executable, "-c", LISTING_IMPORTS, "predict", file, "--model", two_versions]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    imported = set((tmp_path / "imported").read_text().split())
+    assert "tensorflow.python.client.session" in imported
+    assert not imported & {"keras", "tf_keras", "tensorflow.python.data"}

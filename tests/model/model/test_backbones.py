@@ -119,6 +119,21 @@ def test_requests_at_once_do_not_disturb_each_other():
     np.testing.assert_allclose(answers, expected * 200, atol=1e-4)
 
 
+def test_a_small_kernel_is_a_constant_beside_its_convolution():
+    """Otherwise oneDNN chooses a far slower routine for a single image."""
+    model = frozen_model(ensemble_of("small_cnn", weights="random").members[0])
+    images = tf.TensorSpec(model.input_shape)
+    traced = tf.function(lambda x: run_folded(model, x)).get_concrete_function(images)
+    convolutions = (op for op in traced.graph.get_operations() if op.type == "Conv2D")
+    assert {op.inputs[1].op.type for op in convolutions} == {"Const"}
+
+
+def test_each_member_sees_its_own_share_of_the_input():
+    settings = {"weights": "random", "scale": (1, 0.5, 0.1)}
+    ensemble = ensemble_of("small_cnn,lenet5,alexnet", Size(height=200, width=300), **settings)
+    assert [str(each.size) for each in ensemble.members] == ["300x200", "150x100", "100x67"]
+
+
 def test_a_random_start_follows_the_seed():
     (member,) = ensemble_of("lenet5", weights="random").members
     other = member.model_copy(

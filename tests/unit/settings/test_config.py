@@ -6,9 +6,51 @@ from histoline.settings.config import PRESETS, Config, load_config
 
 def test_the_presets():
     numbers = {name: [member[-1] for member in load_config(name).model.members] for name in PRESETS}
-    assert numbers["default"] == numbers["paper_a"] == list("012")
+    assert (numbers["default"], numbers["paper_a"]) == (list("01"), list("012"))
     assert numbers["large"] == numbers["paper_a_large"] == list("123")
     assert numbers["quick"] == ["0"]
+
+
+def cuts(*overrides, preset="default"):
+    model = load_config(preset, overrides).model
+    return [(model.depth_of(each), model.scale_of(each)) for each in model.members]
+
+
+def test_only_the_default_members_are_cut_unasked():
+    assert cuts() == cuts("model.head=svc") == [(5, 1), (4, 0.5)]
+    whole = [(None, 1)] * 2
+    assert cuts("model.members=b0,b1") == cuts("model.depth=null", "model.scale=1") == whole
+    assert cuts("model.stages=last") == cuts("model.input=native") == whole
+    for preset in PRESETS.keys() - {"default", "tuned"}:
+        assert set(cuts(preset=preset)) == {(None, 1)}
+
+
+@pytest.mark.parametrize("text", ["3,null", "3 + null", "[3, null]"])
+def test_a_depth_for_each_member_as_people_type_it(text):
+    assert cuts(f"model.depth={text}") == [(3, 1), (None, 0.5)]
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("model.depth=5,4,4", "model.depth has 3 values, and model.members has 2"),
+        ("model.depth=5,7", "beyond the last stage of efficientnet_b1"),
+        ("model.scale=2", "model.scale"),
+    ],
+)
+def test_cuts_that_cannot_be_made(setting, message):
+    with pytest.raises(InputError, match=message):
+        cuts(setting)
+
+
+def test_an_ablation_leaves_the_other_members_as_they_were():
+    others = load_config().model.without("efficientnet_b0")
+    assert others == {"members": ["efficientnet_b1"], "depth": 4, "scale": 0.5}
+
+
+def test_a_stored_config_keeps_its_cuts(tmp_path):
+    (file := tmp_path / "config.yaml").write_text(load_config().to_yaml("data"))
+    assert load_config(str(file)) == load_config()
 
 
 @pytest.mark.parametrize(
@@ -87,4 +129,4 @@ def test_a_file_extends_a_preset_or_a_file_beside_it(tmp_path):
 
 def test_weights_for_one_member_leave_the_choice_for_the_others():
     model = load_config(overrides=["model.weights=random", "model.weights.B1=keras"]).model
-    assert list(map(model.weights_of, model.members)) == ["random", "keras", "random"]
+    assert list(map(model.weights_of, model.members)) == ["random", "keras"]
