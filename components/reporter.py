@@ -29,7 +29,7 @@ from histoline.datasets.inventory import Inventory
 from histoline.evaluation.drift import Drift
 from histoline.evaluation.gap import Gap
 from histoline.evaluation.report.gallery import Gallery
-from histoline.evaluation.report.metrics import read_timings
+from histoline.evaluation.report.metrics import REPORT_FILE, read_timings
 from histoline.evaluation.report.page import render_page
 from histoline.evaluation.report.run_record import RunRecord
 from histoline.evaluation.report.summary import Origin, summarise
@@ -79,6 +79,6 @@ def Reporter(
     if record.training.histories:
         shutil.copytree(Path(model_run.uri, LOGS_FOLDER), folder / LOGS_FOLDER, dirs_exist_ok=True)
     page = render_page(record, explained)
-    (report := folder / "report.html").write_text(page, encoding="utf-8")
+    (report := folder / REPORT_FILE).write_text(page, encoding="utf-8")
     tracker = Tracking.model_validate_json(tracking)
     tracker.track(folder, record.metrics(), saved_model_in(model), report)

@@ -121,7 +121,10 @@ class MemberSettings(Settings):
     def without(self, member: str) -> dict[str, object]:
         """The settings that leave the other members as they are."""
         others = [each for each in self.members if each != member]
-        own = {"depth": list(map(self.depth_of, others)), "scale": list(map(self.scale_of, others))}
+        own: dict[str, list[object]] = {
+            "depth": list(map(self.depth_of, others)),
+            "scale": list(map(self.scale_of, others)),
+        }
         cuts = {key: values[0] if len(set(values)) == 1 else values for key, values in own.items()}
         return {"members": others, **cuts}
 
