@@ -3,7 +3,7 @@
 Usage: new_site.py FOLDER_OF_DATA CACHE [pcam] [kather] [breakhis]
 
 A model's offsets come from its cheapest member and not from its head, so this fits them as the
-Trainer does, on B0's stored features, and exports nothing. Each site's patients are dealt into
+Trainer does, on that member's features, and exports nothing. Each site's patients are dealt into
 folds, several times. A fold is the new patients, and the others are training and validation.
 """
 
@@ -25,6 +25,7 @@ from histoline.serving.monitoring.figures import Distance
 from histoline.serving.monitoring.tally import Tally
 from histoline.settings.config import load_config
 from histoline.trainer.cache import Cache
+from histoline.trainer.cascade import cheapest_part
 from histoline.trainer.extraction import Extraction
 from histoline.trainer.features import LabelledFeatures, Standard
 from histoline.trainer.folds import deal_folds
@@ -33,7 +34,7 @@ from histoline.trainer.shift_sample import measure_colours
 
 DEALS, FOLDS, DRAWS, TILES = 10, 4, 10, 200
 VERDICTS = "differs", "may_differ", "cannot_tell"  # Only the monitor has the second.
-CONFIG = load_config("quick", [])
+CONFIG = load_config()
 
 type Images = Sequence[ImageRecord]
 type Cohorts = dict[str, tuple[Images, np.ndarray]]  # With each image's colour and features.
@@ -104,7 +105,7 @@ def inputs_of(images: Images, site: Images, cache: Path) -> np.ndarray:
     """Each image's colour and features, as a model that was trained on `site` has them."""
     inventory = Inventory(images=list(site), split_by="group", given_splits=[])
     ensemble = Extraction.of(CONFIG, cache).plan(inventory).ensemble
-    features = Cache(cache).features(ensemble).features(samples_of(images, []))
+    features = Cache(cache).features(cheapest_part(ensemble)).features(samples_of(images, []))
     colours = measure_colours(ensemble, samples_of(images, []))
     return np.hstack([[*colours.values()], features.array()])
 

@@ -36,10 +36,7 @@ def fit_cascade(
     count = len(_sample(data) if in_folds else data.validation.features.paths)
     if len(whole.members) == 1 or (allowed := allowed_disagreements(count, agreement)) < 0:
         return None, None
-    # Only convolutions are counted, so a plug-in's count can be far too low.
-    part = min(
-        whole.apart(), key=lambda e: (e.members[0].weights.origin == "plug-in", e.multiply_adds())
-    )
+    part = cheapest_part(whole)
     own = data.for_part(whole, part)
     fitted = fit_ridge(own.problem(part, seed=0))
     if in_folds:
@@ -68,6 +65,13 @@ def fit_cascade(
         validation_agreement=1 - np.mean(differs & ~deferred),
         validation_deferred=np.mean(deferred),
         in_folds=in_folds,
+    )
+
+
+def cheapest_part(whole: Ensemble) -> Ensemble:
+    # Only convolutions are counted, so a plug-in's count can be far too low.
+    return min(
+        whole.apart(), key=lambda e: (e.members[0].weights.origin == "plug-in", e.multiply_adds())
     )
 
 

@@ -67,7 +67,7 @@ def test_inspect_and_a_sweep_look_in_the_folder_of_weights_first(small_data, tmp
     for command in ("data", "inspect", small_data), sweep:
         done = histoline(*command, "--set", f"model.weights_dir={tmp_path}")
         assert done.returncode == 2
-        assert "No weights for efficientnet_b2" in done.stderr
+        assert "No weights for efficientnet_b1" in done.stderr
     assert not list(tmp_path.glob("out/sweeps/*.json"))
 
 

@@ -148,7 +148,7 @@ def few_to_validate():
 
     def told_apart(features, prefix):
         values = features.array()
-        values += 0.25 * values.std(0) * features.labels[:, None]
+        values += 0.2 * values.std(0) * features.labels[:, None]
         names = [prefix + each for each in features.paths]
         return replace(features, blocks=lambda: iter([values]), paths=names, digests=names)
 

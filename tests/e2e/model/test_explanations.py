@@ -100,7 +100,7 @@ def test_blank_and_tiny_images_give_no_nan(demo_model, class_index):
 @pytest.mark.parametrize("size", [(6000, 2), (2, 6000), (1, 1), (MAX_SIDE, 1)], ids=str)
 def test_any_shape_within_the_limits_has_every_view(demo_model, tmp_path, size):
     session = Session(demo_model, ReviewedRun(), Store(tmp_path))
-    digest = session.drop("thin.png", encode(noise(size=size)))["digest"]
+    digest = session.drop([("thin.png", encode(noise(size=size)))])[0]["digest"]
     answer = explain(demo_model, noise(size=size), guided=True)
     assert decode_picture(session.image(digest)).rgb.size == tuple(
         min(side, LONGEST_SHOWN) if side > 2 else 1 for side in size

@@ -77,7 +77,7 @@ def test_an_image_gets_the_same_answer_in_any_batch(model):
 @pytest.mark.parametrize("class_index", [0, 1])
 def test_the_stages_add_up_to_the_logit(model, class_index):
     outputs = gradcam(model, [field(), field(Lesion(90, 90, 45))], class_index)
-    assert outputs["stage_evidence"].shape == (2, 18)
+    assert outputs["stage_evidence"].shape == (2, 5 + 4)
     logits = outputs["logits"][:, class_index]
     np.testing.assert_allclose(outputs["stage_evidence"].sum(axis=1), logits, atol=1e-4)
     assert outputs["class_index"].tolist() == [1, 0]

@@ -40,7 +40,7 @@ def test_dropped_images_are_classified_explained_and_judged(page, url, demo_mode
     expect(page.locator("#problems")).to_contain_text("junk.png: not a readable")
     overlays, captions = {settle(page)}, []
     assert (page.inner_text("#name"), page.inner_text("#predicted")) == (HOSTILE, "lesion")
-    assert page.locator("#members img").count() == 4
+    assert page.locator("#members img").count() == 3
     choices = [("#method", each) for each in ("structure", "guided", "classic")]
     for control, value in [*choices, ("#palette", "viridis"), ("#map-class", "normal")]:
         page.select_option(control, value)

@@ -125,7 +125,8 @@ def test_a_small_kernel_is_a_constant_beside_its_convolution():
     images = tf.TensorSpec(model.input_shape)
     traced = tf.function(lambda x: run_folded(model, x)).get_concrete_function(images)
     convolutions = (op for op in traced.graph.get_operations() if op.type == "Conv2D")
-    assert {op.inputs[1].op.type for op in convolutions} == {"Const"}
+    *small, large = (op.inputs[1].op.type for op in convolutions)
+    assert (set(small), large) == ({"Const"}, "Placeholder")
 
 
 def test_each_member_sees_its_own_share_of_the_input():
