@@ -33,15 +33,16 @@ def fit_cascade(
     # Tuned members have seen the training labels, and another head is too slow to fit in folds.
     is_refittable = trained.head_kind == "linear" and not whole.is_tuned
     in_folds = is_refittable and len(data.validation.features.paths) < ENOUGH_IMAGES
-    count = len(_sample(data) if in_folds else data.validation.features.paths)
+    sample = _sample(data) if in_folds else []
+    count = len(sample or data.validation.features.paths)
     if len(whole.members) == 1 or (allowed := allowed_disagreements(count, agreement)) < 0:
         return None, None
     part = cheapest_part(whole)
     own = data.for_part(whole, part)
     fitted = fit_ridge(own.problem(part, seed=0))
     if in_folds:
-        early = _in_folds(part, own, fitted.chosen)
-        late = softmax(_in_folds(whole, data, trained.record.chosen), axis=1)
+        early = _in_folds(part, own, sample, fitted.chosen)
+        late = softmax(_in_folds(whole, data, sample, trained.record.chosen), axis=1)
     else:
         held = own.validation.features
         early = logits_of(fitted.head, held)
@@ -81,7 +82,7 @@ def _sample(data: TrainingData) -> list[int]:
     return sorted(sorted(features.originals(), key=features.digests.__getitem__)[:ENOUGH_IMAGES])
 
 
-def _in_folds(ensemble: Ensemble, data: TrainingData, chosen: Trial) -> Floats:
+def _in_folds(ensemble: Ensemble, data: TrainingData, sample: list[int], chosen: Trial) -> Floats:
     """The sample's logits, each from a linear head that never saw its patient."""
 
     def score(train: LabelledFeatures, asked: Floats) -> Floats:
@@ -89,7 +90,7 @@ def _in_folds(ensemble: Ensemble, data: TrainingData, chosen: Trial) -> Floats:
         head = refit_ridge(train, data.class_count, standard, chosen, data.nuisances)
         return np.asarray(head.logits(asked))
 
-    features, sample = data.train.features + data.validation.features, _sample(data)
+    features = data.train.features + data.validation.features
     is_sampled = np.isin(np.arange(len(features.labels)), sample)
     values = np.concatenate([block[is_sampled[rows]] for rows, block in features.numbered()])
     groups = numbered_groups([features.paths[row] for row in sample], data.groups)
