@@ -8,8 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from scipy.cluster.hierarchy import DisjointSet
-
+from histoline.common.disjoint_sets import DisjointSets
 from histoline.common.errors import InputError
 from histoline.datasets.inventory import Listing, id_key, kind_key
 from histoline.datasets.names import CAMELYON16, read_name
@@ -68,18 +67,16 @@ def identify(
     """
     ids: list[list[tuple[str, str]]] = [[] for _ in images]
     origins: list[str | None] = []
-    patients, remarks, used = DisjointSet(), [], set()
+    patients, remarks, used = DisjointSets[str](), [], set()
     for source in sorted(_sources(images, kind, pattern), key=lambda s: KINDS.index(s.kind)):
         # Patient 7 in one column need not be patient 7 in another.
         name = source.kind if source.kind not in used or not source.origin else source.origin
         held = [(own, value) for own, value in zip(ids, source.values, strict=True) if value]
         pairs = {(own[0], value) for own, value in held if own}
         links = {(patients[kind_key(first)], id_key(value)) for first, value in pairs}
-        if _is_category(source.kind, links, patients.n_subsets):
+        if _is_category(source.kind, links, len(patients.sizes())):
             remarks += _set_aside(source)
             continue
-        for value in {value for _, value in held}:
-            patients.add(kind_key((name, value)))
         for own, value in held:
             own += [(name, value)] * ((name, value) not in own)
         for first, value in {(own[0], value) for own, value in held}:
@@ -98,10 +95,9 @@ def require_pattern(images: list[Listing]) -> None:
 
 def join_patients(images: list[Listing]) -> list[Listing]:
     """Gives one `group` to all the images that any id links, however indirectly."""
-    linked, distinct = DisjointSet(), {image.ids for image in images if image.ids}
+    linked, distinct = DisjointSets[str](), {image.ids for image in images if image.ids}
     for ids in distinct:
         for key in map(kind_key, ids):
-            linked.add(key)
             linked.merge(kind_key(ids[0]), key)
     best = defaultdict(set)
     for ids in distinct:
@@ -186,11 +182,11 @@ def _is_category(kind: str, links: set[tuple[str, str]], patient_count: int) -> 
         return False
     if kind in DOUBTFUL and len(links) >= 3 * len({value for _, value in links}):
         return True
-    joined = DisjointSet(patient for patient, _ in links)
+    joined = DisjointSets[str]()
     first_with: dict[str, str] = {}
     for patient, value in links:
         joined.merge(patient, first_with.setdefault(value, patient))
-    return max(map(len, joined.subsets())) >= max(3, patient_count / 2)
+    return max(joined.sizes()) >= max(3, patient_count / 2)
 
 
 def _set_aside(source: Ids) -> list[str]:

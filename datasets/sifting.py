@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
+from histoline.common.disjoint_sets import DisjointSets
 from histoline.common.errors import InputError
 from histoline.datasets.inspection import Inspected
 from histoline.datasets.inventory import MASK, ImageRecord, LeftOut, Survey
@@ -92,12 +92,9 @@ def _identify_copies(inspected: Sequence[Inspected]) -> list[ImageRecord]:
     thumbnails = {each.image.digest: each.thumbnail for each in inspected}
     digests = sorted(thumbnails)
     stacked = np.frombuffer(b"".join(thumbnails[digest] for digest in digests), np.uint8)
-    copies = DisjointSet()
-    for pair in find_near_copies(stacked.reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)):
-        first, second = (digests[index] for index in pair)
-        copies.add(first)
-        copies.add(second)
-        copies.merge(first, second)
+    copies = DisjointSets[str]()
+    for first, second in find_near_copies(stacked.reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)):
+        copies.merge(digests[first], digests[second])
     images = (each.image for each in inspected)
     return [i.changed(identity=copies[i.digest]) if i.digest in copies else i for i in images]
 

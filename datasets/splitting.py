@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
+from histoline.common.disjoint_sets import DisjointSets
 from histoline.common.errors import InputError
 from histoline.datasets.bags import bags_of
 from histoline.datasets.balancing import balance, share_out
@@ -138,7 +138,7 @@ def _first_sides(sides: Iterable[tuple[int, Split | None]]) -> dict[int, Split]:
 
 def units_of(images: Sequence[ImageRecord], *, by_group: bool) -> list[int]:
     """Number the sets of images that must stay together. A shared image joins two groups."""
-    together = DisjointSet(range(len(images)))
+    together = DisjointSets[int]()
     first_with: dict[tuple[str, str], int] = {}
     for index, image in enumerate(images):
         group = image.group_key if by_group else None

@@ -71,4 +71,4 @@ def test_running_a_model_loads_no_more_of_tensorflow_than_its_session(two_versio
     assert done.returncode == 0, done.stderr
     imported = set((tmp_path / "imported").read_text().split())
     assert "tensorflow.python.client.session" in imported
-    assert not imported & {"keras", "tf_keras", "tensorflow.python.data"}
+    assert not imported & {"keras", "tf_keras", "tensorflow.python.data", "scipy"}
