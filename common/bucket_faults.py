@@ -5,7 +5,7 @@ import random
 import time
 from collections.abc import Callable
 
-from histoline.common.errors import BucketError as BucketError
+from histoline.common.errors import BucketError
 
 PATIENCE_SECONDS = 30.0  # No request is tried again after so long.
 LONGEST_PAUSE_SECONDS = 5.0

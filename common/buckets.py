@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from histoline.common.atomic import staged
-from histoline.common.bucket_faults import BucketError, NoSuchObjectError, patiently
+from histoline.common.bucket_faults import NoSuchObjectError, patiently
 from histoline.common.bucket_stores import S3, Gcs, Page, Stored, split_url, store_for
+from histoline.common.errors import BucketError
 from histoline.common.parallel import map_in_threads
 
 AT_ONCE = 32  # Requests for small objects, whose time is mostly latency.

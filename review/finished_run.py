@@ -7,8 +7,7 @@ import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from histoline.common.bucket_faults import BucketError
-from histoline.common.errors import InputError
+from histoline.common.errors import BucketError, InputError
 from histoline.common.spreadsheet import as_typed
 from histoline.datasets.cells import EXTERNAL
 from histoline.datasets.inventory import Inventory

@@ -10,8 +10,7 @@ from typing import Any, Protocol
 
 import yaml
 
-from histoline.common.bucket_faults import BucketError
-from histoline.common.errors import InputError
+from histoline.common.errors import BucketError, InputError
 from histoline.model.export.info import (
     DEFAULT_MODEL_NAME,
     GRAPH_FILE,

@@ -9,9 +9,8 @@ from typing import Any
 from rich.filesize import decimal
 
 from histoline.cli.model_source import show_damage
-from histoline.common.bucket_faults import BucketError
 from histoline.common.display import Display
-from histoline.common.errors import InputError
+from histoline.common.errors import BucketError, InputError
 from histoline.common.extras import require_extra
 from histoline.model.export.info import LINEAGE_FILE, NewerFormat
 from histoline.pipeline.pruning import (

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from histoline.common.bucket_faults import BucketError
+from histoline.common.errors import BucketError
 from histoline.evaluation.report.metrics import REPORT_FILE, Metrics
 from histoline.serving.layout import WITHDRAWN
 from histoline.serving.places import Place, info_if_readable

@@ -12,7 +12,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from histoline.common import buckets, progress
-from histoline.common.bucket_faults import BucketError, ObjectExistsError
+from histoline.common.bucket_faults import ObjectExistsError
+from histoline.common.errors import BucketError
 from histoline.model.export.info import GRAPH_FILE
 from histoline.serving.bucket.contents import Contents
 from histoline.serving.bucket.copies import Copy

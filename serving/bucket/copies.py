@@ -9,9 +9,8 @@ from pathlib import Path
 
 from histoline.common import buckets
 from histoline.common.atomic import take_lock
-from histoline.common.bucket_faults import BucketError
 from histoline.common.digests import short_digest
-from histoline.common.errors import InputError
+from histoline.common.errors import BucketError, InputError
 from histoline.model.export.info import NewerFormat
 from histoline.model.export.integrity import check_whole
 from histoline.serving.bucket.contents import base_of

@@ -14,7 +14,7 @@ import uuid
 from collections.abc import Iterator
 
 from histoline.common import buckets, progress
-from histoline.common.bucket_faults import BucketError
+from histoline.common.errors import BucketError
 from histoline.serving.bucket.place import BucketPlace
 
 TICKETS = ".lock"

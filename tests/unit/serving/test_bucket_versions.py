@@ -12,8 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from histoline.common import buckets
-from histoline.common.bucket_faults import BucketError
-from histoline.common.errors import InputError
+from histoline.common.errors import BucketError, InputError
 from histoline.model.export.info import GRAPH_FILE
 from histoline.serving.bucket import copies, lease
 from histoline.serving.places import info_of, on_disk, place_of
