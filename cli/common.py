@@ -46,6 +46,11 @@ Server = Annotated[
     Option(metavar="HOST:PORT", help="Ask this server; over TLS with grpcs:// in front."),
 ]
 Model = Annotated[Path | None, Option(metavar="DIR", help="Or load this workspace or SavedModel.")]
+Host = Annotated[str, Option(help="The address to listen on.")]
+PagePort = Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")]
+HostNames = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Another name that browsers reach it by.")
+]
 
 
 def refuse_idle(context: typer.Context, names: list[str], when: str) -> None:

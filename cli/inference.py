@@ -6,7 +6,17 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from histoline.cli.common import Data, Model, ModelName, Server, command, refuse_idle
+from histoline.cli.common import (
+    Data,
+    Host,
+    HostNames,
+    Model,
+    ModelName,
+    PagePort,
+    Server,
+    command,
+    refuse_idle,
+)
 from histoline.model.explanations.methods import Method
 from histoline.pipeline.environment import spare_tensorflow
 
@@ -143,11 +153,9 @@ def review(
     export: Annotated[
         Path | None, Option(metavar="FILE", help="Write the corrected manifest, and stop.")
     ] = None,
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8600,
-    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
-    allow_host: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Another name that browsers reach it by.")
-    ] = None,
+    port: PagePort = 8600,
+    host: Host = "127.0.0.1",
+    allow_host: HostNames = None,
     name: ModelName = None,
 ) -> None:
     """Open a page on which a pathologist checks classes and heatmaps, and corrects labels."""

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from histoline.cli.common import ModelName, Server, command, refuse_idle
+from histoline.cli.common import Host, HostNames, ModelName, PagePort, Server, command, refuse_idle
 from histoline.pipeline.environment import spare_tensorflow
 
 app = typer.Typer()
@@ -16,7 +16,6 @@ Port = Annotated[int, Option(min=0, max=65535, help="For gRPC; 0 takes a free on
 RestPort = Annotated[
     int | None, Option(min=0, max=65535, help="For REST: 8501, or else a free one; 0 is off.")
 ]
-Host = Annotated[str, Option(help="The address to listen on.")]
 LOG_REQUESTS = Option(metavar="DIR", help="Log the answers there, for `histoline monitor`.")
 LogRate = Annotated[
     float | None, Option(metavar="SHARE", help="Log only this share of the requests.")
@@ -89,11 +88,9 @@ def monitor(
         Path | None, Option(metavar="FILE", help="Write the Prometheus metrics, and stop.")
     ] = None,
     window: Annotated[str, Option(metavar="TIME", help="Such as 30m, 1h or 7d.")] = "1h",
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8700,
+    port: PagePort = 8700,
     host: Host = "127.0.0.1",
-    allow_host: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Another name that it is reached by.")
-    ] = None,
+    allow_host: HostNames = None,
     name: ModelName = None,
 ) -> None:
     """Watch a served model's flags, classes and shift, as a page and as Prometheus metrics."""

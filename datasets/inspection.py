@@ -40,9 +40,8 @@ def inspect_image(listing: Listing) -> Inspected | LeftOut:
     except BucketError:
         raise
     except InputError as error:
-        row = f" (row {listing.row})" if listing.row else ""
         cached = f". Delete its file in the cache, {listing.location}" * bool(listing.tile)
-        return LeftOut(path=listing.path, reason=f"{error}{cached or row}")
+        return LeftOut(path=listing.path, reason=f"{error}{cached or listing.in_row}")
 
 
 def _inspected(listing: Listing, data: bytes) -> Inspected:

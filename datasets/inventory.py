@@ -85,6 +85,11 @@ class Listing(BaseModel, frozen=True):
     def id_keys(self) -> list[str]:
         return list(map(kind_key, self.ids))
 
+    @property
+    def in_row(self) -> str:
+        """What follows its name in a message, where a manifest lists it."""
+        return f" (row {self.row})" if self.row else ""
+
     def feature(self, name: str) -> str | int | None:
         if name.startswith(COLUMN_PREFIX):
             return self.columns.get(name.removeprefix(COLUMN_PREFIX))

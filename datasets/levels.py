@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from histoline.common.errors import InputError
+from histoline.common.wording import some
 from histoline.datasets.inventory import SPLITS
 from histoline.datasets.names import read_name
 
@@ -62,7 +63,7 @@ def guess_levels(root: str, chains: Counter[tuple[str, ...]]) -> list[str]:
             words.append(depth)
     if PATIENT in levels and (not words or _has_only_own_folders(chains, levels)):
         depth = levels.index(PATIENT)
-        names = _some({chain[depth] for chain in chains if chain[depth:]})
+        names = some(sorted({chain[depth] for chain in chains if chain[depth:]}))
         error = FoldersAreSlidesError(
             f"The folders in {root} ({names}) look like slides or patients, not classes."
         )
@@ -147,16 +148,12 @@ def _readings(chains: Collection[Chain], levels: list[str], words: list[int]) ->
         usual = {LABEL: "level{}", PATIENT: ids, IGNORED: IGNORED}
         return as_setting([roles.get(d, usual[n].format(d + 1)) for d, n in enumerate(levels)])
 
-    names = {d: {chain[d] for chain in chains if len(chain) > d} for d in words}
-    lines = [f"{len(n):,} classes ({_some(n)}): {setting({d: LABEL})}" for d, n in names.items()]
+    names = {d: sorted({chain[d] for chain in chains if len(chain) > d}) for d in words}
+    lines = [f"{len(n):,} classes ({some(n)}): {setting({d: LABEL})}" for d, n in names.items()]
     for label, patient in words[:2], words[1::-1]:
         if len(names[patient]) >= len(SPLITS):
             lines.append(
-                f"{len(names[label]):,} classes, and {_some(names[patient])} are patients or "
+                f"{len(names[label]):,} classes, and {some(names[patient])} are patients or "
                 f"slides: {setting({label: LABEL, patient: PATIENT})}"
             )
     return lines
-
-
-def _some(names: Collection[str]) -> str:
-    return ", ".join(sorted(names)[:5]) + ", ..." * (len(names) > 5)

@@ -73,7 +73,7 @@ def _require_objects(wanted: list[tuple[str, Listing]]) -> list[Stored]:
     view = current_view()
     found = [view.stored(url) for url, _ in wanted]
     lost = (each for each, stored in zip(wanted, found, strict=True) if not stored)
-    if lines := [url + f" (row {each.row})" * bool(each.row) for url, each in lost]:
+    if lines := [url + each.in_row for url, each in lost]:
         raise BucketError.listing("These objects do not exist. Mend or remove their rows:", lines)
     return list(filter(None, found))
 

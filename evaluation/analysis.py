@@ -72,9 +72,7 @@ def analyse(
             },
         )
 
-    results = evaluation("")
-    results.flags = {path: each.flags for path, each in answers.items() if each.flags}
-    results.deciding = {name: each.deciding for name, each in answers.items() if each.deciding}
+    results = evaluation("").with_flags(answers)
     if FAST in prefixes:
         results.fast = evaluation(FAST)
         results.fast.deferred = [path for path, each in answers.items() if each.deferred]

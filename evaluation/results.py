@@ -51,6 +51,12 @@ class Evaluation(BaseModel):
         probabilities = self.probabilities[image.path]
         return probabilities[decide(probabilities, self.point)]
 
+    def with_flags(self, answers: Mapping[str, Answer]) -> Self:
+        """And with the tile that decided each bag."""
+        self.flags = {path: each.flags for path, each in answers.items() if each.flags}
+        self.deciding = {name: each.deciding for name, each in answers.items() if each.deciding}
+        return self
+
     def with_uncertainty(self, test: list[ImageRecord]) -> Self:
         slices, rows = images_by_slice(test, self.slicings), self.probabilities
         self.intervals = slice_intervals(

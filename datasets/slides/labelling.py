@@ -63,7 +63,7 @@ def _on_patients(slides: list[SlideRow]) -> list[str]:
 
 
 def _diagnosed(survey: Survey, slides: list[SlideRow], settings: SourceSettings) -> Survey:
-    if missing := [_name(slide) for slide in slides if not slide.label]:
+    if missing := [slide.path + slide.in_row for slide in slides if not slide.label]:
         raise InputError.listing("Labels are diagnoses here, and these slides have none:", missing)
     unused = ["The outlines are not used, since data.label_level=group."]
     classes = {name.casefold(): name for s in slides if (name := settings.mapped(s.label))}
@@ -129,7 +129,6 @@ def _drawn(
 ) -> tuple[dict[str, list[str]], list[str]]:
     """The classes in each file of outlines, and the open lines in them all."""
     by_file = {slide.outlines: slide for slide in slides if slide.outlines}
-
     drawn, lines, problems = {}, list[str](), list[str]()
 
     def read(file: str) -> Outlines | list[str]:
@@ -171,7 +170,7 @@ def _require_safe_labels(bare: list[SlideRow], settings: SourceSettings) -> None
             f"({some(labels)}). If a label holds for all of its slides' tissue, as `normal` does, "
             "name it in --set data.whole_slide_labels=LABEL. "
             f"{WITHOUT_OUTLINES} These have no outlines:",
-            [f"{_name(slide)}: {slide.label}" for slide in doubtful],
+            [f"{slide.path}{slide.in_row}: {slide.label}" for slide in doubtful],
         )
 
 
@@ -186,7 +185,3 @@ def _by_class(
     names = [*names, *(verdict.label for verdict in slide.verdicts), *filter(None, [rest])]
     distinct = {name.casefold(): name for name in names}
     return [slide.changed(label=name, named=name, rest=rest) for name in distinct.values()]
-
-
-def _name(slide: SlideRow) -> str:
-    return f"{slide.path} (row {slide.row})" if slide.row else slide.path

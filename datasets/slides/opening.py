@@ -49,7 +49,7 @@ def opened_slides(survey: Survey, settings: SourceSettings) -> Survey:
     errors = [(s, e) for s, e in zip(slides, results, strict=True) if isinstance(e, InputError)]
     lost = [(slide, error) for slide, error in errors if isinstance(error, UnreadableSlideError)]
     if lost and (len(lost) == len(slides) or not settings.skip_unreadable):
-        raise InputError.listing(UNREADABLE, [f"{error}{_row(slide)}" for slide, error in lost])
+        raise InputError.listing(UNREADABLE, [f"{error}{slide.in_row}" for slide, error in lost])
     if others := [unusable(s, e) for s, e in errors if type(e) is InputError]:
         raise InputError.listing(UNUSABLE, others)
     gone = {slide.location for slide, _ in lost}
@@ -81,8 +81,4 @@ def check_header(settings: SourceSettings, row: SlideRow) -> bool:
 
 
 def unusable(slide: SlideRow, error: InputError) -> str:
-    return f"{slide.path}{_row(slide)}: {error}"
-
-
-def _row(slide: SlideRow) -> str:
-    return f" (row {slide.row})" if slide.row else ""
+    return f"{slide.path}{slide.in_row}: {error}"

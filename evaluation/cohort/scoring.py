@@ -71,6 +71,6 @@ def score_answers(
     point = model.operating_point
     results = evaluate_predictions(scored, rows, model.classes, positive, slicings, point)
     results.unit = unit_of(cohort)
-    results.flags = {path: each.flags for path, each in answers.items() if each.flags}
-    results.deciding = {name: each.deciding for name, each in answers.items() if each.deciding}
-    return results.with_uncertainty(scored).with_patients(scored, model, answers)
+    return (
+        results.with_flags(answers).with_uncertainty(scored).with_patients(scored, model, answers)
+    )
