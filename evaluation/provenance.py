@@ -100,8 +100,8 @@ def _card(
     lines = [
         f"# Model {info.model_id}\n",
         "A research tool, not a medical device. Do not use it to diagnose or treat anyone.\n",
-        f"It classifies histopathology images of {info.image_size} pixels{microns}, which it sees "
-        f"at {info.input_size}. It is {escaped(', '.join(info.members))}, "
+        f"It classifies histopathology images of {info.image_size} pixels{microns}. "
+        f"It is {escaped(', '.join(info.described_members()))}, "
         f"{'fine-tuned' if info.fine_tuned else 'frozen'}, under its {escaped(info.head)} head, "
         f"from run {escaped(lineage['run'])}.\n",
         *[f"It learned from diagnoses. {info.aggregator.describe(info.classes)}\n"]

@@ -95,6 +95,7 @@ def model_info(model_id, classes):
         input_size=size,
         image_size=size,
         member_sizes=[size],
+        member_depths={"efficientnet_b0": 3},
         weights=["pretrained"],
         microns_per_pixel=None,
         synthetic=False,

@@ -77,11 +77,18 @@ class ModelInfo(BaseModel, frozen=True):
     aggregator: Aggregator = Aggregator()  # The first release stored none.
     reference: Reference | None = None  # Without it, a new site cannot be noticed.
     leave_out: list[str] = ["pen", "fold", "blur"]  # As in training: tiles with these do not count.
+    member_depths: dict[str, int] = {}  # The stages kept, of the members that are cut.
 
     @property
     def bag_point(self) -> OperatingPoint | None:
         """For a slide's or a patient's call. A calibrated rule has its own threshold."""
         return None if self.aggregator.calibration else self.operating_point
+
+    def described_members(self) -> list[str]:
+        """Such as `efficientnet_b0 (timm weights, cut after stage 5, at 224x224)`."""
+        cuts = {name: f", cut after stage {depth}" for name, depth in self.member_depths.items()}
+        facts = zip(self.members, self.weights, self.member_sizes, strict=True)
+        return [f"{n} ({origin} weights{cuts.get(n, '')}, at {size})" for n, origin, size in facts]
 
     @classmethod
     def read(cls, saved_model: Path) -> "ModelInfo":

@@ -184,3 +184,8 @@ def test_a_sweep_by_site_never_scores_above_all_of_its_sites():
     by_site = Result.model_construct(test=pooled, held_out={"A": first, "B": second})
     assert Cell("data", [by_site]).test().mean == 0.5
     assert Cell("data", [Result.model_construct(test=pooled)]).test().mean == pytest.approx(0.9)
+
+
+def test_the_card_says_how_much_of_each_member_is_used():
+    _, card = judged(held_out(cohort()), wrong_in(0.1))
+    assert r"efficientnet\_b0 (pretrained weights, cut after stage 3, at 64x64)" in card
