@@ -10,6 +10,7 @@ from histoline.common.digests import short_digest
 from histoline.common.wording import counted
 from histoline.datasets.inventory import Inventory
 from histoline.evaluation.baseline import unseen_test_images
+from histoline.settings.identity import identity_of
 from histoline.settings.recipe import Recipe
 
 HOPEFUL = "so the model has no untouched test set, and these figures may overstate its accuracy."
@@ -70,9 +71,5 @@ class Selection(BaseModel):
 
 def recipe_key(recipe: Recipe) -> str:
     """The same for every seed, and whatever the early exit, which a sweep does not try."""
-    text = recipe.model_dump_json(
-        include=set(Recipe.model_fields),
-        exclude={"training": {"seed"}, "model": {"fast_agreement", "weights_dir"}},
-        exclude_defaults=True,
-    )
-    return short_digest(text)
+    ignored = "training.seed", "model.fast_agreement", "model.weights_dir"
+    return short_digest(identity_of(recipe, ignored))

@@ -2,14 +2,14 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from histoline.common.errors import InputError
-from histoline.settings.members import EVERY_MEMBER
+from histoline.settings.members import EVERY_MEMBER, UNCUT
 from histoline.settings.recipe import Recipe
 from histoline.settings.sections import is_section, keys_in
 from histoline.settings.stored import ADDED, users_keys
@@ -27,6 +27,8 @@ class Layer:
     trees: Sequence[Tree]
     # Those that the user wrote, by dotted key. A mapping's entries are listed beside it.
     given: frozenset[str] = frozenset()
+    # What it says instead, where a later layer names the members.
+    for_others: Tree = field(default_factory=dict)
 
     @classmethod
     def typed(cls, *trees: Tree) -> "Layer":
@@ -70,7 +72,12 @@ def _layer_in(content: bytes, tree: Tree) -> Layer:
     values = by_key(merged([tree]))
     is_complete = all(key in values or key in ADDED for key in keys_in(*Recipe.model_fields))
     given = users_keys(content.decode(errors="replace"), values, is_complete=is_complete)
-    return Layer([ADDED, tree] if is_complete else [tree], given)
+    if not is_complete:
+        return Layer([tree], given)
+    # A value for each member is about those members.
+    own = (key for key in UNCUT if isinstance(values.get(f"model.{key}"), list))
+    uncut = {key: UNCUT[key] for key in own if f"model.{key}" not in given}
+    return Layer([ADDED, tree], given, {"model": uncut})
 
 
 def givers(layers: Sequence[Layer]) -> dict[str, int]:
@@ -81,7 +88,12 @@ def givers(layers: Sequence[Layer]) -> dict[str, int]:
 
 
 def tree_of(layers: Sequence[Layer]) -> Tree:
-    return merged([tree for layer in layers for tree in layer.trees])
+    trees: list[Tree] = []
+    for number, layer in enumerate(layers):
+        trees += layer.trees
+        if layer.for_others and "model.members" in by_key(tree_of(layers[number + 1 :])):
+            trees.append(layer.for_others)
+    return merged(trees)
 
 
 def by_key(tree: Tree) -> Tree:

@@ -1,16 +1,23 @@
 """The settings that choose the members and their input. Light enough to check before TensorFlow."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 
 from histoline.model.backbones.naming import listed, member_name, short_name
 from histoline.model.backbones.registry import BACKBONES, backbone_named, check_depth
 from histoline.model.backbones.weights import check_choice
-from histoline.settings.base import Settings, snake_case
+from histoline.settings.base import Settings, as_list, snake_case
 
 type Side = Annotated[int, Field(ge=32, le=2048)]
 type Name = Annotated[str, AfterValidator(member_name)]
@@ -18,29 +25,27 @@ type Depth = Annotated[int, Field(ge=1)]
 type Scale = Annotated[float, Field(ge=0.1, le=1)]
 
 EVERY_MEMBER = "all"
-# The cheapest that held its accuracy on all three sample sets. More members added nothing, and a
-# smaller input lost most. So one sees every pixel, and one is small enough to be `fast`'s start.
-USUAL_MEMBERS = "efficientnet_b0", "efficientnet_b1"
-USUAL_CUTS: dict[str, object] = {"depth": (5, 4), "scale": (1, 0.5)}
+UNCUT: dict[str, object] = {"depth": None, "scale": 1.0}
 
 
 def _as_names(value: object) -> object:
     return listed(value) if isinstance(value, str) else value
 
 
-def _one_or_each(value: object) -> object:
-    if not (isinstance(value, str) and re.search("[,+]", value)):
-        return value
-    return [None if each == "null" else each for each in re.split(r"\s*[,+]\s*", value.strip())]
+def _one_or_each(value: object, validate: Callable[[object], object]) -> object:
+    if isinstance(parts := as_list(value), list) and len(parts) > 1:
+        value = [None if each == "null" else each for each in parts]
+    try:
+        return validate(value)
+    except ValidationError as error:  # It has tried both forms, and only one was meant.
+        as_one, *_, as_each = error.errors()
+        raise ValueError((as_each if isinstance(value, list) else as_one)["msg"]) from error
 
 
-def usual_for(given: Mapping[str, object]) -> dict[str, object]:
-    """The defaults that depend on what else is given."""
-    if "members" in given:
-        return {}
-    # The cuts were measured with all stages, at the data's size.
-    is_cut = given.get("stages") != "last" and given.get("input") != "native"
-    return {"members": USUAL_MEMBERS} | (USUAL_CUTS if is_cut else {})
+def implied_by(given: Mapping[str, object]) -> dict[str, object]:
+    """The default cuts were measured on the default members, all stages, and the data's size."""
+    is_other = "members" in given or given.get("stages") == "last" or given.get("input") == "native"
+    return UNCUT if is_other else {}
 
 
 def _weights_choice(choice: str) -> str:
@@ -54,16 +59,16 @@ def _weights_choice(choice: str) -> str:
 class MemberSettings(Settings):
     """The `model` settings that the features depend on."""
 
-    # `_usual_where_unnamed` replaces this default. A model's id is of what differs from it.
+    # The cheapest that held its accuracy on all three sample sets. More members added nothing, and
+    # a smaller input lost most. So one sees every pixel, and one is small enough to start `fast`.
     members: Annotated[tuple[Name, ...], BeforeValidator(_as_names)] = (
         "efficientnet_b0",
         "efficientnet_b1",
-        "efficientnet_b2",
     )
     """The backbones: short names, Hugging Face names, folders, or `module.function`."""
-    depth: Annotated[Depth | tuple[Depth | None, ...] | None, BeforeValidator(_one_or_each)] = None
+    depth: Annotated[Depth | tuple[Depth | None, ...] | None, WrapValidator(_one_or_each)] = 5, 4
     """The stages that all backbones keep, or each. `null`, as when you name members, keeps all."""
-    scale: Annotated[Scale | tuple[Scale, ...], BeforeValidator(_one_or_each)] = 1
+    scale: Annotated[Scale | tuple[Scale, ...], WrapValidator(_one_or_each)] = 1.0, 0.5
     """The share of the input's sides that all backbones see, or each. 1 when you name members."""
     stages: Literal["all", "last"] = "all"
     """Whether several layers of each backbone are pooled, or only its last."""
@@ -88,8 +93,8 @@ class MemberSettings(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _usual_where_unnamed(cls, given: object) -> object:
-        return usual_for(given) | given if isinstance(given, dict) else given
+    def _uncut_where_named(cls, given: object) -> object:
+        return implied_by(given) | given if isinstance(given, dict) else given
 
     @field_validator("members")
     @classmethod

@@ -12,7 +12,7 @@ MARKS = "# A mark of each value as it was written, to tell which are edited late
 ADDED = {
     "model.invariance": 0.0,
     "model.depth": None,
-    "model.scale": 1,
+    "model.scale": 1.0,
     "training.warmup": 0,
     "training.averaging": False,
     "training.keep": "best",

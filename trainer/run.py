@@ -20,7 +20,8 @@ from histoline.model.hardware import device_name
 from histoline.model.heads.dense import Floats
 from histoline.model.training_record import LOGS_FOLDER, RECORD_FILE
 from histoline.settings.evaluation import DecisionSettings
-from histoline.settings.recipe import ModelSettings, Recipe
+from histoline.settings.identity import identity_of
+from histoline.settings.recipe import Recipe
 from histoline.trainer.aggregator import fit_aggregator
 from histoline.trainer.cascade import fit_cascade
 from histoline.trainer.data import SplitData, TrainingData, standard_for
@@ -163,11 +164,9 @@ def training_id(plan: TrainingPlan, recipe: Recipe, data: TrainingData, goal: ob
         for each in (data.train, data.validation)
     ]
     # These two make the same model quicker, and must not get it past a rollback.
-    usual = ModelSettings().model_dump(include={"fast_agreement", "feature_precision"})
-    recipe = recipe.model_copy(update={"model": recipe.model.model_copy(update=usual)})
+    for_speed = "model.fast_agreement", "model.feature_precision"
     # The first release had no invariance, fall-back or goal, and its models keep their ids.
-    apart = {"model": {"invariance"}, "training": {"fall_back"}}
-    settings = recipe.model_dump_json(exclude_defaults=True, exclude=apart)
+    settings = identity_of(recipe, {*for_speed, "model.invariance", "training.fall_back"})
     settings += f"{recipe.invariance or ''}{goal or ''}"
     if bagging := plan.bagging:
         tiles = data.train.features + data.validation.features

@@ -8,10 +8,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import yaml
-from pydantic_core import to_jsonable_python
 
 from histoline.common.errors import InputError, noting, passing_over
 from histoline.common.locations import absolute
@@ -26,8 +25,9 @@ from histoline.serving.places import Place
 from histoline.settings.data import SourceSettings
 from histoline.settings.deployment import ServingSettings
 from histoline.settings.evaluation import DecisionSettings
+from histoline.settings.identity import differences
 from histoline.settings.layers import merged
-from histoline.settings.members import USUAL_CUTS, USUAL_MEMBERS, MemberSettings, usual_for
+from histoline.settings.members import UNCUT, implied_by
 from histoline.settings.recipe import Recipe
 from histoline.settings.stored import ADDED, data_in
 
@@ -182,22 +182,13 @@ def _read_split(file: Path, result: Result) -> str:
 
 def _changes(config: dict[str, Any], usual: dict[str, Any]) -> dict[str, str]:
     config = _with_added(config)
-    usual = usual | {"model": usual["model"] | _cuts_beside(config["model"])}
+    implied = implied_by(differences(config, usual).get("model", {}))
+    usual = usual | {"model": usual["model"] | implied}
     return {
         f"{section}.{key}": _as_typed(value)
-        for section, defaults in usual.items()
-        for key, value in config.get(section, {}).items()
-        if key in defaults and value != defaults[key] and key != "weights_dir"
+        for section, changed in differences(config, usual, {"model.weights_dir"}).items()
+        for key, value in changed.items()
     }
-
-
-def _cuts_beside(model: dict[str, Any]) -> dict[str, Any]:
-    """What these members' depth and scale would be, were they not given."""
-    named = [] if tuple(model["members"]) == USUAL_MEMBERS else ["members"]
-    given = {key: model[key] for key in [*named, "stages", "input"]}
-    fields = MemberSettings.model_fields
-    cuts = {key: usual_for(given).get(key, fields[key].default) for key in USUAL_CUTS}
-    return cast(dict[str, Any], to_jsonable_python(cuts))
 
 
 def _recipe(config: dict[str, Any]) -> str:
@@ -217,7 +208,8 @@ def _with_added(config: dict[str, Any]) -> dict[str, Any]:
         "model": config["model"]["head"] == "linear",
         "training": config["training"]["unfreeze"],
     }
-    return merged([{k: v for k, v in ADDED.items() if acts.get(k.partition(".")[0])}, config])
+    acting = {k: v for k, v in ADDED.items() if acts.get(k.partition(".")[0])}
+    return merged([{"model": UNCUT}, acting, config])
 
 
 def _as_typed(value: object) -> str:

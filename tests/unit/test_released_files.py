@@ -1,6 +1,10 @@
 """Files that the first release wrote, in tests/data, open whole."""
 
 import json
+import shutil
+
+import pytest
+import yaml
 
 from histoline.datasets.ledger import read_ledger
 from histoline.evaluation.report.metrics import Metrics
@@ -51,3 +55,19 @@ def test_the_run_is_on_the_leaderboard():
     (board,) = boards_of([], WORKSPACE.root, problems, with_runs=True)
     (row,) = board.rows
     assert (problems, "model.invariance=0" in row.name) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("members", "name"),
+    [
+        ("012", "model.members=efficientnet_b0+efficientnet_b1+efficientnet_b2"),
+        ("01", "model.depth=None, model.scale=1.0"),
+    ],
+)
+def test_its_whole_members_are_not_taken_for_the_default(tmp_path, members, name):
+    file = shutil.copytree(RUN, tmp_path / "runs" / RUN.name) / "config.yaml"
+    config = yaml.safe_load(file.read_text())
+    config["model"] |= {"members": [f"efficientnet_b{n}" for n in members], "head": "svc"}
+    file.write_text(yaml.safe_dump(config, sort_keys=False))
+    (board,) = boards_of([], tmp_path, [], with_runs=True)
+    assert [row.name for row in board.rows] == [f"{name}, model.min_side=64, model.head=svc"]

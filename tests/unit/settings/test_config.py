@@ -35,7 +35,8 @@ def test_a_depth_for_each_member_as_people_type_it(text):
     [
         ("model.depth=5,4,4", "model.depth has 3 values, and model.members has 2"),
         ("model.depth=5,7", "beyond the last stage of efficientnet_b1"),
-        ("model.scale=2", "model.scale"),
+        ("model.scale=2", r"^model.scale: Input should be less than or equal to 1 \(got '2'\)$"),
+        ("model.depth=5,0", r"^model.depth: Input should be greater than .* \(got '5,0'\)$"),
     ],
 )
 def test_cuts_that_cannot_be_made(setting, message):
@@ -51,6 +52,15 @@ def test_an_ablation_leaves_the_other_members_as_they_were():
 def test_a_stored_config_keeps_its_cuts(tmp_path):
     (file := tmp_path / "config.yaml").write_text(load_config().to_yaml("data"))
     assert load_config(str(file)) == load_config()
+    assert cuts("model.head=svc", preset=str(file)) == [(5, 1), (4, 0.5)]
+
+
+def test_other_members_do_not_inherit_a_stored_configs_lists(tmp_path):
+    (file := tmp_path / "config.yaml").write_text(load_config().to_yaml("data"))
+    assert cuts("model.members=b2", preset=str(file)) == [(None, 1)]
+    assert cuts("model.members=b2,b3", "model.depth=3", preset=str(file)) == [(3, 1)] * 2
+    file.write_text(file.read_text().replace("depth:\n  - 5", "depth:\n  - 3"))
+    assert cuts("model.members=b2,b3", preset=str(file)) == [(3, 1), (4, 1)]
 
 
 @pytest.mark.parametrize(
