@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from histoline.common.code_digest import release_name
 from histoline.common.errors import InputError
-from histoline.common.locations import is_url
+from histoline.common.locations import BUCKET_SCHEMES, is_url
 from histoline.model.export.info import DEFAULT_MODEL_NAME
 from histoline.settings.base import CredentialsError, Settings, as_list
 
@@ -27,7 +27,9 @@ def _folder_or_bucket(root: str) -> str:
         return str(Path(root).expanduser().absolute())
     if re.search("[@:]", root.split("/")[2]):  # A secret may hold a slash, before its @.
         raise CredentialsError("serving.root takes no credentials. Give them in the environment.")
-    if not re.fullmatch(r"(s3|gs)://[\w.-]+(/(?!\.\.?(/|$))[^/*?#\[\]\\\x00-\x1f]+)*/*", root):
+    scheme, _, place = root.partition("://")
+    is_plain = re.fullmatch(r"[\w.-]+(/(?!\.\.?(/|$))[^/*?#\[\]\\\x00-\x1f]+)*/*", place)
+    if not (scheme in BUCKET_SCHEMES and is_plain):
         raise ValueError("give a folder, s3://BUCKET/PREFIX or gs://BUCKET/PREFIX")
     return root.rstrip("/")
 

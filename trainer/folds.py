@@ -15,7 +15,7 @@ def numbered_groups(paths: Sequence[str], groups: Mapping[str, str]) -> Labels:
     return np.unique([groups.get(path, f"/{path}") for path in paths], return_inverse=True)[1]
 
 
-def deal_folds(groups: Labels, labels: Labels, count: int) -> Labels:
+def deal_folds(groups: Labels, labels: Labels, count: int = FOLDS) -> Labels:
     """Each row's fold. Groups are dealt out by their main class, to spread each over the folds."""
     counts = np.zeros((groups.max() + 1, labels.max() + 1))
     np.add.at(counts, (groups, labels), 1)
@@ -31,7 +31,7 @@ def scores_in_folds(
     score: Callable[[LabelledFeatures, Floats], Floats],
 ) -> Floats:
     """Each row's, from a head that never saw its group. `score` fits one, and asks it."""
-    folds, scores = deal_folds(groups, labels, FOLDS), np.zeros((len(labels), class_count), "f")
+    folds, scores = deal_folds(groups, labels), np.zeros((len(labels), class_count), "f")
     for fold in np.unique(folds):
         if not (own := folds == fold).all():
             scores[own] = score(LabelledFeatures.of(values[~own], labels[~own]), values[own])

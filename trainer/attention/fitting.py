@@ -22,7 +22,6 @@ from histoline.trainer.features import LabelledFeatures, Labels, Standard
 from histoline.trainer.folds import deal_folds
 from histoline.trainer.heads.search import logits_of, score
 
-FOLDS = 5
 # From nearly the mean of a bag's tiles, to little more than its highest.
 SHARPNESSES = 0.5, 2, 4
 
@@ -111,7 +110,7 @@ def _folds(bags: Bags, bagging: Bagging) -> Labels:
     """Each bag's fold. Every fold must leave each class something to learn from."""
     whole = bags.whole
     patients = np.unique(bags.patients, return_inverse=True)[1]
-    dealt = deal_folds(patients[~bags.is_verdict], whole.labels, FOLDS)
+    dealt = deal_folds(patients[~bags.is_verdict], whole.labels)
     for label, name in enumerate(bagging.classes):
         if len(set(dealt[whole.labels == label])) < 2:
             raise InputError(

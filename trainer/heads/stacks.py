@@ -30,7 +30,6 @@ KERNELS = (
     *(Kernel("rbf", gamma) for gamma in (0.25, 1)),
     *(Kernel("polynomial", 0.5, degree) for degree in (2, 3)),
 )
-CALIBRATION_FOLDS = 5
 # In each class. Folds of fewer are so unlike each other that a sigmoid can come out reversed.
 FEWEST_PATIENTS_TO_FOLD = 10
 FOREST_TREES = 200
@@ -188,7 +187,7 @@ def _folds(problem: Problem) -> list[tuple[Labels, Labels]]:
     groups = numbered_groups(paths, problem.groups)
     if np.bincount(np.unique([labels, groups], axis=1)[0]).min() < FEWEST_PATIENTS_TO_FOLD:
         groups = numbered_groups(paths, {})
-    folds = deal_folds(groups, labels, CALIBRATION_FOLDS)
+    folds = deal_folds(groups, labels)
     held_out = (folds == fold for fold in np.unique(folds))
     # A class that would vanish from a fold's training stays in it.
     return [
