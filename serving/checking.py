@@ -33,6 +33,7 @@ def check_diagnosing(saved_model: Path, tiles: Iterable[bytes], evaluated: list[
 
 
 def _check_images(session: ModelSession, image: bytes, whole: ArrayLike, fast: ArrayLike) -> None:
+    session.restore()
     session.warm_up(session.signatures)
     for signature, definition in session.signatures.items():
         # Names with underscores are TensorFlow's own initialisers.

@@ -14,6 +14,7 @@ from histoline.model.private_tensorflow import SavedModel, SignatureDef
 
 # On a CPU, TensorFlow's other passes over the graph gain nothing, and slow each first call.
 OPTIMISERS = "pruning", "function", "common_subgraph_elimination", "constfold", "remap"
+INITIALISER = "__saved_model_init_op"
 
 
 class ModelSession:
@@ -24,18 +25,26 @@ class ModelSession:
         self._session = Session(graph=Graph(), config=_config())
         with self._session.graph.as_default():
             import_graph_def(meta_graph.graph_def, name="")
-        # Most models hold their weights as constants, and restoring nothing takes a second.
-        if any(node.op == "VarHandleOp" for node in meta_graph.graph_def.node):
-            saver, checkpoint = meta_graph.saver_def, (saved_model / INDEX_FILE).with_suffix("")
-            self._session.run(saver.restore_op_name, {saver.filename_tensor_name: str(checkpoint)})
+        saver = meta_graph.saver_def
+        self._restore_op, self._checkpoint = saver.restore_op_name, saver.filename_tensor_name
+        has_variables = any(node.op == "VarHandleOp" for node in meta_graph.graph_def.node)
         # Copies, since a part of the message would keep all of it, weights included, in memory.
         self.signatures: dict[str, SignatureDef] = {
             name: SignatureDef.FromString(signature.SerializeToString())
             for name, signature in meta_graph.signature_def.items()
         }
         self.called: frozenset[str] = frozenset()
-        del meta_graph
+        del meta_graph, saver
+        # Most models hold their weights as constants, and restoring nothing takes a second.
+        if has_variables:
+            self.restore()
         trim_memory()
+
+    def restore(self) -> None:
+        """What TF Serving runs on loading any model, even one without variables."""
+        checkpoint = (self.path / INDEX_FILE).with_suffix("")
+        initialisers = [each.name for each in self.signatures[INITIALISER].outputs.values()]
+        self._session.run([self._restore_op, *initialisers], {self._checkpoint: str(checkpoint)})
 
     def call(self, signature: str, inputs: Arrays, outputs: Sequence[str] = ()) -> Arrays:
         definition = self.signatures[signature]

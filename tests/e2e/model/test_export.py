@@ -1,5 +1,7 @@
 """The demo's SavedModel, loaded through a TF1 session as TF Serving loads it."""
 
+import shutil
+
 import keras
 import numpy as np
 import pytest
@@ -9,10 +11,12 @@ from PIL import Image
 from histoline.imaging.overlay import peak_of
 from histoline.imaging.synthetic import Lesion
 from histoline.model.ensemble import frozen_model
-from histoline.model.export.info import ModelInfo, Size
+from histoline.model.export.info import CHECKSUM_FILE, GRAPH_FILE, ModelInfo, Size
+from histoline.model.export.integrity import graph_checksum, record_parts
 from histoline.model.export.tensors import strings
 from histoline.model.export.warmup import read_warmup
 from histoline.model.heads.dense import DenseHead
+from histoline.model.private_tensorflow import SavedModel
 from histoline.serving.checking import check_serving
 from modelling import ensemble_of, export_plainly, inputs_by_signature, unusual_ops
 from support import encode, field, noise
@@ -137,3 +141,15 @@ def test_the_last_layers_map_is_plain_grad_cam(random_head):
 def test_the_serving_check_catches_a_model_that_answers_otherwise(random_head):
     with pytest.raises(RuntimeError, match="probabilities that were evaluated"):
         check_serving(random_head[2].path, encode(noise()), [1, 0, 0], [1, 0, 0])
+
+
+@pytest.mark.slow
+def test_the_serving_check_catches_what_tf_serving_could_not_restore(two_versions, tmp_path):
+    folder = shutil.copytree(two_versions / "2", tmp_path / "2")
+    saved = SavedModel.FromString((folder / GRAPH_FILE).read_bytes())
+    saved.meta_graphs[0].saver_def.restore_op_name = "absent"
+    (folder / GRAPH_FILE).write_bytes(saved.SerializeToString())
+    (folder / CHECKSUM_FILE).write_text(graph_checksum(folder))
+    record_parts(folder)
+    with pytest.raises(ValueError, match="absent"):
+        check_serving(folder, encode(noise()), [], [])
