@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import errno
 import os
 import shutil
 import tempfile
@@ -18,6 +19,7 @@ WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers"}
 BYTES_LOOKED_AT, MOST_LINKS = 2**20, 40
 STANDARD_OUTPUT = 1
 LOCK_FILE = ".histoline.lock"
+NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 @dataclass(frozen=True)
@@ -61,10 +63,16 @@ class Output:
     def draft(self) -> Iterator[Path]:
         """A name on the same disk, for a file that is too large to put together in memory."""
         beside = None if self.is_stream else self._target().parent
-        with writing_to(self.path):  # Not around the block, which reads and writes other files too.
+        with writing_to(self.path):
             scratch = tempfile.TemporaryDirectory(prefix=".", dir=beside)
         with scratch as folder:
-            yield Path(folder, self.path.name)
+            try:
+                yield Path(folder, self.path.name)
+            except OSError as error:
+                if error.errno not in NO_ROOM:  # The block reads other files too.
+                    raise
+                with writing_to(self.path):
+                    raise
 
     @contextlib.contextmanager
     def staging(self, content: bytes | Path) -> Iterator[None]:

@@ -1,8 +1,9 @@
 """Writes embeddings to HDF5 as they arrive. A slide's have the layout of CLAM and TRIDENT."""
 
 import contextlib
+import io
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Buffer, Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,9 +27,38 @@ OBJECTIVES = 1, 2, 5, 10, 20, 40, 60, 80, 100
 MICRONS_AT_1X = 10
 
 
+class _Stream(io.FileIO):
+    """Keeps a full disk from HDF5, which could not then close its file, and would crash."""
+
+    _error: OSError | None = None
+
+    def write(self, data: Buffer, /) -> int:
+        rest = whole = memoryview(data).cast("B")
+        with self._deferring():
+            while rest:
+                rest = rest[super().write(rest) :]
+        return len(whole)
+
+    def truncate(self, size: int | None = None, /) -> int:
+        with self._deferring():
+            return super().truncate(size)
+        return 0
+
+    def check(self) -> None:
+        if self._error:
+            raise self._error
+
+    @contextlib.contextmanager
+    def _deferring(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._error = self._error or error
+
+
 class VectorFile:
-    def __init__(self, content: "h5py.File", most_rows: int) -> None:
-        self.content, self._most_rows, self._rows = content, most_rows, 0
+    def __init__(self, content: "h5py.File", stream: _Stream, most_rows: int) -> None:
+        self.content, self._stream, self._most_rows, self._rows = content, stream, most_rows, 0
 
     def add(self, embedding: Vectors) -> None:
         if not self._rows:
@@ -38,6 +68,7 @@ class VectorFile:
             )
         self._features[self._rows] = embedding
         self._rows += 1
+        self._stream.check()
 
     def name_rows(self, paths: Sequence[str]) -> None:
         """Gives up the rows that stayed empty."""
@@ -51,10 +82,10 @@ class VectorFile:
 def vector_file(file: Path, model_id: str, most_rows: int) -> Iterator[VectorFile]:
     import h5py
 
-    # Through Python's file, so that a full disk is an ordinary error.
-    with file.open("w+b") as stream, h5py.File(stream, "w") as content:
+    with _Stream(file, "w+") as stream, h5py.File(stream, "w") as content:
         content.attrs[MODEL_ATTRIBUTE] = model_id
-        yield VectorFile(content, most_rows)
+        yield VectorFile(content, stream, most_rows)
+    stream.check()
 
 
 @contextlib.contextmanager

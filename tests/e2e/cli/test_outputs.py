@@ -18,6 +18,7 @@ from histoline.cli.commands.review import open_review
 from histoline.cli.commands.runs import show_runs
 from histoline.cli.commands.slide import classify_slides
 from histoline.cli.files.bach import SUBMISSION
+from histoline.cli.files.embeddings import EMBEDDINGS
 from histoline.cli.files.overlays import Overlays
 from histoline.cli.files.results import ResultsTable
 from histoline.cli.files.slide_folder import slide_folder
@@ -29,6 +30,7 @@ from histoline.pipeline.outputs import Output, claim, write_together
 from histoline.review.store import DATABASE, Store
 from histoline.serving.client import Client, ServingError
 from histoline.serving.slides import classifier
+from histoline.serving.slides.embeddings import vector_file
 from histoline.serving.slides.request import Request, Scale
 from support import HISTOLINE, field, noise, read_csv
 
@@ -286,3 +288,11 @@ def test_a_draft_is_not_blamed_for_another_files_fault(tmp_path):
     with pytest.raises(FileNotFoundError, match="input"), output.draft() as draft:
         draft.write_bytes((tmp_path / "input").read_bytes())
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_full_disk_under_a_draft_is_the_users_to_mend(tmp_path):
+    output = Output("--embeddings", tmp_path / "out.h5", EMBEDDINGS)
+    with pytest.raises(InputError, match=r"out\.h5: No space left"), output.draft() as draft:
+        draft.symlink_to("/dev/full")
+        with vector_file(draft, "model", 1) as vectors:
+            vectors.add(np.ones(100_000, "f"))
