@@ -9,12 +9,11 @@ import pytest
 from bucket_servers import behind_proxy
 from histoline.common import buckets
 from histoline.common.bucket_faults import (
-    BucketError,
     NoSuchObjectError,
     ObjectExistsError,
     RefusedError,
 )
-from histoline.common.errors import InputError
+from histoline.common.errors import BucketError, InputError
 from histoline.common.parallel import map_in_threads
 
 ODD_KEYS = ["a b+c.png", "50%25.png", "[x]*.png", "{0}.png", "why?.png", "no#1.png", "é/ü.png"]
