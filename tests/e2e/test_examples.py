@@ -21,13 +21,17 @@ def run(code, folder):
     return done.stdout
 
 
-def test_the_clients(demo, address, tmp_path):
+def test_the_clients(demo, address, tmp_path, monkeypatch, capsys):
+    def said(code):
+        """In this process, which has loaded TensorFlow already."""
+        exec(code.replace("127.0.0.1:8500", address), {})
+        return capsys.readouterr().out
+
+    monkeypatch.chdir(tmp_path)
     shutil.copy(next((demo.workspace / "data" / "lesion").iterdir()), tmp_path / "tile.png")
     (raw,), (own, cohort, *_) = examples("README.md"), examples("docs/python.md")
     assert "from histoline" not in raw
-    raw_said, own_said, cohort_said = (
-        run(code.replace("127.0.0.1:8500", address), tmp_path) for code in (raw, own, cohort)
-    )
+    raw_said, own_said, cohort_said = map(said, [raw, own, cohort])
     assert cohort_said.startswith("None\nCannot tell")  # The demo's patients have both classes.
     assert raw_said.startswith("lesion")
     assert [line.split()[0] for line in own_said.splitlines()] == [

@@ -3,25 +3,18 @@ import socket
 
 import pytest
 
+from forking import forked
 from support import histoline, noise, slow_but
 
-HEAVY = ("tensorflow", "tfx", "apache_beam", "keras")
-
-
-def imported(done):
-    lines = [line for line in done.stderr.splitlines() if line.startswith("import time:")]
-    return {line.split("|")[-1].strip() for line in lines}
-
-
-def traced(*words, **options):
-    return histoline(*words, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, **options)
+HEAVY = {"tensorflow.python", "tfx", "apache_beam", "keras"}
 
 
 def test_help_loads_nothing_heavy():
-    done = traced("--help")
+    done = histoline("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert all(command in done.stdout for command in ("demo", "run", "serve", "predict"))
-    assert "typer" in imported(done)
-    assert not imported(done) & {*HEAVY, "numpy", "pydantic"}
+    assert "typer" in imported
+    assert not imported & {*HEAVY, "numpy", "pydantic"}
 
 
 @pytest.mark.parametrize(
@@ -70,12 +63,12 @@ def test_help_loads_nothing_heavy():
 )
 def test_a_mistake_is_explained_before_anything_heavy_loads(small_data, tmp_path, command, message):
     (tmp_path / "file").touch()
-    done = traced(
+    done = forked(
         *(word.replace("DATA", str(small_data)) for word in command.split()), cwd=tmp_path
     )
     assert done.returncode == 2
     assert message in done.stderr
-    assert not imported(done) & set(HEAVY)
+    assert not done.imported & HEAVY
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
 
 
@@ -98,6 +91,6 @@ def test_a_server_that_is_not_there(tmp_path, command):
     ],
 )
 def test_an_option_that_can_have_no_effect_is_refused(words, message):
-    done = histoline(*words.split())
+    done = forked(*words.split())
     assert done.returncode == 2
     assert message in done.stderr

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from forking import forked
 from histoline.common.errors import InputError
 from histoline.kubeflow.steps import settle
 from histoline.pipeline.sweeps.plan import plan_sweep
@@ -13,7 +14,6 @@ from histoline.settings.effects import NEEDS
 from histoline.settings.layers import layers_for, parse_override
 from histoline.settings.sections import keys_in
 from histoline.settings.stored import MARKS
-from support import histoline
 
 TUNED, STATIC = "training.unfreeze=all", "augmentation.mode=static"
 
@@ -91,7 +91,7 @@ def test_what_is_off_already_may_be_turned_off_and_beams_own_options_pass():
 
 
 def test_the_command_refuses_before_it_makes_a_workspace(small_data, tmp_path):
-    done = histoline("run", small_data, "--out", tmp_path / "out", "--set", "training.epochs=10")
+    done = forked("run", small_data, "--out", tmp_path / "out", "--set", "training.epochs=10")
     assert (done.returncode, (tmp_path / "out").exists()) == (2, False)
     assert "training.unfreeze" in done.stderr
 
@@ -144,7 +144,7 @@ def test_kubeflow_judges_a_runs_settings_with_the_compiled_ones(tmp_path):
 
 def test_compile_refuses_an_image_for_gpus_that_are_not_asked_for(tmp_path):
     settings = ["--set", "kubeflow.gpus=0", "--set", "kubeflow.gpu_image=mine"]
-    done = histoline("kubeflow", "compile", "--out", tmp_path / "p.yaml", *settings)
+    done = forked("kubeflow", "compile", "--out", tmp_path / "p.yaml", *settings)
     assert done.returncode == 2
     assert "kubeflow.gpu_image does nothing" in done.stderr
 

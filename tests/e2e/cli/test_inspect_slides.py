@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 from shapely import affinity
 
+from forking import forked
 from histoline.imaging.class_map import class_colours
 from made_outlines import write_outlines
 from made_scans import write_dicom
@@ -33,7 +34,7 @@ def data(made, tmp_path):
 
 def inspect(data, *words):
     pictures = ["--pictures", data.parent / "pictures", "--set", "data.tile_size=96"]
-    return histoline("data", "inspect", data, *pictures, *words)
+    return forked("data", "inspect", data, *pictures, *words)
 
 
 def picture(data, name):

@@ -2,11 +2,11 @@
 
 import pytest
 
-from support import histoline
+from forking import forked
 
 
 @pytest.mark.parametrize("command", ["demo", "data inspect tiles"])
 def test_a_url_is_refused_as_an_output(command, tmp_path):
-    done = histoline(*command.split(), "--out", "gs://bucket/workspace", cwd=tmp_path)
+    done = forked(*command.split(), "--out", "gs://bucket/workspace", cwd=tmp_path)
     assert (done.returncode, "must be a local path" in done.stderr) == (2, True)
     assert list(tmp_path.iterdir()) == []

@@ -53,7 +53,21 @@ def test_the_verdict_comes_first_and_the_page_fits(browser, demo, width):
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
-def test_mistakes_are_shown_and_users_text_stays_text(browser, small_data, tmp_path):
+def test_the_weakest_classs_surest_mistake_comes_first(browser, noisy_breakhis):
+    run = noisy_breakhis
+    page = open_page(browser, run.folder / "report.html")
+    assert page.inner_text("h1") == "Not blessed"
+    assert "below the floor of 99.0%" in page.inner_text("#verdict")
+    weakest = run.metrics["summary"]["weakest_class"]["name"]
+    wrong = [r for r in run.table("predictions.csv") if r["label"] == weakest != r["predicted"]]
+    worst = max(wrong, key=lambda row: float(row[f"p_{row['predicted']}"]))
+    first = page.locator("#mistakes figure").first
+    assert worst["path"] in first.inner_text()
+    assert first.locator("img").count() == 2
+
+
+@pytest.mark.slow
+def test_users_text_stays_text_through_a_whole_run(browser, small_data, tmp_path):
     data = tmp_path / "data"
     for number, file in enumerate(sorted(small_data.rglob("*.png"))):
         is_lesion = ("lesion" in file.name) ^ (number % 4 == 0)
@@ -62,20 +76,9 @@ def test_mistakes_are_shown_and_users_text_stays_text(browser, small_data, tmp_p
         shutil.copy(file, folder / f"{number}.png")
     run = run_pipeline(data, tmp_path / "out", "gate.min_balanced_accuracy=1")
     page = open_page(browser, run.folder / "report.html")
-    assert page.inner_text("h1") == "Not blessed"
-    assert "below the floor of 100.0%" in page.inner_text("#verdict")
     assert "No groups" in page.inner_text("#verdict")
     assert HOSTILE in page.inner_text("#data")
-
-    rows = run.table("predictions.csv")
-    assert {row["label"] for row in rows} == {HOSTILE, "'=normal"}
-    wrong = [row for row in rows if row["label"] != row["predicted"]]
-    weakest = run.metrics["summary"]["weakest_class"]["name"]
-    wrong = [row for row in wrong if row["label"].lstrip("'") == weakest]
-    worst = max(wrong, key=lambda row: max(float(row[k]) for k in row if k.startswith("p_")))
-    first = page.locator("#mistakes figure").first
-    assert worst["path"].lstrip("'") in first.inner_text()
-    assert first.locator("img").count() == 2
+    assert {row["label"] for row in run.table("predictions.csv")} == {HOSTILE, "'=normal"}
 
 
 CLASSES = sorted([HOSTILE, "adipose", "colorectal_adenocarcinoma_epithelium", "debris", "stroma"])

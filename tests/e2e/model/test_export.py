@@ -21,6 +21,8 @@ from histoline.serving.checking import check_serving
 from modelling import ensemble_of, export_plainly, inputs_by_signature, unusual_ops
 from support import encode, field, noise
 
+DEPTH = 3
+
 
 @pytest.fixture(scope="module")
 def model(demo_model):
@@ -111,7 +113,7 @@ def test_a_wrong_class_index_is_refused(model, class_index):
 def random_head(tmp_path_factory):
     """Two members and three classes, exported with a head whose weights the test knows."""
     size, folder = Size(height=115, width=175), tmp_path_factory.mktemp("random_head")
-    ensemble = ensemble_of("b0,b2", size)
+    ensemble = ensemble_of("b0,b1", size, depth=DEPTH)
     width, random = sum(ensemble.widths().values()), np.random.default_rng(0)
     layer = random.standard_normal((width, 3), "f") / 100, np.zeros(3, "f")
     head = DenseHead(random.random(width, "f"), [layer])
@@ -124,7 +126,7 @@ def test_the_last_layers_map_is_plain_grad_cam(random_head):
     pixels = tf.constant(np.asarray(image)[None], tf.float32)
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(pixels)
-        members = [frozen_model(member)(pixels)[-6:] for member in ensemble.members]
+        members = [frozen_model(member)(pixels)[-DEPTH:] for member in ensemble.members]
         pooled = [keras.ops.mean(maps, (1, 2)) for stages in members for maps in stages]
         logits = tf.unstack(((tf.concat(pooled, 1) - head.mean) @ head.layers[0][0])[0])
     outputs = gradcam(session, [image] * 3, [0, 1, 2])

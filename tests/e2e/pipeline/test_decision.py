@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from forking import forked
 from histoline.serving.client import LocalModel
 from support import histoline, open_page, read_csv, run_pipeline
 
@@ -19,9 +20,10 @@ from support import histoline, open_page, read_csv, run_pipeline
     ],
 )
 def test_a_point_that_cannot_be_set_is_refused_at_once(small_data, tmp_path, settings, message):
-    run = run_pipeline(small_data, tmp_path, *settings.split())
-    assert (run.status, run.process.stdout) == (2, "")
-    assert message in run.output
+    words = [word for setting in settings.split() for word in ("--set", setting)]
+    done = forked("run", small_data, "--out", tmp_path, *words)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
 
 
 @pytest.mark.slow
