@@ -2,12 +2,13 @@ import shutil
 
 from PIL import Image
 
-from support import histoline, noise
+from forking import forked
+from support import noise
 
 
 def test_inspect_shows_the_split_that_a_run_makes(demo):
     before = sorted(demo.workspace.rglob("*"))
-    done = histoline("data", "inspect", demo.workspace / "data", "--out", demo.workspace)
+    done = forked("data", "inspect", demo.workspace / "data", "--out", demo.workspace)
     assert (done.returncode, done.stderr) == (0, "")
     assert "Sizes: 288x224 (192)" in done.stdout
     splits = [row["split"] for row in demo.table("splits.csv")]
@@ -23,7 +24,7 @@ def test_inspect_lists_every_problem_at_once(small_data, tmp_path):
     noise(size=(8, 40)).save(data / "normal" / "icon.png")
     turned = first.name.replace("lesion.png", "turned.jpg")
     Image.open(first).rotate(90, expand=True).save(data / "normal" / turned)
-    done = histoline("data", "inspect", data, "--set", "evaluation.slices=scanner")
+    done = forked("data", "inspect", data, "--set", "evaluation.slices=scanner")
     assert done.returncode == 2
     for words in "cut.png: damaged", "no slices by 'scanner'":
         assert words in done.stderr

@@ -3,6 +3,7 @@
 import keras
 import pytest
 
+from forking import forked
 from histoline.common.errors import InputError
 from histoline.model.backbones.classic import NETWORKS
 from histoline.model.backbones.registry import BACKBONES
@@ -65,7 +66,7 @@ def test_inspect_and_a_sweep_look_in_the_folder_of_weights_first(small_data, tmp
     (tmp_path / "sweep.yaml").write_text(f"data: {small_data}")
     sweep = "sweep", tmp_path / "sweep.yaml", "--out", tmp_path / "out"
     for command in ("data", "inspect", small_data), sweep:
-        done = histoline(*command, "--set", f"model.weights_dir={tmp_path}")
+        done = forked(*command, "--set", f"model.weights_dir={tmp_path}")
         assert done.returncode == 2
         assert "No weights for efficientnet_b1" in done.stderr
     assert not list(tmp_path.glob("out/sweeps/*.json"))

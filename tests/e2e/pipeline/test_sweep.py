@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from forking import forked
 from histoline.common.display import Display
 from histoline.common.errors import InputError
 from histoline.common.spreadsheet import write_csv
@@ -68,7 +69,7 @@ def test_runs_share_their_features_and_nothing_is_pushed(swept):
 
 
 def test_the_leaderboard_ranks_by_the_weighted_validation_average(swept):
-    shown = histoline("runs", swept / "out", "--csv", swept / "board.csv")
+    shown = forked("runs", swept / "out", "--csv", swept / "board.csv")
     table = read_csv(swept / "board.csv")
     assert [line["rank"] for line in table] == list("123456")
     averages = [float(line["validation"]) for line in table]
@@ -83,7 +84,7 @@ def test_the_leaderboard_ranks_by_the_weighted_validation_average(swept):
 
 
 def test_the_leaderboards_page_fits_a_phone_and_keeps_names_as_text(swept, browser):
-    histoline("runs", swept / "out", "--html", swept / "board.html")
+    forked("runs", swept / "out", "--html", swept / "board.html")
     page = open_page(browser, swept / "board.html", 375)
     assert "=by <b>image</b>" in page.inner_text(".ranking thead")
     assert page.locator(".ranking tbody tr").count() == 6
@@ -103,7 +104,7 @@ def test_a_sweeps_run_is_what_the_pipeline_makes_of_its_config(swept, small_data
         np.testing.assert_allclose(*both, atol=1e-4)
     assert run.metrics["verdict"]["chosen_on_test"]  # The other seed validated on them.
     assert "no untouched test set" in (run.folder / "report.html").read_text()
-    listed = histoline("runs", tmp_path).stdout
+    listed = forked("runs", tmp_path).stdout
     assert "model.head=logistic" in listed
     assert f"{100 * result(swept, entry)['validation_balanced_accuracy']:.1f} (" in listed
 
@@ -173,7 +174,7 @@ def test_a_killed_sweep_resumes_and_an_edited_image_is_noticed(small_data, tmp_p
     ) as process:
         wait_until(lambda: len(list(tmp_path.glob("out/sweeps/runs/*/result.json"))) >= 3)
         process.send_signal(signal.SIGKILL)
-    assert "no result yet" in histoline("runs", tmp_path / "out").stdout
+    assert "no result yet" in forked("runs", tmp_path / "out").stdout
     early = {f: f.stat().st_mtime_ns for f in tmp_path.glob("out/sweeps/runs/*/result.json")}
     assert sweep(tmp_path, SWEEP, data).returncode == 0
     assert all(file.stat().st_mtime_ns == time for file, time in early.items())

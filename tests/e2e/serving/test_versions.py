@@ -19,6 +19,7 @@ from google.protobuf import text_format
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
+from forking import forked
 from histoline.common.errors import InputError
 from histoline.model.export.info import INFO_FILE, LINEAGE_FILE, SEEN_FILE, ModelInfo
 from histoline.model.export.tensors import predict_request, strings
@@ -38,7 +39,7 @@ from histoline.serving.versions import (
     served_version,
 )
 from made_versions import publish
-from support import encode, histoline, noise, run_pipeline, serving, serving_both, wait_until
+from support import encode, noise, run_pipeline, serving, serving_both, wait_until
 
 IMAGE = encode(noise())
 
@@ -85,7 +86,7 @@ def test_no_request_fails_across_a_push_faults_and_a_rollback(base, two_versions
                 two_versions / "2", base / str(pushed + 2), ignore=lambda *_: ["variables"]
             )
             wait_until(lambda: [states().get(pushed + n) for n in (1, 2)] == ["END", "END"])
-            assert histoline("rollback", base, "--to", 2).returncode == 0
+            assert forked("rollback", base, "--to", 2).returncode == 0
             wait_until(lambda: seen[-1] == 2 or asking.done())
         finally:
             done.set()
@@ -176,7 +177,7 @@ def test_a_workspace_stands_for_the_serving_root_of_its_last_run(base, tmp_path)
     stale = shutil.copytree(base, tmp_path / "work/serving/histoline")
     (latest := tmp_path / "work/runs/latest").mkdir(parents=True)
     (latest / "config.yaml").write_text(f"serving: {{name: histoline, root: {tmp_path}}}")
-    assert histoline("rollback", tmp_path / "work").returncode == 0
+    assert forked("rollback", tmp_path / "work").returncode == 0
     assert (names(base), names(stale), find_base(tmp_path)) == ([1], [1, 2], base)
 
 
@@ -194,14 +195,12 @@ def test_pruning_keeps_the_version_behind_a_damaged_one_and_remembers_withdrawal
     for number in 3, 4, 5, 6:
         shutil.copytree(base / "1", base / str(number))
     flip_a_bit(base / "6")
-    assert (
-        "Would remove version 1, 3, 4" in histoline("prune", base, "--keep", 1, "--dry-run").stdout
-    )
+    assert "Would remove version 1, 3, 4" in forked("prune", base, "--keep", 1, "--dry-run").stdout
     assert names(base) == [1, 3, 4, 5, 6]
-    assert histoline("prune", base, "--keep", 1, "--keep-version", 3).returncode == 0
+    assert forked("prune", base, "--keep", 1, "--keep-version", 3).returncode == 0
     assert (names(base), withdrawn_as(second, base)) == ([3, 5, 6], "2")
     assert not list(base.glob(".withdrawn/2/*.pb"))
-    assert "damaged" in histoline("versions", base).stdout.splitlines()[0]
+    assert "damaged" in forked("versions", base).stdout.splitlines()[0]
 
 
 def cut_short(name):
@@ -270,10 +269,10 @@ def test_an_unchanged_graph_is_read_once_and_a_changed_one_again(base, monkeypat
 def test_every_command_passes_over_a_damaged_version(base):
     flip_a_bit(shutil.copytree(base / "2", base / "3"))
     (base / "2" / LINEAGE_FILE).write_text("{")
-    third, second, _ = histoline("versions", base).stdout.splitlines()
+    third, second, _ = forked("versions", base).stdout.splitlines()
     assert third.split()[:2] == ["3", "damaged:"]
     assert second.split()[:2] == ["2", "served"]
-    pruned = histoline("prune", base)
+    pruned = forked("prune", base)
     assert pruned.stdout.endswith("version 2\nNothing to remove.\n")
     assert f"{base / '3'} is damaged" in pruned.stderr
     assert roll_back(base)[0].name == "1"
