@@ -40,7 +40,9 @@ def features(ensemble):
 
 
 @pytest.mark.parametrize("image_number", slow_but([1], [0, 1]), ids=["even sides", "odd sides"])
-@pytest.mark.parametrize("name", slow_but(set(WITH_TIMM) - {"vgg16", "efficientnet_b3"}, WITH_TIMM))
+@pytest.mark.parametrize(
+    "name", slow_but({"efficientnet_b0", "efficientnet_b1", "mobilenet_v2", "resnet50"}, WITH_TIMM)
+)
 def test_every_stage_matches_timm_both_in_keras_and_folded(name, image_number):
     image = tf.constant(TIMM[f"image_{image_number}"][None], tf.float32)
     expected, size = (
@@ -263,7 +265,7 @@ def test_the_input_size_follows_the_data_and_keeps_its_shape(image, expected):
     assert str(input_size_for(Size(width=width, height=height), 224, 768)) == expected
 
 
-@pytest.mark.parametrize("count", ["all", 9])
+@pytest.mark.parametrize("count", slow_but(["all"], ["all", 9]))
 def test_a_folded_network_learns_as_keras_does(count):
     model, images = ensemble_of("b0").members[0].build(), tf.constant(pixels(SIZE))
     unfreeze(model, count, batch_norm=False)
