@@ -45,6 +45,10 @@ class Member(BaseModel, frozen=True):
     def backbone(self) -> Backbone:
         return backbone_with(self.name, self.weights).cut(self.depth)
 
+    @property
+    def is_cut(self) -> bool:
+        return self.depth not in (None, len(backbone_with(self.name, self.weights).stages))
+
     def build(self) -> keras.Model:
         height, width = self.size.height, self.size.width
         model = build_backbone(self.backbone, self.weights, height, width, self.depth)
@@ -129,12 +133,12 @@ class Ensemble(BaseModel, frozen=True):
         for member in self.members:
             outputs = run_folded(frozen_model(member), views[member.size], dtype=dtype)
             chosen = member.chosen_maps(outputs)
-            is_hot = member.backbone.has_hot_corners
+            own = {"has_hot_corners": member.backbone.has_hot_corners, "is_cut": member.is_cut}
             for number, (maps, is_covariance) in enumerate(chosen, start=1):
                 each_view = pool_maps(maps, is_covariance)
                 pooled = tf.reshape(each_view, (self.views, -1, each_view.shape[1]))
                 mean, is_last = tf.reduce_mean(pooled, 0), number == len(chosen)
-                stages.append(Stage(maps, mean, is_last, self.views, is_covariance, is_hot))
+                stages.append(Stage(maps, mean, is_last, self.views, is_covariance, **own))
         return stages
 
     def pooling_function(self) -> tf.types.experimental.ConcreteFunction:

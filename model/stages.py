@@ -25,6 +25,7 @@ class Stage:
     # The features are the upper triangle of the channels' covariance, not the channels' means.
     is_covariance: bool = False
     has_hot_corners: bool = False  # As in the member's record.
+    is_cut: bool = False  # The member's own last layers were left out.
 
     def weighted_sum(self, weights: tf.Tensor) -> tf.Tensor:
         """Maps [N, ..., h, w] whose means are the dot products of `pooled` and `weights`."""

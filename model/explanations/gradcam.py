@@ -65,7 +65,12 @@ def explain(
     members = tf.stack([upright(_smoothed(each), batch) for each in leads], axis=1)
     own = _summed([each[:: weights.shape[1]] for each in levelled], fine_grid)
     fine = upright(_smoothed(own - resized(tf.add_n(rivals), fine_grid)), batch)
-    last = [raw[end - 1][:, 0] for end in ends]
+    # An inner layer is not zero at rest, and its offset can put a whole map below ReLU's cut.
+    last = [
+        (_with_means(raw[n], evidence[n]) if stage.is_cut else raw[n])[:, 0]
+        for n, stage in enumerate(stages)
+        if stage.is_last
+    ]
     classic = upright(_summed(last, max(tuple(each.shape[1:]) for each in last)), batch)
     return _described(tf.reduce_sum(members, axis=1), members) | {
         "fine_heatmap": stretched(fine),
@@ -78,9 +83,12 @@ def explain(
 
 def _levelled(stage: Stage, maps: tf.Tensor, evidence: tf.Tensor) -> tf.Tensor:
     """[N * K, h, w], with the stage's evidence as each map's mean, in place of the raw offset."""
-    maps += (evidence - tf.reduce_mean(maps, (2, 3)))[:, :, None, None]
-    maps = tf.reshape(maps, (-1, *maps.shape[2:]))
+    maps = tf.reshape(_with_means(maps, evidence), (-1, *maps.shape[2:]))
     return _mend_corners(maps) if stage.has_hot_corners else maps
+
+
+def _with_means(maps: tf.Tensor, means: tf.Tensor) -> tf.Tensor:
+    return maps + (means - tf.reduce_mean(maps, (2, 3)))[:, :, None, None]
 
 
 def _best_rival(of_members: list[tf.Tensor]) -> list[tf.Tensor]:

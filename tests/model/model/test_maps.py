@@ -20,8 +20,8 @@ IMAGES = tf.constant([encode(noise(size=(SIZE.width, SIZE.height)))])
 class Painted:
     """A member whose one stage is `tissue` [h, w, channels], and `padding` in every view alike."""
 
-    def __init__(self, tissue, padding=0.0, views=1, size=SIZE):
-        self.sizes = [size]
+    def __init__(self, tissue, padding=0.0, views=1, size=SIZE, *, is_cut=False):
+        self.sizes, self._is_cut = [size], is_cut
         self._maps = with_views(tf.constant(tissue[None], tf.float32), views) + padding
         self._views = views
 
@@ -32,7 +32,8 @@ class Painted:
         return images
 
     def stages(self, images):
-        return [Stage(self._maps, tf.reduce_mean(self._maps, (0, 1, 2))[None], True, self._views)]
+        pooled = tf.reduce_mean(self._maps, (0, 1, 2))[None]
+        return [Stage(self._maps, pooled, True, self._views, is_cut=self._is_cut)]
 
 
 def forward_of(member, weights):
@@ -66,6 +67,15 @@ def test_what_padding_adds_to_every_image_draws_no_peak(views, edges):
     assert np.ptp(unframed["heatmap"][[0, -1]]) < 1e-3
     for name in "logits", "stage_evidence", "classic_heatmap":
         np.testing.assert_array_equal(framed[name], unframed[name])
+
+
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_the_classic_map_of_a_cut_member_is_measured_from_the_training_mean(is_cut):
+    tissue = np.full((ROWS, COLUMNS, 1), -5, "f")
+    tissue[4, 6] = -2
+    head = DenseHead(np.float32([-5]), [(np.float32([[1, -1]]), np.zeros(2, "f"))])
+    found = explained(Forward(Painted(tissue, is_cut=is_cut), head))
+    np.testing.assert_allclose(found["classic_heatmap"], is_cut * (tissue[..., 0] > -5), atol=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (4, 9), (9, 2)], ids=str)
