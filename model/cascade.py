@@ -18,6 +18,14 @@ class Cascade:
     threshold: float
     point: OperatingPoint | None = None  # Confidence is measured from its threshold.
 
-    def defers(self, logits: tf.Tensor) -> tf.Tensor:
+    def confidence(self, logits: tf.Tensor, unfamiliarity: tf.Tensor) -> tf.Tensor:
+        """From 0.5 to 1: the best class's lead over the next, divided by the unfamiliarity.
+
+        Two linear heads part further, the further an image lies from their training images.
+        """
         logits = logits + self.point.offsets if self.point else logits
-        return tf.reduce_max(tf.nn.softmax(logits), axis=1) <= self.threshold
+        best, second = tf.unstack(tf.math.top_k(logits, 2).values, axis=1)
+        return tf.sigmoid(tf.math.divide_no_nan(best - second, unfamiliarity))
+
+    def defers(self, logits: tf.Tensor, pooled: tf.Tensor) -> tf.Tensor:
+        return self.confidence(logits, self.familiarity.distance(pooled)) <= self.threshold

@@ -1,7 +1,7 @@
 """Fits the `fast` signature: the cheapest member's own head, and when it is to be trusted."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,9 @@ from histoline.model.cascade import Cascade
 from histoline.model.decision import OperatingPoint, decide
 from histoline.model.ensemble import Ensemble
 from histoline.model.export.info import EarlyExit
+from histoline.model.flags.profile import Familiarity
 from histoline.model.heads.dense import Floats
+from histoline.model.stages import Head
 from histoline.model.training_record import Trial
 from histoline.trainer.data import TrainingData, standard_for
 from histoline.trainer.features import LabelledFeatures
@@ -23,6 +25,17 @@ from histoline.trainer.training import Trained, refit
 
 # Enough to show an agreement of 0.995 with six images that differ.
 ENOUGH_IMAGES = 1400
+# A deferred image is decoded twice, and its members run in turn. Beyond this, `fast` is the slower.
+MOST_DEFERRED = 0.75
+
+
+@dataclass(frozen=True)
+class _HeldOut:
+    """Images, as heads that were not fitted on them see them."""
+
+    unfamiliarity: Floats  # To the member that answers first.
+    early: Floats  # Its head's logits.
+    late: Floats  # The ensemble's probabilities.
 
 
 def fit_cascade(
@@ -40,26 +53,26 @@ def fit_cascade(
     part = cheapest_part(whole)
     own = data.for_part(whole, part)
     fitted = fit_ridge(own.problem(part, seed=0))
-    if in_folds:
-        early = _in_folds(part, own, sample, fitted.chosen)
-        late = softmax(_in_folds(whole, data, sample, trained.record.chosen), axis=1)
-    else:
-        held = own.validation.features
-        early = logits_of(fitted.head, held)
-        late = np.array([trained.record.validation_probabilities[path] for path in held.paths])
-    confidence = softmax(early + point.offsets if point else early, axis=1).max(axis=1)
-    differs = decide(softmax(early, axis=1), point) != decide(late, point)
-    threshold = least_threshold(confidence, differs, allowed)
-    deferred = confidence <= threshold
     cascade = Cascade(
         member=whole.members.index(part.members[0]),
         columns=whole.columns_of(part),
         head=refit(part, own, fitted) if trained.record.refitted else fitted.head,
         familiarity=fit_familiarity(part, own),
-        threshold=threshold,
+        threshold=0,
         point=point,
     )
-    return cascade, EarlyExit(
+    if in_folds:
+        pooled, early = _in_folds(part, own, sample, fitted.chosen)
+        _, late = _in_folds(whole, data, sample, trained.record.chosen)
+        held = _HeldOut(cascade.familiarity.distance(pooled), early, softmax(late, axis=1))
+    else:
+        held = _in_validation(own.validation.features, fitted.head, cascade.familiarity, trained)
+    confidence = cascade.confidence(held.early, held.unfamiliarity).numpy()
+    differs = decide(softmax(held.early, axis=1), point) != decide(held.late, point)
+    threshold = least_threshold(confidence, differs, allowed)
+    if np.mean(deferred := confidence <= threshold) > MOST_DEFERRED:
+        return None, None
+    return replace(cascade, threshold=threshold), EarlyExit(
         member=part.members[0].name,
         threshold=threshold,
         asked_agreement=agreement,
@@ -82,8 +95,18 @@ def _sample(data: TrainingData) -> list[int]:
     return sorted(sorted(features.originals(), key=features.digests.__getitem__)[:ENOUGH_IMAGES])
 
 
-def _in_folds(ensemble: Ensemble, data: TrainingData, sample: list[int], chosen: Trial) -> Floats:
-    """The sample's logits, each from a linear head that never saw its patient."""
+def _in_validation(
+    features: LabelledFeatures, head: Head, familiarity: Familiarity, trained: Trained
+) -> _HeldOut:
+    distances = np.concatenate([familiarity.distance(block) for block in features.blocks()])
+    late = [trained.record.validation_probabilities[path] for path in features.paths]
+    return _HeldOut(distances, logits_of(head, features), np.array(late))
+
+
+def _in_folds(
+    ensemble: Ensemble, data: TrainingData, sample: list[int], chosen: Trial
+) -> tuple[Floats, Floats]:
+    """The sample's features, and its logits, each from a linear head that never saw its patient."""
 
     def score(train: LabelledFeatures, asked: Floats) -> Floats:
         standard = standard_for(ensemble, train)
@@ -94,7 +117,7 @@ def _in_folds(ensemble: Ensemble, data: TrainingData, sample: list[int], chosen:
     is_sampled = np.isin(np.arange(len(features.labels)), sample)
     values = np.concatenate([block[is_sampled[rows]] for rows, block in features.numbered()])
     groups = numbered_groups([features.paths[row] for row in sample], data.groups)
-    return scores_in_folds(values, features.labels[sample], groups, data.class_count, score)
+    return values, scores_in_folds(values, features.labels[sample], groups, data.class_count, score)
 
 
 def allowed_disagreements(count: int, agreement: float) -> int:

@@ -39,7 +39,7 @@ def build_signatures(
         raw = forward.begin(image_bytes, cascade.member)
         raw["logits"] = cascade.head.logits(raw["pooled"])
         early = called(raw, replace(profile, familiarity=cascade.familiarity))
-        deferred = cascade.defers(raw["logits"])
+        deferred = cascade.defers(raw["logits"], raw["pooled"])
 
         def finished() -> Tensors:
             rows = tf.cast(tf.where(deferred)[:, 0], tf.int32)
@@ -112,8 +112,9 @@ def info_signature(info: ModelInfo) -> Signature:
 
 def _as_fast(raw: Tensors, cascade: Cascade) -> Tensors:
     """What `fast` would answer, so that TFMA scores both in one pass through the members."""
-    early = cascade.head.logits(raw["pooled"][:, cascade.columns])
-    deferred = cascade.defers(early)
+    own = raw["pooled"][:, cascade.columns]
+    early = cascade.head.logits(own)
+    deferred = cascade.defers(early, own)
     logits = tf.where(deferred[:, None], raw["logits"], early)
     return {"fast_probabilities": tf.nn.softmax(logits), "deferred": deferred}
 

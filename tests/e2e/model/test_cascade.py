@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import tensorflow as tf
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from histoline.model.cascade import Cascade
 from histoline.model.export.tensors import strings
@@ -72,10 +72,12 @@ def cascaded(tmp_path_factory):
     own = pooled[:, -part.width :]
     head, familiarity = head_for(own), Familiarity(own.mean(0), np.ones(part.width, "f"))
     early = softmax(head.logits(own), axis=1)
-    cascade = Cascade(1, ensemble.columns_of(part), head, familiarity, np.median(early.max(1)))
+    second, best = np.log(np.sort(early)[:, 1:]).T
+    confidence = expit((best - second) / np.linalg.norm(own - own.mean(0), axis=1))
+    cascade = Cascade(1, ensemble.columns_of(part), head, familiarity, np.median(confidence))
     folder = tmp_path_factory.mktemp("cascade")
     session = export_plainly(ensemble, head_for(pooled), folder, list("abc"), cascade)
-    return session, early, early.max(1) < cascade.threshold, familiarity.distance(own).numpy()
+    return session, early, confidence < cascade.threshold, familiarity.distance(own).numpy()
 
 
 @pytest.mark.parametrize("which", ["both", "early", "deferred"])
@@ -164,10 +166,30 @@ def test_folds_set_a_threshold_that_validation_alone_could_not(few_to_validate, 
     assert early_exit.in_folds
     early = cascade.head.logits(new[:, cascade.columns])
     differs = np.argmax(early, 1) != np.argmax(trained.head.logits(new), 1)
-    deferred = cascade.defers(early).numpy()
+    deferred = cascade.defers(early, new[:, cascade.columns]).numpy()
     assert np.mean(differs & ~deferred) < 0.02 < np.mean(differs)
     assert np.mean(deferred) < 0.8
     assert fit_cascade(replace(trained, head_kind="svc"), data, 0.99) == (None, None)
+    _, early_exit = fit_cascade(replace(trained, head_kind="svc"), data, 0.9)
+    assert not early_exit.in_folds
+    assert early_exit.validation_agreement >= 0.9
+
+
+def test_an_image_far_from_the_training_images_needs_a_wider_lead():
+    usual = Familiarity(np.zeros(1, "f"), np.ones(1, "f"))
+    cascade = Cascade(0, slice(None), None, usual, threshold=expit(2))
+    logits, pooled = np.float32([[0, 3, -9], [0, 3, -9], [0, 5, -9]]), np.float32([[1], [2], [2]])
+    assert cascade.defers(logits, pooled).numpy().tolist() == [False, True, False]
+
+
+def test_there_is_no_early_exit_where_it_would_defer_most_images(few_to_validate, tmp_path):
+    ensemble, data, _ = few_to_validate
+    # No feature tells these labels apart, so the two heads differ at any confidence.
+    labels = np.random.default_rng(0).permutation(data.train.features.labels)
+    data = replace(data, train=SplitData(list, replace(data.train.features, labels=labels)))
+    trained = train_model(Recipe(model={"invariance": 0}), ensemble, data, tmp_path)
+    assert fit_cascade(trained, data, 0.995) == (None, None)
+    assert fit_cascade(trained, data, 0.8)[1].validation_deferred < 0.75
 
 
 def test_without_enough_images_everything_is_deferred(demo, demo_model):
