@@ -18,9 +18,8 @@ type LabelledFiles = list[tuple[Path, int]]
 
 def cropped(ensemble: Ensemble, crop: int | None) -> Ensemble:
     """The same members, for crops. A convolution's weights suit any size."""
-    members = (
-        each.model_copy(update={"size": _within(each.size, crop)}) for each in ensemble.members
-    )
+    parts = _parts(ensemble, crop)
+    members = (each.model_copy(update={"size": parts[each.size]}) for each in ensemble.members)
     return ensemble.of(*members)
 
 
@@ -35,7 +34,8 @@ def image_rows(
     Without `augmentation`, a row is the same in every epoch.
     """
     paths, whole = tf.constant([str(file) for file, _ in files]), ensemble.sizes[0]
-    crops = round(whole.pixels / _within(whole, crop).pixels)
+    parts = _parts(ensemble, crop)
+    crops = round(whole.pixels / parts[whole].pixels)
 
     def load(row: tf.Tensor, epoch: int) -> tuple[tf.Tensor, ...]:
         images, _ = fit(decode(tf.io.read_file(paths[row % len(files)])), ensemble.sizes)
@@ -43,7 +43,7 @@ def image_rows(
             [tf.constant(augmentation.seed << 20 | epoch if augmentation else 0, tf.int64), row]
         )
         if crop:
-            images = [_crop(*each, crop, seed) for each in zip(images, ensemble.sizes, strict=True)]
+            images = [_crop(*each, seed) for each in zip(images, parts.values(), strict=True)]
         if augmentation:
             images = [augment(image, augmentation, seed) for image in images]
         return tuple(normalise_stain(image[None], ensemble.stain)[0] for image in images)
@@ -51,11 +51,25 @@ def image_rows(
     return Rows(np.tile([label for _, label in files], crops), load)
 
 
-def _crop(image: tf.Tensor, size: Size, crop: int, seed: tf.Tensor) -> tf.Tensor:
-    part = _within(size, crop)
-    shape = part.height, part.width, 3
-    return tf.image.stateless_random_crop(image, shape, tf.random.fold_in(seed, 2))
+def _crop(image: tf.Tensor, part: Size, seed: tf.Tensor) -> tf.Tensor:
+    """At the same place in the tissue, whatever the image's size."""
+    sides = np.int32([part.height, part.width, 3])
+    room = tf.cast(tf.shape(image) - sides + 1, tf.float32)
+    corner = room * tf.random.stateless_uniform([3], tf.random.fold_in(seed, 2))
+    return tf.slice(image, tf.cast(corner, tf.int32), sides)
 
 
-def _within(size: Size, crop: int | None) -> Size:
-    return Size(height=min(size.height, crop), width=min(size.width, crop)) if crop else size
+def _parts(ensemble: Ensemble, crop: int | None) -> dict[Size, Size]:
+    """For each size, its crop's. The largest has `crop` pixels, and the others the same share."""
+
+    def share(sides: list[int]) -> float:
+        members = zip(ensemble.members, sides, strict=True)
+        least = max(each.backbone.smallest_side / side for each, side in members)
+        return min(1, max(crop / max(sides), least)) if crop else 1
+
+    down = share([each.size.height for each in ensemble.members])
+    across = share([each.size.width for each in ensemble.members])
+    return {
+        size: Size(height=round(size.height * down), width=round(size.width * across))
+        for size in ensemble.sizes
+    }

@@ -133,3 +133,14 @@ def test_a_large_image_is_several_crops_that_move_only_in_training(tmp_path):
     live = AugmentationSettings(**NOTHING)
     assert len({place(live, 0, 1), place(live, 5, 1), place(live, 0, 2)}) == 3
     assert place(None, 0, 1) == place(None, 0, 2) != place(None, 1, 1)
+
+
+def test_members_of_two_sizes_get_crops_of_the_same_tissue(tmp_path):
+    ramps = np.stack([*np.indices((200, 240)), np.zeros((200, 240))], axis=2)
+    Image.fromarray(np.uint8(ramps)).save(tmp_path / "photo.png")
+    ensemble = ensemble_of("b0,b1", Size(height=200, width=240), scale=(1, 0.5))
+    rows = image_rows([(tmp_path / "photo.png", 1)], ensemble, None, 100)
+    for row in range(len(rows.labels)):
+        large, small = rows.load(tf.constant(row, tf.int64), 0)
+        assert (large.shape, small.shape) == ((100, 100, 3), (50, 50, 3))
+        np.testing.assert_allclose(np.mean(small, (0, 1)), np.mean(large, (0, 1)), atol=2)
