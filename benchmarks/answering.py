@@ -86,7 +86,7 @@ def signatures(name: str, bench: Bench) -> Iterator[Cells]:
             for record in records.values():
                 record.take_turn(list(images), alone)
         stored = finished.metrics.model_dump()
-        whole, fast = stored["overall"], stored["fast"]["overall"]
+        whole, fast = stored["overall"], (stored["fast"] or stored)["overall"]
         lost = whole["balanced_accuracy"] - fast["balanced_accuracy"]
         yield from ([title, str(record)] for title, record in records.items())
         for ours, theirs, targets in ROWS:

@@ -6,8 +6,10 @@ import subprocess
 import time
 from collections.abc import Iterator
 
+import pandas as pd
 from bench import Bench, Cells
-from measuring import ROOT, measure, measure_command, peak_gigabytes, serving
+from learning import details
+from measuring import REAL_DATA, ROOT, measure, measure_command, peak_gigabytes, run, serving
 
 from histoline.imaging.files import find_images
 from histoline.pipeline.sweeps.records import RESULT_FILE, Index, Result
@@ -39,6 +41,31 @@ def commands(bench: Bench) -> Iterator[Cells]:
             for a, b in zip(firsts, workspaces, strict=True)
         ),
     ]
+
+
+def cohorts(bench: Bench) -> Iterator[Cells]:
+    """`evaluate` on new tiles, beside `predict`, which only classifies them."""
+    workspace = bench.finished("nodes").workspace.root
+    files = find_images(REAL_DATA / "pcam-train")
+    for count in 100, 3000:
+        cohort = bench.scratch / f"cohort-{count}"
+        for file in files[:: len(files) // count]:
+            (folder := cohort / file.parent.name).mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, folder)
+        scored = measure("evaluate", cohort, "--model", workspace, "--out", f"{cohort}-scores")
+        bare = measure("predict", cohort, "--model", workspace)
+        yield [f"`evaluate`, {count:,} tiles", str(scored), "`predict --model`", str(bare)]
+
+
+def bags(bench: Bench) -> Iterator[Cells]:
+    """The same tiles with their own labels, and with their slides' diagnoses alone."""
+    yield details("nodes", bench.train("nodes"))
+    rows = pd.read_csv(manifest := bench.data("nodes"))
+    rows["label"] = rows.groupby("patient")["label"].transform("max")
+    rows["path"] = [manifest.parent / each for each in rows["path"]]
+    rows.to_csv(diagnosed := bench.scratch / "diagnosed.csv", index=False)
+    settings = "data.label_level=group", "data.positive_class=tumour"
+    yield details("nodes, from diagnoses", run(diagnosed, bench.scratch / "bags", *settings))
 
 
 def heads(bench: Bench) -> Iterator[Cells]:

@@ -26,6 +26,8 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[Cells]]] = {
     "tuning": learning.tuning,
     "interfaces": interfaces.interfaces,
     "commands": commands.commands,
+    "cohorts": commands.cohorts,
+    "bags": commands.bags,
     "heads": commands.heads,
     "precision": precision.precision,
 }

@@ -24,7 +24,10 @@ def grad_cam(model: Ensemble, size: list[int]) -> Answerer:
 
     layer = model.features.last_maps
     model.requires_grad_(False)
-    layer.register_forward_pre_hook(lambda _, inputs: inputs[0].requires_grad_())
+    # Histoline measures a cut member's maps from their training means.
+    is_last = model.features.is_last()
+    usual, model.mean = model.mean[is_last, None, None], model.mean * ~is_last
+    layer.register_forward_pre_hook(lambda _, inputs: (inputs[0] - usual).requires_grad_())
     # It takes its input's axes for PyTorch's.
     model.register_forward_pre_hook(lambda _, inputs: inputs[0].permute(0, 2, 3, 1))
     cam = GradCAM(model, [layer])

@@ -85,6 +85,11 @@ class Features(torch.nn.Module):
         self.last_maps = torch.nn.Identity()  # All members', joined: the layer for Grad-CAM.
         self.eval().to(memory_format=torch.channels_last)
 
+    def is_last(self) -> torch.Tensor:
+        """For each feature, whether it is of a member's last stage."""
+        stages = [member(torch.zeros(1, 3, 64, 64)) for member in self.members]
+        return torch.cat([torch.full([m.shape[1]], m is own[-1]) for own in stages for m in own])
+
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         inputs = normalised(images)
         stages = [member(inputs) for member in self.members]
