@@ -1,3 +1,3 @@
-# EfficientNet B0 alone, for a first look at a data set.
+# Whole EfficientNet B0, alone.
 model:
   members: [efficientnet_b0]
