@@ -22,6 +22,8 @@ from histoline.model.export.info import ModelInfo
 SCHEDULES = 1, 2, 4, 8
 # The best of these on the short network, which is quick to try, serves for the whole one too.
 RATES = 1e-3, 3e-3
+# No longer schedule is tried after one that fails in this many times Histoline's time.
+PATIENCE = 4
 
 
 def pushing(bench: Bench) -> Iterator[Cells]:
@@ -57,7 +59,8 @@ def tuning(bench: Bench) -> Iterator[Cells]:
             tried = {rate: _timm(network, splits, rate, epochs, frozen) for rate in rates}
             yield from ([f"timm, {network} network", f"{r:g}", str(t)] for r, t in tried.items())
             best = max(tried, key=lambda rate: tried[rate].accuracy)
-            if (theirs := tried[best]).accuracy > frozen:
+            theirs = tried[best]
+            if theirs.accuracy > frozen or theirs.seconds > PATIENCE * ours.seconds:
                 break
         rates, bound = [best], "" if theirs.accuracy > frozen else "over "
         ratio, is_above = theirs.seconds / ours.seconds, ours.accuracy > frozen
