@@ -46,18 +46,19 @@ def inspect_image(listing: Listing) -> Inspected | LeftOut:
 
 def _inspected(listing: Listing, data: bytes) -> Inspected:
     picture = decode_picture(data)
-    digest = picture.digest()
+    digest, is_glass = picture.digest(), is_blank(picture.rgb)
     image = ImageRecord(
         **dict(listing),
         width=picture.rgb.width,
         height=picture.rgb.height,
         digest=digest,
-        identity=None if is_blank(picture.rgb) else digest,
+        identity=None if is_glass else digest,
         file_digest=short_digest(data),
         is_plain=picture.original is not None,
         appearance=appearance(picture.rgb),
     )
-    return Inspected(image=image, thumbnail=thumbnail(picture.rgb), is_mask=is_mask(picture.rgb))
+    small = thumbnail(picture.rgb, is_blank=is_glass)
+    return Inspected(image=image, thumbnail=small, is_mask=is_mask(picture.rgb))
 
 
 def inspect_all(listings: Sequence[Listing], spread: Spread = in_turn) -> list[Inspected | LeftOut]:

@@ -3,7 +3,6 @@
 import numpy as np
 from PIL import Image, ImageFilter, ImageStat
 
-from histoline.imaging.blank import is_blank
 from histoline.imaging.near_copies import THUMBNAIL_SIDE
 
 APPEARANCE = ("red", "green", "blue", "sharpness")
@@ -18,9 +17,9 @@ def appearance(rgb: Image.Image) -> dict[str, float]:
     return {name: round(figure, 2) for name, figure in zip(APPEARANCE, figures, strict=True)}
 
 
-def thumbnail(rgb: Image.Image) -> bytes:
+def thumbnail(rgb: Image.Image, *, is_blank: bool) -> bytes:
     """Square whatever the image's shape, so that turning either turns the other."""
     side = THUMBNAIL_SIDE
-    if is_blank(rgb):  # What pattern it has is the scanner's, and matches other patients' glass.
+    if is_blank:  # What pattern it has is the scanner's, and matches other patients' glass.
         return bytes(side * side)
     return rgb.convert("L").resize((side, side), Image.Resampling.BILINEAR).tobytes()

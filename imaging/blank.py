@@ -33,5 +33,7 @@ def is_blank(rgb: Image.Image) -> bool:
 def _detail(small: Image.Image) -> NDArray[np.float32]:
     detail = np.asarray(small, np.float32) - np.asarray(small.filter(ImageFilter.BoxBlur(4)))
     for axis in 0, 1:  # A scanner's stripes run along the rows or the columns.
-        detail -= np.median(detail, axis, keepdims=True)
+        # The median. On so few values, `np.median` takes several times as long as a sort.
+        middle = np.sort(detail, axis).take((SIDE // 2 - 1, SIDE // 2), axis)
+        detail -= middle.mean(axis, keepdims=True)
     return detail
