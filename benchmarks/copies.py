@@ -8,6 +8,7 @@ from measuring import REAL_DATA
 from PIL import Image
 
 from histoline.imaging.appearance import thumbnail
+from histoline.imaging.blank import is_blank
 from histoline.imaging.files import find_images
 from histoline.imaging.near_copies import THUMBNAIL_SIDE, find_near_copies
 
@@ -31,7 +32,10 @@ if __name__ == "__main__":
         tissue = {row for row, file in enumerate(files) if "EMPTY" not in file.parent.name}
         for title, change in CHANGES.items():
             both = np.frombuffer(
-                b"".join(map(thumbnail, [*images, *map(change, images)])), np.uint8
+                b"".join(
+                    thumbnail(e, is_blank=is_blank(e)) for e in [*images, *map(change, images)]
+                ),
+                np.uint8,
             )
             pairs = find_near_copies(both.reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE))
             found = {first for first, second in pairs if second == first + len(images)}

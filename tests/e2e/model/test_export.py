@@ -120,7 +120,7 @@ def random_head(tmp_path_factory):
     return ensemble, head, export_plainly(ensemble, head, folder, list("abc"))
 
 
-def test_the_last_layers_map_is_plain_grad_cam(random_head):
+def test_the_classic_map_is_grad_cam_on_the_last_stages_less_their_means(random_head):
     ensemble, head, session = random_head
     image = field(Lesion(90, 90, 45)).resize((175, 115))
     pixels = tf.constant(np.asarray(image)[None], tf.float32)
@@ -133,9 +133,11 @@ def test_the_last_layers_map_is_plain_grad_cam(random_head):
     np.testing.assert_allclose(outputs["logits"][0], logits, atol=1e-4)
     assert outputs["classic_heatmap"].max() == 1
     last = [stages[-1] for stages in members]
+    means = np.split(head.mean, np.cumsum([each.shape[1] for each in pooled]))[DEPTH - 1 :: DEPTH]
+    centred = [maps[0].numpy() - mean for maps, mean in zip(last, means, strict=True)]
     for logit, heatmap in zip(logits, outputs["classic_heatmap"], strict=True):
         weights = [np.mean(gradient[0], (0, 1)) for gradient in tape.gradient(logit, last)]
-        plain = np.maximum(sum(m[0].numpy() @ w for m, w in zip(last, weights, strict=True)), 0)
+        plain = np.maximum(sum(m @ w for m, w in zip(centred, weights, strict=True)), 0)
         np.testing.assert_allclose(heatmap, plain / (plain.max() or 1), atol=1e-3)
 
 

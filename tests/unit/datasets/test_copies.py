@@ -17,7 +17,8 @@ from support import encode, listed
 
 
 def copies_among(images):
-    stacked = np.frombuffer(b"".join(map(thumbnail, images)), np.uint8)
+    small = (thumbnail(each, is_blank=is_blank(each)) for each in images)
+    stacked = np.frombuffer(b"".join(small), np.uint8)
     return find_near_copies(stacked.reshape(-1, 32, 32))
 
 
