@@ -53,7 +53,7 @@ def image_rows(
 
 def _crop(image: tf.Tensor, part: Size, seed: tf.Tensor) -> tf.Tensor:
     """At the same place in the tissue, whatever the image's size."""
-    sides = np.int32([part.height, part.width, 3])
+    sides = tf.constant([part.height, part.width, 3])
     room = tf.cast(tf.shape(image) - sides + 1, tf.float32)
     corner = room * tf.random.stateless_uniform([3], tf.random.fold_in(seed, 2))
     return tf.slice(image, tf.cast(corner, tf.int32), sides)
