@@ -1,6 +1,6 @@
 """Times Histoline beside its peers, and prints the rows of the tables in docs/speed.md.
 
-Usage: speed.py [SECTION]... [--keep FOLDER]. All of them take two hours on 2 cores, and 24 GB.
+Usage: speed.py [SECTION]... [--keep FOLDER]. All sections take over an hour on 2 cores and 24 GB.
 """
 
 import argparse
