@@ -31,6 +31,7 @@ setup(
         "h5py",
         "imagecodecs",
         "jinja2",
+        "loky",
         "matplotlib",
         "numpy<2.6",  # TensorFlow 2.22 fails to import under 2.6.
         "openpyxl",

@@ -6,7 +6,7 @@ from pathlib import Path
 from histoline.common.spreading.landmarks import landmarks
 from histoline.common.spreading.on_beam import OnBeam
 from histoline.common.spreading.on_dask import OnDask
-from histoline.common.spreading.seam import Spread
+from histoline.common.spreading.seam import Spread, in_turn
 from histoline.components.step import BeamPipeline
 
 
@@ -17,3 +17,8 @@ def spread_for(
     if dask_scheduler:
         return OnDask(dask_scheduler, Path(scratch), landmarks(reads))
     return OnBeam(beam_pipeline.options, Path(scratch))
+
+
+def where_remote(spread: Spread) -> Spread:
+    """For work that can start processes of its own, unless the user has named workers."""
+    return in_turn if isinstance(spread, OnBeam) and spread.is_in_process else spread

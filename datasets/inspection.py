@@ -1,7 +1,7 @@
 """What decoding one image shows."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from pydantic import BaseModel
 
@@ -10,6 +10,7 @@ from histoline.common.bucket_paths import readers_for
 from histoline.common.digests import short_digest
 from histoline.common.errors import BucketError, InputError
 from histoline.common.parallel import THREADS, map_in_threads
+from histoline.common.processes import map_in_processes
 from histoline.common.spreading.seam import Spread, in_shards, in_turn
 from histoline.datasets.inventory import ImageRecord, LeftOut, Listing
 from histoline.datasets.pinning import as_listed
@@ -19,6 +20,7 @@ from histoline.imaging.blank import is_blank
 from histoline.imaging.decode import decode_picture
 from histoline.imaging.masks import is_mask
 
+LEAST_FOR_PROCESSES = 2000  # Fewer images take little longer than starting them.
 _DECODERS = threading.Semaphore(THREADS)  # However many threads read.
 
 
@@ -63,14 +65,26 @@ def _inspected(listing: Listing, data: bytes) -> Inspected:
 
 def inspect_all(listings: Sequence[Listing], spread: Spread = in_turn) -> list[Inspected | LeftOut]:
     progress.expect(len(listings), "images checked")
+    if spread is in_turn and _repay_processes(listings):
+        return _counted(map_in_processes(inspect_image, listings))
     found = zip(in_shards(spread, _inspect_shard, listings), listings, strict=True)
     # A worker that lacks one volume must not get its images skipped as unreadable.
     return [inspect_image(own) if isinstance(each, LeftOut) else each for each, own in found]
 
 
+def _repay_processes(listings: Sequence[Listing]) -> bool:
+    """Threads gain little on a small tile, whose time goes in Python, unless they wait for it."""
+    is_local = not any(each.pin for each in listings)
+    return THREADS > 1 and is_local and len(listings) >= LEAST_FOR_PROCESSES
+
+
 def _inspect_shard(listings: Sequence[Listing]) -> list[Inspected | LeftOut]:
+    return _counted(map_reading(inspect_image, listings))
+
+
+def _counted(found: Iterable[Inspected | LeftOut]) -> list[Inspected | LeftOut]:
     results = []
-    for result in map_reading(inspect_image, listings):
+    for result in found:
         results.append(result)
         progress.advance()
     return results

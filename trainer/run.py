@@ -144,7 +144,7 @@ def describe(plan: TrainingPlan, trained: Trained, **others: Any) -> ModelInfo:
         model_id="",  # The export settles it.
         members=[member.name for member in ensemble.members],
         member_sizes=[member.size for member in ensemble.members],
-        member_depths={each.name: each.depth for each in ensemble.members if each.depth},
+        member_depths={m.name: m.depth for m in ensemble.members if m.depth and m.is_cut},
         weights=[member.weights.origin for member in ensemble.members],
         stages=list(ensemble.widths()),
         input_size=max(ensemble.sizes, key=lambda size: size.pixels),

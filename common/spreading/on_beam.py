@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, StandardOptions
 
 from histoline.common.atomic import write_atomically
 
@@ -16,6 +16,12 @@ from histoline.common.atomic import write_atomically
 class OnBeam:
     options: PipelineOptions
     scratch: Path  # The results come back through this folder.
+
+    @property
+    def is_in_process(self) -> bool:
+        runner = self.options.view_as(StandardOptions).runner
+        mode = self.options.view_as(DirectOptions).direct_running_mode
+        return bool(runner == "FnApiRunner" and mode == "in_memory")
 
     def __call__[Item, Result](
         self, function: Callable[[Item], Result], items: Iterable[Item]

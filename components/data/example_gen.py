@@ -9,7 +9,7 @@ from histoline.common import progress
 from histoline.common.bucket_cache import CACHE_NAME
 from histoline.components.artifacts import InventoryArtifact, LedgerArtifact, save
 from histoline.components.private_tfx import Execution
-from histoline.components.spreading import spread_for
+from histoline.components.spreading import spread_for, where_remote
 from histoline.components.step import BeamPipeline, OutputArtifact, Parameter, step
 from histoline.datasets.ingestion import content_digest, require_readable, take_inventory
 from histoline.datasets.inspection import inspect_all
@@ -80,7 +80,7 @@ def ImageExampleGen(
     locations = (each.location for each in survey.images)
     spread = spread_for(beam_pipeline, dask_scheduler, inventory.uri, locations)
     survey = cut_slides(survey, ingest.source, ingest.tiles, spread)
-    results = inspect_all(survey.images, spread)
+    results = inspect_all(survey.images, where_remote(spread))
     if not ingest.source.skip_unreadable:
         require_readable(results)
     table = take_inventory(results, known, survey)

@@ -2,10 +2,9 @@
 
 import functools
 
-from histoline.common import progress
 from histoline.common.errors import BucketError, InputError
 from histoline.datasets.ingestion import draw_folds, draw_split, require_readable
-from histoline.datasets.inspection import Inspected, inspect_image, map_reading
+from histoline.datasets.inspection import Inspected, inspect_all
 from histoline.datasets.inventory import Inventory, LeftOut, Listing, Survey
 from histoline.datasets.leaks import require_no_leaks
 from histoline.datasets.ledger import Ledger
@@ -74,10 +73,7 @@ class SweepData:
         survey = survey_images(data, settings, task, cache=self._downloads)
         survey = cut_slides(survey, settings, self._tiles)
         new = [each for each in survey.images if each.location not in self._by_location]
-        progress.expect(len(new), "images checked")
-        for listing, result in zip(new, map_reading(inspect_image, new), strict=True):
-            self._by_location[listing.location] = result
-            progress.advance()
+        self._by_location.update(zip((i.location for i in new), inspect_all(new), strict=True))
         results = [_as_listed(self._by_location[each.location], each) for each in survey.images]
         if not settings.skip_unreadable:
             require_readable(results)
