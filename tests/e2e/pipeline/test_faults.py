@@ -90,7 +90,7 @@ def test_a_push_that_is_killed_just_before_it_ends_is_invisible(two_versions, tm
 def small_disk(tmp_path):
     disk = tmp_path / "disk"
     disk.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=150m", "tmpfs", disk]).returncode:
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=300m", "tmpfs", disk]).returncode:
         pytest.skip("mounting a small file system needs root")
     yield disk
     subprocess.run(["umount", disk], check=True)
@@ -101,8 +101,9 @@ def test_a_full_disk(small_data, small_disk):
     workspace, ballast = small_disk / "work", small_disk / "ballast"
     (served,) = run_pipeline(small_data, workspace).versions
     before = contents(served)
+    model_kilobytes = sum(map(len, before.values())) // 1024
     # Room for nothing, for the log, for some features, for no model, and for no second copy of it.
-    for kilobytes in 0, 100, 1500, 8000, 24_000:
+    for kilobytes in 0, 100, 1500, 8000, model_kilobytes + 8000:
         ballast.unlink(missing_ok=True)
         ballast.touch()
         with ballast.open("wb") as file:
@@ -116,5 +117,5 @@ def test_a_full_disk(small_data, small_disk):
         assert contents(served) == before
     ballast.unlink()
     resumed = run_pipeline(small_data, workspace, BIGGER)
-    assert (resumed.status, len(resumed.versions)) == (0, 2)
+    assert (resumed.status, len(resumed.versions)) == (0, 2), resumed.output
     assert "Trainer" not in resumed.steps_run

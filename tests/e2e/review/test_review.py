@@ -28,7 +28,7 @@ def page(browser):
 
 def download(page, link):
     with page.expect_download() as started:
-        page.get_by_text(link).click()
+        page.get_by_role("link", name=link).click()
     return started.value.path()
 
 
