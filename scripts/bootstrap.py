@@ -25,6 +25,15 @@ TOOLS = [
 INTERPRETER = ["python=3.13", "libstdcxx"]
 PRIVATE_GLIBC = ["sysroot_linux-64=2.39", "patchelf"]
 COMPILER = ["gxx", "sysroot_linux-64=2.39"]
+# The interpreter's own flags hold its path without quotes, which a space in it breaks.
+BUILD_COMMANDS = {
+    "CC": "gcc",
+    "CXX": "g++",
+    "LDSHARED": "gcc -shared",
+    "LDCXXSHARED": "g++ -shared",
+    "CFLAGS": "-O2",
+    "CXXFLAGS": "-O2",
+}
 # Loaded up front, or TensorFlow's RUNPATH picks the system's copies and ml_metadata fails.
 PRELOADED = ["libstdc++.so.6", "libgcc_s.so.1", "librt.so.1", "libresolv.so.2"]
 
@@ -96,6 +105,7 @@ def install_python_packages(tools: Path, locks: list[str]) -> None:
     if not shutil.which("g++"):  # TFDV needs pyfarmhash, which has no wheel.
         install_conda_packages(COMPILER, tools / "compiler")
         os.environ["PATH"] += f"{os.pathsep}{tools}/compiler/bin"
+    os.environ.update({**BUILD_COMMANDS, **os.environ})
     uv_pip = [tools / "bin" / "uv", "--quiet", "--system-certs", "pip"]
     call(*uv_pip, "sync", "--python", PYTHON, "--compile-bytecode", *locks)
     call(*uv_pip, "install", "--python", PYTHON, "--no-deps", "--no-build-isolation", "-e", ROOT)
