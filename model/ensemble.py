@@ -146,7 +146,10 @@ class Ensemble(BaseModel, frozen=True):
 
         def compute(batch: Batch) -> Tensors:
             images, dtype = self.normalised(batch.images), self.feature_dtype
-            return {m.name: _pooling(self.of(m), dtype)(images[m.size]) for m in self.members}
+            return {
+                each.name: _pooling(self.of(each), dtype, frozen_model(each))(images[each.size])
+                for each in self.members
+            }
 
         @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
         def pooled(image_bytes: tf.Tensor) -> Tensors:
@@ -194,8 +197,13 @@ def make_room_for(ensemble: Ensemble) -> None:
 
 
 @functools.lru_cache(maxsize=8)
-def _pooling(alone: Ensemble, dtype: tf.DType) -> tf.types.experimental.PolymorphicFunction:
-    """Traced once, for the member's key in the cache and for every ensemble that has it."""
+def _pooling(
+    alone: Ensemble, dtype: tf.DType, _network: keras.Model
+) -> tf.types.experimental.PolymorphicFunction:
+    """Traced once, for the member's key in the cache and for every ensemble that has it.
+
+    A trace fails once its network's variables are gone, so the network is part of the key.
+    """
     (size,) = alone.sizes
     return tf.function(
         lambda images: pool(alone.stages({size: images}, dtype)),
