@@ -108,10 +108,11 @@ async function classify({ session, onAnswers }, asked) {
 export function takeUploads(ready) {
   /** @type {Set<Case>} */
   const asked = new Set();
-  let classifying = Promise.resolve(), adding = 0, unsent = 0;
+  // Two requests at once, so that the model works while an answer is drawn.
+  let lanes = [Promise.resolve(), Promise.resolve()], adding = 0, unsent = 0;
 
   function classifyAll() {
-    classifying = classifying.then(async () => classify(await ready, asked));
+    lanes = lanes.map((lane) => lane.then(async () => classify(await ready, asked)));
   }
 
   async function add(/** @type {File[]} */ files) {
@@ -123,7 +124,7 @@ export function takeUploads(ready) {
     await keep(files, page, classifyAll);
     unsent -= 1;
     write({ add: "Add images" });
-    await classifying;
+    await Promise.all(lanes);
     if (!--adding) byId("add").ariaBusy = "false";
   }
 
