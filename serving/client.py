@@ -167,15 +167,15 @@ def _is_too_large(error: grpc.RpcError) -> bool:
 class LocalModel(Predictor):
     """Runs a SavedModel, or the one that a workspace serves, in this process."""
 
-    concurrency = 1  # A call runs two batches at once, and a second call only takes memory.
-
     def __init__(self, folder: str | os.PathLike[str], model_name: str | None = None) -> None:
-        from histoline.model.hardware import per_call  # Late, for `spare_tensorflow`.
+        from histoline.model.hardware import has_gpu, per_call  # Late, for `spare_tensorflow`.
         from histoline.serving.session import ModelSession
 
         path = find_saved_model(folder, model_name)
         self.session = ModelSession(path)
         self._version = int(path.name) if path.name.isdecimal() else None
+        # A call runs two batches at once, but not those that read variables, as a transformer's do.
+        self.concurrency = 2 if self.session.has_variables and not has_gpu() else 1
         self.images_per_request = per_call(self.images_per_request)
         self.bytes_per_request = per_call(self.bytes_per_request)
 

@@ -27,7 +27,7 @@ class ModelSession:
             import_graph_def(meta_graph.graph_def, name="")
         saver = meta_graph.saver_def
         self._restore_op, self._checkpoint = saver.restore_op_name, saver.filename_tensor_name
-        has_variables = any(node.op == "VarHandleOp" for node in meta_graph.graph_def.node)
+        self.has_variables = any(node.op == "VarHandleOp" for node in meta_graph.graph_def.node)
         # Copies, since a part of the message would keep all of it, weights included, in memory.
         self.signatures: dict[str, SignatureDef] = {
             name: SignatureDef.FromString(signature.SerializeToString())
@@ -36,7 +36,7 @@ class ModelSession:
         self.called: frozenset[str] = frozenset()
         del meta_graph, saver
         # Most models hold their weights as constants, and restoring nothing takes a second.
-        if has_variables:
+        if self.has_variables:
             self.restore()
         trim_memory()
 

@@ -9,6 +9,7 @@ from histoline.model.heads.dense import DenseHead
 from histoline.model.heads.kinds import HEADS
 from histoline.model.heads.svc import Kernel, SvcHead
 from histoline.model.heads.trees import TreeHead
+from histoline.serving.client import LocalModel
 from modelling import ensemble_of, export_plainly, samples, unusual_ops
 
 
@@ -53,5 +54,6 @@ def test_the_largest_svc_and_a_large_forest_load_and_answer(make, values, tmp_pa
     (pooled,) = ensemble.pooling_function()(tf.constant(images)).values()
     answer = model.call("serving_default", {"image_bytes": strings(images)})
     assert answer["probabilities"] == pytest.approx(tf.nn.softmax(head.logits(pooled)), abs=1e-5)
+    assert LocalModel(model.path).concurrency == 2  # Its variables keep a call to one core.
     assert (model.path / "saved_model.pb").stat().st_size < 10**7
     assert unusual_ops(model.path) == set()
