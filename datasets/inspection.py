@@ -73,7 +73,7 @@ def inspect_all(listings: Sequence[Listing], spread: Spread = in_turn) -> list[I
 
 
 def _repay_processes(listings: Sequence[Listing]) -> bool:
-    """Threads gain little on a small tile, whose time goes in Python, unless they wait for it."""
+    """A small local tile's check is mostly Python, which threads do not speed up."""
     is_local = not any(each.pin for each in listings)
     return THREADS > 1 and is_local and len(listings) >= LEAST_FOR_PROCESSES
 
